@@ -1,0 +1,1 @@
+//! An embedded broker, a client and a faulty link, all on loopback.

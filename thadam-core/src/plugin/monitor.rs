@@ -1,0 +1,43 @@
+//! What a plugin tells the operator about itself.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::{Deserialize, Serialize};
+
+/// A plugin's own part of `status` and of the metrics. Names are static, so labels stay bounded.
+#[derive(Clone, Default)]
+pub struct Monitor(Arc<Mutex<Report>>);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub details: BTreeMap<String, String>,
+    pub counters: BTreeMap<String, u64>,
+    /// Bytes read, and bytes in all, of an input that ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub progress: Option<(u64, u64)>,
+}
+
+impl Monitor {
+    /// Shows a fact, such as the `protocol` in use.
+    pub fn detail(&self, name: &'static str, value: impl Into<String>) {
+        self.lock().details.insert(name.to_owned(), value.into());
+    }
+
+    /// Adds to a counter, such as `sessions_lost`.
+    pub fn count(&self, name: &'static str, more: u64) {
+        *self.lock().counters.entry(name.to_owned()).or_default() += more;
+    }
+
+    pub fn progress(&self, done: u64, total: u64) {
+        self.lock().progress = Some((done, total));
+    }
+
+    pub fn report(&self) -> Report {
+        self.lock().clone()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Report> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,5 @@
+//! The `kafka` sink.
+
+mod config;
+
+pub use config::KafkaConfig;

@@ -1,0 +1,8 @@
+//! MQTT sources and sinks on one connection layer.
+
+pub mod modbee;
+mod publish;
+mod source;
+
+pub use publish::MqttPublishConfig;
+pub use source::MqttSourceConfig;

@@ -1,0 +1,7 @@
+//! The client events of the modbee broker.
+
+mod clients;
+mod events;
+
+pub use clients::ModbeeClientsConfig;
+pub use events::ModbeeEventsConfig;
