@@ -1,13 +1,13 @@
 //! Whole frames on their way to one sink, decoded as the sink reads them.
 
 use std::fmt;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use crate::dataset::{Dataset, Decoder};
 use crate::event::{Event, EventKey, Part};
-use crate::message::{BodyReader, BodyWriter, Captured, Message, nanoseconds};
+use crate::message::{BodyReader, BodyWriter, Captured, Message, nanoseconds, recycle};
 use crate::plugin::Rejection;
 
 /// Derived from the batch's frames, so it is the same on every attempt.
@@ -40,6 +40,7 @@ pub(crate) struct Findings {
 pub struct Batch {
     pub(crate) bodies: Vec<u8>,
     pub(crate) frames: Vec<Frame>,
+    pub(crate) datasets: Vec<Arc<Dataset>>,
     decoder: Decoder,
     findings: Findings,
 }
@@ -50,6 +51,7 @@ impl Batch {
         Self {
             bodies: Vec::new(),
             frames: Vec::new(),
+            datasets: datasets.to_vec(),
             decoder: Decoder::new(sources, datasets),
             findings: Findings::default(),
         }
@@ -115,8 +117,15 @@ impl Batch {
         self.frames.iter().flat_map(|frame| self.reader(frame))
     }
 
+    /// From its lowest sequence number to its highest. A replay can rewind in the middle of a batch.
+    pub(crate) fn sequences(&self) -> RangeInclusive<u64> {
+        let lowest = self.frames.iter().map(|frame| frame.messages.start).min();
+        let end = self.frames.iter().map(|frame| frame.messages.end).max();
+        lowest.unwrap_or(0)..=end.unwrap_or(0).saturating_sub(1)
+    }
+
     pub(crate) fn clear(&mut self) {
-        self.bodies.clear();
+        recycle(&mut self.bodies);
         self.frames.clear();
         self.findings = Findings::default();
     }

@@ -14,6 +14,7 @@ pub mod filter;
 pub mod message;
 mod pacing;
 pub mod plugin;
+mod quarantine;
 pub mod runtime;
 pub mod template;
 pub mod units;

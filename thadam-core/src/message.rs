@@ -24,7 +24,7 @@ impl<'a> Message<'a> {
 }
 
 /// A message as the WAL holds it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Captured<'a> {
     /// Random, so that no two messages share it, whichever box or run captured them.
     pub id: u128,
@@ -40,6 +40,12 @@ pub struct Captured<'a> {
 pub fn nanoseconds(time: SystemTime) -> i64 {
     let elapsed = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     i64::try_from(elapsed.as_nanos()).unwrap_or(i64::MAX)
+}
+
+/// Empties a buffer for reuse, and gives back what a rare huge message made it take.
+pub(crate) fn recycle(buffer: &mut Vec<u8>) {
+    buffer.clear();
+    buffer.shrink_to(2 << 20);
 }
 
 /// Writes the body of one frame.
@@ -90,7 +96,7 @@ impl BodyWriter {
     }
 
     pub fn clear(&mut self) {
-        self.bytes.clear();
+        recycle(&mut self.bytes);
         (self.count, self.time_ns) = (0, 0);
     }
 

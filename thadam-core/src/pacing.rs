@@ -4,6 +4,7 @@
 //! messages stalls once it is used up, and waiting then gains nothing. Brokers do not tell their
 //! window, so it is inferred: messages that stop well before the deadline mark its size.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -49,13 +50,85 @@ impl Pacing {
             .then_some(deadline)
     }
 
-    /// Learns from a commit that began at `now`.
-    pub fn committed(&mut self, pending: Pending, now: Instant) {
+    /// Learns from a commit. Its acknowledgements leave when it ends, so the next wait starts there.
+    pub fn committed(&mut self, pending: Pending, took: Range<Instant>) {
         if self.deadline(pending).is_some() {
-            let went_quiet = now - pending.last_arrival >= self.linger / 2;
-            self.window =
-                went_quiet.then_some(Window { messages: pending.messages, inferred: now });
+            let went_quiet = took.start - pending.last_arrival >= self.linger / 2;
+            let window = Window { messages: pending.messages, inferred: took.end };
+            self.window = went_quiet.then_some(window);
         }
-        self.last_commit = Some(now);
+        self.last_commit = Some(took.end);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LINGER: Duration = Duration::from_millis(20);
+    const SYNC: Duration = Duration::from_micros(200);
+
+    /// Plays a second of a sender that has a message ready every `gap`, and holds back beyond
+    /// `window`. Returns the messages and the commits.
+    fn play(pacing: &mut Pacing, now: &mut Instant, gap: Duration, window: u32) -> (u32, u32) {
+        let (start, mut sent, mut commits) = (*now, 0, 0);
+        while *now < start + Duration::from_secs(1) {
+            *now = (start + gap * sent).max(*now);
+            let mut pending = Pending { messages: 0, bytes: 0, last_arrival: *now };
+            loop {
+                while pending.messages < window && start + gap * sent <= *now {
+                    (sent, pending.messages) = (sent + 1, pending.messages + 1);
+                    pending.last_arrival = *now;
+                }
+                let Some(deadline) = pacing.deadline(pending) else { break };
+                assert!(deadline <= pending.last_arrival + LINGER);
+                let next = start + gap * sent;
+                if pending.messages == window || next >= deadline {
+                    *now = deadline;
+                    break;
+                }
+                *now = next;
+            }
+            pacing.committed(pending, *now..*now + SYNC);
+            (*now, commits) = (*now + SYNC, commits + 1);
+        }
+        (sent, commits)
+    }
+
+    #[test]
+    fn a_paced_sender_shares_syncs() {
+        let mut pacing = Pacing::new(LINGER);
+        let (_, commits) = play(&mut pacing, &mut Instant::now(), Duration::from_millis(1), 1000);
+        assert!((45..=52).contains(&commits), "{commits}");
+    }
+
+    #[test]
+    fn a_stalled_sender_is_not_kept_waiting() {
+        for window in [1, 20, 300] {
+            let mut pacing = Pacing::new(LINGER);
+            let (_, commits) = play(&mut pacing, &mut Instant::now(), Duration::ZERO, window);
+            assert!(commits > 4800, "{commits} commits with a window of {window}");
+        }
+    }
+
+    #[test]
+    fn a_wrongly_inferred_window_is_forgotten() {
+        let (mut pacing, mut now) = (Pacing::new(LINGER), Instant::now());
+        play(&mut pacing, &mut now, Duration::ZERO, 1);
+        play(&mut pacing, &mut now, Duration::from_millis(1), 1000);
+        let (_, commits) = play(&mut pacing, &mut now, Duration::from_millis(1), 1000);
+        assert!(commits <= 52, "{commits}");
+    }
+
+    #[test]
+    fn nothing_waits_after_an_idle_spell_or_without_linger() {
+        let now = Instant::now();
+        let pending = |last_arrival| Pending { messages: 1, bytes: 100, last_arrival };
+        for (linger, idle) in [(LINGER, LINGER), (Duration::ZERO, Duration::ZERO)] {
+            let mut pacing = Pacing::new(linger);
+            assert_eq!(pacing.deadline(pending(now)), None);
+            pacing.committed(pending(now), now..now);
+            assert_eq!(pacing.deadline(pending(now + idle)), None);
+        }
     }
 }

@@ -1,14 +1,45 @@
-//! Runs a pipeline.
-#![allow(unused_variables)]
+//! Runs a pipeline: a thread for each source and sink, and one that answers commands.
 
+mod backoff;
+mod change;
+mod control;
+mod forecast;
+mod health;
+mod operator;
+pub(crate) mod shared;
+mod sink;
+mod source;
 pub mod status;
+mod tally;
+mod threads;
 
-use std::time::SystemTime;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use crate::config::{Outline, Pipeline};
+pub use change::Selection;
+use health::Health;
+pub use operator::{Entry, Operator};
+use serde::{Deserialize, Serialize};
+use shared::{Shared, SinkShared};
 use status::Status;
+use thadam_wal::{Dir, Lock, Resume, Wal};
+use threads::{Role, Threads};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tracing::error_span;
 
-#[derive(Debug, thiserror::Error)]
+use crate::capture::Capture;
+use crate::config::Pipeline;
+use crate::dataset::Router;
+use crate::plugin::Class;
+use crate::quarantine::Quarantine;
+
+const CLOSE_WITHIN: Duration = Duration::from_secs(1);
+const STOP_WITHIN: Duration = Duration::from_secs(4);
+
+/// A command on a stopped pipeline holds the lock for a moment.
+const WAIT_FOR_LOCK: Duration = Duration::from_secs(1);
+
+#[derive(Debug, thiserror::Error, Serialize, Deserialize)]
 pub enum Error {
     /// The request names something that does not exist, and nothing was changed.
     #[error("{0}")]
@@ -17,89 +48,144 @@ pub enum Error {
     Failed(String),
 }
 
-pub struct Running;
+impl From<thadam_wal::Error> for Error {
+    fn from(error: thadam_wal::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+/// A pipeline that has started. Dropping it tells it to stop, without waiting.
+pub struct Running {
+    shared: Arc<Shared>,
+    threads: Threads,
+    _stop_on_drop: DropGuard,
+}
 
 /// Reads the status of a running pipeline from any thread.
 #[derive(Clone)]
-pub struct Observer;
+pub struct Observer(Arc<Shared>);
 
 impl Observer {
     pub fn status(&self) -> Status {
-        todo!()
+        self.0.status()
     }
 }
 
 impl Running {
     /// Locks and recovers the data directory, and starts every plugin.
     pub fn start(pipeline: Pipeline) -> Result<Self, Error> {
-        todo!()
+        let dir = Dir::at(&pipeline.outline.data_dir);
+        Self::start_on(dir, pipeline)
+    }
+
+    /// As [`start`](Self::start), with the data in `dir`, which may be on a simulated disk.
+    pub fn start_on(dir: Dir, pipeline: Pipeline) -> Result<Self, Error> {
+        dir.create()?;
+        let mut threads = Threads::new(lock(&dir)?);
+        let batches: Vec<_> = (0..pipeline.sinks.len())
+            .map(|index| [pipeline.batch_for(index), pipeline.batch_for(index)])
+            .collect();
+        let Pipeline { outline, mut datasets, sources, sinks, .. } = pipeline;
+        datasets.retain(|dataset| {
+            sinks.iter().flat_map(|sink| &sink.datasets).any(|taken| Arc::ptr_eq(taken, dataset))
+        });
+
+        let resumes = sinks.iter().map(|built| match built.sink.class() {
+            Class::AtLeastOnce => Resume::Oldest,
+            Class::AtMostOnce => Resume::Newest,
+        });
+        let names: Vec<_> =
+            outline.sinks.iter().map(|sink| sink.id.as_str()).zip(resumes).collect();
+        let (wal, cursors) = Wal::open(&dir, outline.wal.clone(), &names)?;
+        let shared = Arc::new(Shared {
+            quarantine: Quarantine::open(&dir, outline.quarantine)?,
+            sources: sources.iter().map(|built| Health::new(built.monitor.clone())).collect(),
+            sinks: sinks
+                .iter()
+                .map(|built| {
+                    SinkShared::new(Health::new(built.monitor.clone()), built.sink.class())
+                })
+                .collect(),
+            outline,
+            dir,
+            wal,
+            delivery: Default::default(),
+            sources_ended: CancellationToken::new(),
+            stop: CancellationToken::new(),
+            started: tokio::time::Instant::now(),
+            unmatched: Default::default(),
+            forecast: Default::default(),
+        });
+        let stop_on_drop = shared.stop.clone().drop_guard();
+
+        // The spans are at the error level so that every line of a plugin's log names it.
+        for (index, built) in sources.into_iter().enumerate() {
+            let (id, shared) = (&shared.outline.sources[index].id, Arc::clone(&shared));
+            let capture =
+                Capture::new(Arc::clone(&shared), index, Router::new(id, &datasets), random_id()?);
+            threads.spawn(Role::Source, id, error_span!("source", id), async move || {
+                source::drive(built.source, capture, &shared, index).await;
+                Ok(())
+            })?;
+        }
+        for (index, ((built, cursor), batches)) in
+            sinks.into_iter().zip(cursors).zip(batches).enumerate()
+        {
+            let (id, shared) = (&shared.outline.sinks[index].id, Arc::clone(&shared));
+            threads.spawn(Role::Sink, id, error_span!("sink", id), async move || {
+                sink::Driver::new(&shared, index, built.sink, cursor, batches).drive().await
+            })?;
+        }
+        let for_control = Arc::clone(&shared);
+        threads.spawn(Role::Control, "control", tracing::Span::none(), async move || {
+            control::serve(for_control).await;
+            Ok(())
+        })?;
+        Ok(Self { shared, threads, _stop_on_drop: stop_on_drop })
     }
 
     pub fn observer(&self) -> Observer {
-        todo!()
+        Observer(Arc::clone(&self.shared))
     }
 
     /// Runs until `stop` resolves, or until every source has ended and all is delivered, and then
     /// stops within four seconds. Fails if every source has ended and a sink has failed.
-    pub async fn until(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
-        todo!()
+    pub async fn until(mut self, stop: impl Future<Output = ()>) -> Result<(), Error> {
+        let to_the_end = async {
+            self.threads.join(Role::Source).await?;
+            self.shared.sources_ended.cancel();
+            self.shared.wake_sinks();
+            self.threads.join(Role::Sink).await?;
+            self.threads.first_failure()
+        };
+        let ending = tokio::select! {
+            ending = to_the_end => ending,
+            () = stop => Ok(()),
+        };
+        self.shared.stop.cancel();
+        if tokio::time::timeout(STOP_WITHIN, self.threads.join_all()).await.is_err() {
+            tracing::warn!("stopping without a plugin that is stuck; nothing acknowledged is lost");
+        }
+        ending
     }
 }
 
-/// Looks at and acts on a pipeline's data, whether or not it is running.
-pub struct Operator;
-
-/// Which entries of quarantine are meant. The default is all.
-#[derive(Clone, Debug, Default)]
-pub struct Selection {
-    pub sink: Option<String>,
-    pub id: Option<String>,
+fn lock(dir: &Dir) -> Result<Lock, Error> {
+    let began = Instant::now();
+    loop {
+        match dir.lock() {
+            Err(thadam_wal::Error::Locked { .. }) if began.elapsed() < WAIT_FOR_LOCK => {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            locked => return Ok(locked?),
+        }
+    }
 }
 
-/// One event that one sink could not deliver.
-#[derive(Clone, Copy, Debug)]
-pub struct Entry<'a> {
-    pub id: crate::event::EventId,
-    pub sink: &'a str,
-    pub dataset: Option<&'a str>,
-    pub topic: &'a str,
-    /// When it was captured.
-    pub time: jiff::Timestamp,
-    pub reason: &'a str,
-    pub payload: &'a [u8],
-    pub retrying: bool,
-}
-
-impl Operator {
-    pub fn new(outline: Outline) -> Self {
-        todo!()
-    }
-
-    pub fn status(&self) -> Result<Status, Error> {
-        todo!()
-    }
-
-    /// Shows `visit` each selected entry, oldest first within a sink, until it breaks.
-    pub fn quarantined(
-        &self,
-        selection: &Selection,
-        visit: impl FnMut(Entry<'_>) -> std::ops::ControlFlow<()>,
-    ) -> Result<(), Error> {
-        todo!()
-    }
-
-    /// Durably marks entries to be sent again, and returns how many.
-    pub fn retry(&self, selection: &Selection) -> Result<u64, Error> {
-        todo!()
-    }
-
-    /// Deletes entries, and returns how many.
-    pub fn purge(&self, selection: &Selection) -> Result<u64, Error> {
-        todo!()
-    }
-
-    /// Durably makes a sink send again what was captured since then. Returns how many messages.
-    pub fn replay(&self, sink: &str, since: SystemTime) -> Result<u64, Error> {
-        todo!()
-    }
+fn random_id() -> Result<u128, Error> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(|error| {
+        Error::Failed(format!("the kernel gave no randomness for event ids: {error}"))
+    })?;
+    Ok(u128::from_le_bytes(bytes))
 }

@@ -1,8 +1,11 @@
 //! How a pipeline is doing, as `status` and the admin port tell it.
 
 use serde::{Deserialize, Serialize};
+use thadam_wal::{Backlog, Usage};
 
+use crate::config::{Label, Outline};
 use crate::plugin::{Class, Report};
+use crate::quarantine::Quarantine;
 
 /// Counts run from the start of the process, but for `waiting` and `quarantined`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -56,7 +59,7 @@ pub struct SourceStatus {
 pub struct SinkStatus {
     #[serde(flatten)]
     pub plugin: PluginStatus,
-    /// `None` for a sink that has never run.
+    /// `None` when the pipeline is not running.
     pub class: Option<Class>,
     /// Messages in the WAL that it has yet to deliver.
     pub waiting: u64,
@@ -94,4 +97,50 @@ pub struct DiskStatus {
 pub struct Unmatched {
     pub count: u64,
     pub last_topic: Option<String>,
+}
+
+impl PluginStatus {
+    pub(super) fn stopped(label: &Label) -> Self {
+        Self { id: label.id.clone(), kind: label.kind.clone(), ..Self::default() }
+    }
+}
+
+impl Status {
+    /// What the data directory alone tells, with every plugin stopped.
+    pub(super) fn of_data(
+        outline: &Outline,
+        usage: &Usage,
+        backlog: impl Fn(&str) -> Backlog,
+        quarantine: &Quarantine,
+    ) -> Self {
+        let source = |label| SourceStatus { plugin: PluginStatus::stopped(label), captured: 0 };
+        let sink = |label: &Label| {
+            let (backlog, held) = (backlog(&label.id), quarantine.totals(&label.id));
+            let age = backlog.oldest.map(|oldest| oldest.elapsed().unwrap_or_default());
+            SinkStatus {
+                plugin: PluginStatus::stopped(label),
+                waiting: backlog.waiting,
+                oldest_seconds: age.map(|age| age.as_millis() as f64 / 1000.0),
+                quarantined: held.entries,
+                retrying: held.retrying,
+                dropped: backlog.dropped,
+                ..SinkStatus::default()
+            }
+        };
+        Self {
+            name: outline.name.clone(),
+            sources: outline.sources.iter().map(source).collect(),
+            sinks: outline.sinks.iter().map(sink).collect(),
+            disk: DiskStatus {
+                wal_bytes: usage.bytes,
+                wal_owed_bytes: usage.owed_bytes,
+                wal_max_bytes: outline.wal.max_disk,
+                seconds_left: None,
+                quarantine_bytes: quarantine.bytes(),
+                quarantine_max_bytes: outline.quarantine.max_disk,
+                quarantine_dropped: quarantine.dropped(),
+            },
+            ..Self::default()
+        }
+    }
 }

@@ -1,0 +1,119 @@
+//! What the threads of a running pipeline have in common.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+
+use thadam_wal::{Dir, Wal};
+use tokio::sync::Notify;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::forecast::{Forecast, Sample};
+use super::health::Health;
+use super::status::{State, Status, Unmatched};
+use crate::config::Outline;
+use crate::plugin::Class;
+use crate::quarantine::Quarantine;
+
+/// A running sink always has a few messages in flight; it is behind once they are this old.
+const BEHIND_SECONDS: f64 = 2.0;
+
+pub struct Shared {
+    pub outline: Outline,
+    pub dir: Dir,
+    pub wal: Wal,
+    pub quarantine: Quarantine,
+    pub sources: Vec<Health>,
+    pub sinks: Vec<SinkShared>,
+    /// Fires whenever a cursor advances, which may make room in the WAL.
+    pub delivery: Notify,
+    pub sources_ended: CancellationToken,
+    pub stop: CancellationToken,
+    pub started: Instant,
+    pub unmatched: Mutex<Unmatched>,
+    pub forecast: Mutex<Forecast>,
+}
+
+pub struct SinkShared {
+    pub health: Health,
+    pub class: Class,
+    /// Fires when there may be more to deliver, or more room in quarantine.
+    pub wake: Notify,
+    pub rejected: AtomicU64,
+    pub damaged: AtomicU64,
+    pub possibly_lost: AtomicU64,
+}
+
+impl SinkShared {
+    pub fn new(health: Health, class: Class) -> Self {
+        let [rejected, damaged, possibly_lost] = Default::default();
+        Self { health, class, wake: Notify::new(), rejected, damaged, possibly_lost }
+    }
+}
+
+impl Shared {
+    pub fn wake_sinks(&self) {
+        self.sinks.iter().for_each(|sink| sink.wake.notify_one());
+    }
+
+    pub fn count_unmatched(&self, count: u64, last_topic: &str) {
+        let mut unmatched = self.unmatched.lock().unwrap_or_else(PoisonError::into_inner);
+        let first = unmatched.count == 0;
+        unmatched.count += count;
+        unmatched.last_topic = Some(last_topic.to_owned());
+        drop(unmatched);
+        if first {
+            tracing::warn!(
+                topic = last_topic,
+                "no sink takes this message; such messages are kept for `thadam replay`, \
+                 and `thadam status` counts them"
+            );
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        self.measure().0
+    }
+
+    /// Feeds the forecast of when the WAL is full.
+    pub fn sample(&self) {
+        let (_, sample) = self.measure();
+        self.forecast.lock().unwrap_or_else(PoisonError::into_inner).record(sample);
+    }
+
+    fn measure(&self) -> (Status, Sample) {
+        let Self { outline, wal, .. } = self;
+        let usage = wal.usage();
+        let mut status =
+            Status::of_data(outline, &usage, |sink| wal.backlog(sink), &self.quarantine);
+        for ((source, health), label) in
+            status.sources.iter_mut().zip(&self.sources).zip(&outline.sources)
+        {
+            source.plugin = health.status(label);
+            source.captured = health.total();
+        }
+        for ((sink, shared), label) in status.sinks.iter_mut().zip(&self.sinks).zip(&outline.sinks)
+        {
+            sink.plugin = shared.health.status(label);
+            sink.class = Some(shared.class);
+            sink.delivered = shared.health.total();
+            sink.rejected = shared.rejected.load(Relaxed);
+            sink.damaged = shared.damaged.load(Relaxed);
+            sink.possibly_lost = shared.possibly_lost.load(Relaxed);
+        }
+        let sources = status.sources.iter().map(|source| source.plugin.state);
+        let mut states = sources.chain(status.sinks.iter().map(|sink| sink.plugin.state));
+        status.ready = states.all(|state| state == State::Running);
+        status.uptime_seconds = Some(self.started.elapsed().as_secs());
+        status.unmatched = self.unmatched.lock().unwrap_or_else(PoisonError::into_inner).clone();
+
+        let behind = status.sinks.iter().filter(|sink| {
+            sink.plugin.state != State::Running || sink.oldest_seconds > Some(BEHIND_SECONDS)
+        });
+        let waiting = behind.map(|sink| sink.waiting).max().unwrap_or(0);
+        let sample = Sample { at: Instant::now(), wal_bytes: usage.bytes, waiting };
+        let forecast = self.forecast.lock().unwrap_or_else(PoisonError::into_inner);
+        status.disk.seconds_left = forecast.seconds_left(sample, &usage, outline.wal.max_disk);
+        (status, sample)
+    }
+}

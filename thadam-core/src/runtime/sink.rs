@@ -1,0 +1,325 @@
+//! Keeps one sink delivering.
+//!
+//! The order of a batch's steps is what keeps the promises. At least once: write, then quarantine
+//! what failed, then advance the cursor. At most once: sync the advanced cursor, then write.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, SystemTime};
+
+use thadam_wal::{Cursor, Read};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::CLOSE_WITHIN;
+use super::backoff::Backoff;
+use super::shared::{Shared, SinkShared};
+use super::status::State;
+use super::tally::Tally;
+use crate::batch::{Batch, Frame};
+use crate::message::nanoseconds;
+use crate::plugin::{Class, Failure, Rejection, Sink};
+use crate::quarantine::{AddError, Outcome, Retry};
+
+/// A batch takes frames until it has passed one of these.
+const BATCH_BYTES: usize = 384 << 10;
+const BATCH_MESSAGES: u64 = 3000;
+
+/// A power cut repeats at most this much of delivery.
+const CURSOR_SYNC_AFTER: Duration = Duration::from_secs(1);
+
+/// At a stop, a write that is under way gets this long, so that it need not be repeated.
+const FINISH_WITHIN: Duration = Duration::from_secs(2);
+
+/// How often a write to quarantine that failed is tried again.
+const RECHECK: Duration = Duration::from_secs(1);
+
+pub struct Driver<'a> {
+    shared: &'a Shared,
+    own: &'a SinkShared,
+    id: &'a str,
+    sink: Box<dyn Sink>,
+    cursor: Cursor,
+    /// Frames that were read and are not yet delivered. They stay together through every failure.
+    batch: Batch,
+    /// Damage that was read straight after them.
+    damage: Option<Outcome>,
+    /// What the last write left to be stored in quarantine, before the cursor may advance.
+    unstored: Option<Outcome>,
+    retries: Batch,
+    tally: Tally,
+    sync_due: Option<Instant>,
+}
+
+impl<'a> Driver<'a> {
+    pub fn new(
+        shared: &'a Shared,
+        index: usize,
+        sink: Box<dyn Sink>,
+        cursor: Cursor,
+        [batch, retries]: [Batch; 2],
+    ) -> Self {
+        Self {
+            shared,
+            own: &shared.sinks[index],
+            id: &shared.outline.sinks[index].id,
+            sink,
+            cursor,
+            batch,
+            damage: None,
+            unstored: None,
+            retries,
+            tally: Tally::default(),
+            sync_due: None,
+        }
+    }
+
+    /// Returns when the pipeline stops, or when the sources have ended and all is delivered.
+    /// If they have ended and this sink has failed, it returns that failure.
+    pub async fn drive(mut self) -> Result<(), Failure> {
+        let (shared, writing) = (self.shared, AtomicBool::new(false));
+        let interrupted = async {
+            shared.stop.cancelled().await;
+            if writing.load(Relaxed) {
+                sleep(FINISH_WITHIN).await;
+            }
+        };
+        let ending = tokio::select! {
+            ending = self.persevere(&writing) => ending,
+            () = interrupted => Ok(()),
+        };
+        if writing.load(Relaxed) && self.own.class == Class::AtMostOnce {
+            count_possibly_lost(self.own, &mut self.batch);
+        }
+        self.close().await;
+        self.tally.log_rejections();
+        self.own.health.stopped();
+        ending
+    }
+
+    async fn persevere(&mut self, writing: &AtomicBool) -> Result<(), Failure> {
+        let mut backoff = Backoff::default();
+        loop {
+            let (began, writes_before) = (Instant::now(), self.tally.writes);
+            let Err(failure) = self.session(writing).await else { return Ok(()) };
+            self.own.health.failed(&failure);
+            self.close().await;
+            let pause =
+                backoff.pause(failure.severity, self.tally.writes > writes_before, began.elapsed());
+            let mut pause = std::pin::pin!(sleep(pause));
+            if self.shared.sources_ended.run_until_cancelled(&mut pause).await.is_none() {
+                if failure.is_fatal() {
+                    return Err(failure);
+                }
+                if self.shared.wal.backlog(self.id).waiting == 0 && !self.has_retries() {
+                    return Ok(());
+                }
+                pause.await;
+            }
+        }
+    }
+
+    /// Opens the sink, and delivers until it fails or there is no more to do.
+    async fn session(&mut self, writing: &AtomicBool) -> Result<(), Failure> {
+        self.sink.open().await?;
+        if self.batch.frames.is_empty() && self.unstored.is_none() {
+            // Otherwise the sink has recovered only once that batch is through.
+            self.report_flow();
+        }
+        while !self.shared.stop.is_cancelled() {
+            let sources_had_ended = self.shared.sources_ended.is_cancelled();
+            if self.sync_due.is_some_and(|due| due <= Instant::now()) {
+                self.sync();
+            }
+            if self.batch.frames.is_empty() && self.retry(writing).await? {
+                continue;
+            }
+            if self.unstored.is_some() {
+                self.settle().await?;
+                continue;
+            }
+            self.fill()?;
+            if !self.batch.frames.is_empty() {
+                self.deliver(writing).await?;
+            } else if self.damage.is_some() {
+                self.unstored = self.damage.take();
+            } else if sources_had_ended {
+                break;
+            } else {
+                self.wait(self.sync_due).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads frames into an empty batch.
+    fn fill(&mut self) -> Result<(), Failure> {
+        if !self.batch.frames.is_empty() || self.damage.is_some() {
+            return Ok(());
+        }
+        let Batch { bodies, frames, .. } = &mut self.batch;
+        let mut count = 0;
+        while bodies.len() < BATCH_BYTES && count < BATCH_MESSAGES {
+            let start = bodies.len();
+            match self.cursor.read(bodies).map_err(Failure::transient)? {
+                Read::Frame { messages } => {
+                    count += messages.end - messages.start;
+                    frames.push(Frame { messages, body: start..bodies.len(), only: None });
+                }
+                Read::Damage { messages, place } => {
+                    let lost = messages.end - messages.start;
+                    self.own.damaged.fetch_add(lost, Relaxed);
+                    let reason =
+                        format!("damaged bytes in the WAL at {place}: {lost} messages are lost");
+                    tracing::error!("{reason}; the bytes go to quarantine, and delivery goes on");
+                    let earlier = self
+                        .shared
+                        .quarantine
+                        .overlapping(self.id, &(messages.start..=messages.end));
+                    let now = nanoseconds(SystemTime::now());
+                    self.damage = Some(Outcome::of_damage(
+                        &bodies[start..],
+                        messages.start,
+                        reason,
+                        now,
+                        earlier,
+                    ));
+                    bodies.truncate(start);
+                    break;
+                }
+                Read::End => break,
+            }
+        }
+        Ok(())
+    }
+
+    async fn deliver(&mut self, writing: &AtomicBool) -> Result<(), Failure> {
+        let at_most_once = self.own.class == Class::AtMostOnce;
+        if at_most_once {
+            self.cursor.advance().and_then(|()| self.cursor.sync()).map_err(Failure::transient)?;
+        }
+        let (rejections, ending) = match write(&mut *self.sink, &mut self.batch, writing).await {
+            Ok(rejections) => (self.tally.written(self.own, &mut self.batch, rejections), Ok(())),
+            Err(failure) if at_most_once => {
+                count_possibly_lost(self.own, &mut self.batch);
+                (self.tally.rejected(self.own, &mut self.batch, Vec::new()), Err(failure))
+            }
+            Err(failure) => return Err(failure),
+        };
+        let earlier = self.shared.quarantine.overlapping(self.id, &self.batch.sequences());
+        self.unstored = Some(Outcome::of(&mut self.batch, &rejections, earlier));
+        self.batch.clear();
+        // Tried at once, so that a stop or a failure leaves nothing to be repeated.
+        self.store().ok();
+        ending
+    }
+
+    /// Stores what is left for quarantine, or waits a while for room.
+    async fn settle(&mut self) -> Result<(), Failure> {
+        let Err(error) = self.store() else { return Ok(()) };
+        self.own.health.held(State::Blocked, error.to_string());
+        self.wait(Some(Instant::now() + RECHECK)).await
+    }
+
+    /// Stores the last outcome and any damage after it, and then lets the cursor pass them.
+    fn store(&mut self) -> Result<(), AddError> {
+        while let Some(outcome) = &mut self.unstored {
+            outcome.store(&self.shared.quarantine, self.id)?;
+            self.unstored = self.damage.take();
+        }
+        if let Err(error) = self.cursor.advance() {
+            tracing::warn!("{error}; delivery goes on, but a restart may repeat some of it");
+        }
+        self.sync_due.get_or_insert_with(|| Instant::now() + CURSOR_SYNC_AFTER);
+        self.shared.delivery.notify_waiters();
+        self.report_flow();
+        Ok(())
+    }
+
+    /// Sends one file's worth of the entries that are marked for a retry, if there are any.
+    async fn retry(&mut self, writing: &AtomicBool) -> Result<bool, Failure> {
+        let quarantine = &self.shared.quarantine;
+        let Some(retry) = Retry::load(quarantine, self.id, &mut self.retries) else {
+            return Ok(false);
+        };
+        if self.own.class == Class::AtMostOnce {
+            retry.unmark(quarantine, self.id).map_err(Failure::transient)?;
+        }
+        let rejections = write(&mut *self.sink, &mut self.retries, writing).await?;
+        let rejections = self.tally.written(self.own, &mut self.retries, rejections);
+        let mut outcome = Outcome::of(&mut self.retries, &rejections, vec![retry.serial]);
+        self.retries.clear();
+        while let Err(error) = retry.settle(&mut outcome, quarantine, self.id) {
+            self.own.health.held(State::Blocked, AddError::Disk(error).to_string());
+            self.wait(Some(Instant::now() + RECHECK)).await?;
+        }
+        self.shared.wake_sinks();
+        if self.unstored.is_none() {
+            self.report_flow();
+        }
+        Ok(true)
+    }
+
+    /// Keeps the sink's connection alive until there may be work, or until `deadline`.
+    async fn wait(&mut self, deadline: Option<Instant>) -> Result<(), Failure> {
+        let timer = async {
+            match deadline {
+                Some(deadline) => sleep_until(deadline).await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            // A lost connection comes first: an at-most-once batch must not be spent on it.
+            biased;
+            failure = self.sink.idle() => Err(failure),
+            () = self.own.wake.notified() => Ok(()),
+            () = timer => Ok(()),
+        }
+    }
+
+    fn report_flow(&self) {
+        match self.tally.refusal() {
+            Some(reason) => {
+                let why = format!("the destination refuses every event: {reason}");
+                self.own.health.held(State::Blocked, why);
+            }
+            None => self.own.health.running(),
+        }
+    }
+
+    fn has_retries(&self) -> bool {
+        self.shared.quarantine.totals(self.id).retrying > 0
+    }
+
+    fn sync(&mut self) {
+        if let Err(error) = self.cursor.sync() {
+            tracing::warn!("{error}; delivery goes on, but a power cut may repeat some of it");
+        }
+        // The same timer brings us back for rejections that are too recent to log.
+        self.sync_due =
+            self.tally.log_rejections_if_due().then(|| Instant::now() + CURSOR_SYNC_AFTER);
+    }
+
+    async fn close(&mut self) {
+        self.sync();
+        timeout(CLOSE_WITHIN, self.sink.close()).await.ok();
+    }
+}
+
+async fn write(
+    sink: &mut dyn Sink,
+    batch: &mut Batch,
+    writing: &AtomicBool,
+) -> Result<Vec<Rejection>, Failure> {
+    writing.store(true, Relaxed);
+    let result = sink.write(batch).await;
+    writing.store(false, Relaxed);
+    result
+}
+
+fn count_possibly_lost(own: &SinkShared, batch: &mut Batch) {
+    let events = batch.findings().events;
+    own.possibly_lost.fetch_add(events, Relaxed);
+    tracing::warn!(
+        events,
+        "a write was cut short; its events are possibly lost, as this sink sends at most once"
+    );
+}

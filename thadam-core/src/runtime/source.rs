@@ -1,0 +1,47 @@
+//! Keeps one source running.
+
+use tokio::time::{Instant, sleep, timeout};
+
+use super::CLOSE_WITHIN;
+use super::backoff::Backoff;
+use super::shared::Shared;
+use crate::capture::Capture;
+use crate::plugin::Source;
+
+/// Returns when the source's input has ended, or the pipeline stops.
+pub async fn drive(
+    mut source: Box<dyn Source>,
+    mut capture: Capture,
+    shared: &Shared,
+    index: usize,
+) {
+    let health = &shared.sources[index];
+    let mut backoff = Backoff::default();
+    loop {
+        let (began, captured_before) = (Instant::now(), health.total());
+        let attempt = async {
+            source.open(&mut capture).await?;
+            health.running();
+            source.run(&mut capture).await?;
+            capture.commit().await;
+            tracing::info!("the input has ended");
+            Ok(())
+        };
+        let ending = tokio::select! {
+            biased;
+            () = shared.stop.cancelled() => Ok(()),
+            ending = attempt => ending,
+        };
+        timeout(CLOSE_WITHIN, source.close(&mut capture)).await.ok();
+        capture.reset();
+
+        let Err(failure) = ending else { break };
+        health.failed(&failure);
+        let pause =
+            backoff.pause(failure.severity, health.total() > captured_before, began.elapsed());
+        if shared.stop.run_until_cancelled(sleep(pause)).await.is_none() {
+            break;
+        }
+    }
+    health.stopped();
+}
