@@ -1,8 +1,33 @@
+//! `thadam completions`, which also writes the man pages for the package.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use anyhow::Context;
+use clap::CommandFactory;
+use clap_complete::Shell;
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    todo!()
+#[derive(clap::Args)]
+pub struct Args {
+    /// The shell to complete for
+    #[arg(required_unless_present = "man_pages")]
+    shell: Option<Shell>,
+    /// Write a man page for each command into this directory
+    #[arg(long, hide = true, value_name = "DIR")]
+    man_pages: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if let Some(directory) = args.man_pages {
+        clap_mangen::generate_to(super::Command::command(), &directory)
+            .with_context(|| format!("cannot write man pages to {}", directory.display()))?;
+    }
+    if let Some(shell) = args.shell {
+        // `generate` panics if its writer fails, as a closed pipe does.
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut super::Command::command(), "thadam", &mut script);
+        io::stdout().write_all(&script)?;
+    }
+    Ok(ExitCode::SUCCESS)
 }

@@ -1,8 +1,52 @@
+//! `thadam init`
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use anyhow::Context;
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    todo!()
+use crate::Usage;
+use crate::terminal::printable;
+
+const DEFAULT_NAME: &str = "thadam.yaml";
+const STARTER: &str = include_str!("../../../packaging/starter.yaml");
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The file to write, or a directory to write it in
+    #[arg(default_value = DEFAULT_NAME)]
+    path: PathBuf,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let path = if args.path.is_dir() { args.path.join(DEFAULT_NAME) } else { args.path };
+    let shown = printable(&path.display().to_string());
+    let mut file = File::create_new(&path).map_err(|error| {
+        Usage(match error.kind() {
+            io::ErrorKind::AlreadyExists => {
+                format!("{shown} already exists, and is left as it is; name another file")
+            }
+            io::ErrorKind::NotFound => format!("cannot create {shown}; make its directory first"),
+            _ => format!("cannot create {shown}: {error}"),
+        })
+    })?;
+    file.write_all(STARTER.as_bytes()).with_context(|| format!("cannot write {shown}"))?;
+
+    let is_plain = shown.chars().all(|letter| letter.is_alphanumeric() || "/._-".contains(letter));
+    let argument =
+        if is_plain { shown.clone() } else { format!("'{}'", shown.replace('\'', r"'\''")) };
+    writeln!(
+        io::stdout(),
+        r#"Wrote {shown}. It expects an MQTT broker, such as Mosquitto, on localhost:1883.
+
+Start the pipeline:     thadam run {argument}
+Watch what it sends:    mosquitto_sub -t 'thadam/#' -v
+Give it a message:      mosquitto_pub -q 1 -t robots/r7/imu -m '{{"temp": 43.25}}'
+See how it is doing:    thadam status {argument}
+
+Then put in your own brokers and topics, and check them with `thadam validate {argument}`."#
+    )?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -1,10 +1,28 @@
 //! From a config file to a pipeline that is ready to start.
-#![allow(unused_variables)]
+
+mod assembly;
+mod document;
+mod feedback;
+mod interpolate;
+mod kinds;
+mod problem;
+mod reader;
+mod schema;
+mod sections;
+pub(crate) mod suggest;
+mod unresolved;
+mod yaml;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
+
+use assembly::Assembly;
+pub(crate) use assembly::Note;
+pub(crate) use kinds::Kinds;
+pub use problem::{Position, Problem, Problems};
+pub use schema::schema;
 
 use crate::dataset::Dataset;
 use crate::plugin::{Monitor, Registry, Sink, Source};
@@ -64,16 +82,6 @@ pub struct BuiltSink {
     pub datasets: Vec<Arc<Dataset>>,
 }
 
-/// Displays as `FILE:LINE:COLUMN: ...`.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("")]
-pub struct Problem {}
-
-/// Every problem of a config that cannot be used, one a line.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("")]
-pub struct Problems(pub Vec<Problem>);
-
 /// How much a config's surroundings must be in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Strictness {
@@ -87,7 +95,27 @@ pub enum Strictness {
 
 impl Outline {
     pub fn load(file: &Path) -> Result<Self, Problems> {
-        todo!()
+        let (mut document, root) = yaml::parse(&yaml::read_file(file)?, file)?;
+        let outline = sections::read(&mut document, root, Strictness::Run).outline;
+        document.finish(outline).map(|(outline, _)| outline)
+    }
+
+    /// The id of each sink of one kind, with the path that `key` holds in its `config`.
+    pub fn sink_paths(
+        file: &Path,
+        kind: &str,
+        key: &str,
+    ) -> Result<Vec<(String, PathBuf)>, Problems> {
+        let (mut document, root) = yaml::parse(&yaml::read_file(file)?, file)?;
+        let sinks = sections::read(&mut document, root, Strictness::Run).sinks;
+        let of_kind = sinks.into_iter().filter(|entry| entry.label.kind == kind);
+        let paths = of_kind.filter_map(|entry| {
+            let node = document.require(entry.config, key)?;
+            interpolate::resolve(&mut document, node, Strictness::Run);
+            Some((entry.label.id, beside(&document.folder, &document.read::<PathBuf>(node)?)))
+        });
+        let paths = paths.collect();
+        document.finish(Some(paths)).map(|(paths, _)| paths)
     }
 }
 
@@ -97,7 +125,7 @@ impl Pipeline {
         registry: &Registry,
         strictness: Strictness,
     ) -> Result<Self, Problems> {
-        todo!()
+        Self::parse(&yaml::read_file(file)?, file, registry, strictness)
     }
 
     /// As `load`, for text that stands in for `file`.
@@ -107,7 +135,21 @@ impl Pipeline {
         registry: &Registry,
         strictness: Strictness,
     ) -> Result<Self, Problems> {
-        todo!()
+        let (mut document, root) = yaml::parse(text, file)?;
+        interpolate::resolve(&mut document, root, strictness);
+        let sections = sections::read(&mut document, root, strictness);
+        let admin = sections::admin(&document, root, strictness);
+
+        let mut assembly = Assembly::new(&mut document, strictness);
+        let sources = sections.sources.iter();
+        let sources = sources.map(|entry| assembly.source(entry, &registry.sources)).collect();
+        let datasets = assembly.datasets(root);
+        let sinks =
+            sections.sinks.iter().map(|entry| assembly.sink(entry, &registry.sinks)).collect();
+        assembly.finish(&sections.sources);
+
+        let (outline, warnings) = document.finish(sections.outline)?;
+        Ok(Self { outline, admin, datasets, sources, sinks, warnings })
     }
 
     /// An empty batch for the sink at `index`.
@@ -116,4 +158,9 @@ impl Pipeline {
             self.outline.sources.iter().map(|label| label.id.clone()).collect();
         crate::batch::Batch::new(&sources, &self.sinks[index].datasets)
     }
+}
+
+/// Resolves a path that a config in `folder` names.
+pub(crate) fn beside(folder: &Path, path: &Path) -> PathBuf {
+    folder.join(path).components().collect()
 }

@@ -1,76 +1,103 @@
 //! What a plugin is given while it is built, and where it reports what is wrong with its config.
-#![allow(unused_variables)]
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Monitor;
+use crate::config::Note;
 use crate::dataset::Dataset;
 use crate::filter::TopicFilter;
-use crate::template::Template;
+use crate::template::{Piece, Template};
 
 /// A `key` is a path within the plugin's `config` block, such as `tls.ca` or `topics.0`, and gives
 /// a report its line and column. `""` is the block itself.
-pub struct Setup<'a>(std::marker::PhantomData<&'a ()>);
+pub struct Setup<'a> {
+    id: &'a str,
+    folder: &'a Path,
+    monitor: &'a Monitor,
+    datasets: &'a [Arc<Dataset>],
+    notes: Vec<(String, Note)>,
+}
 
-impl Setup<'_> {
+impl<'a> Setup<'a> {
+    pub(crate) fn new(
+        id: &'a str,
+        folder: &'a Path,
+        monitor: &'a Monitor,
+        datasets: &'a [Arc<Dataset>],
+    ) -> Self {
+        Self { id, folder, monitor, datasets, notes: Vec::new() }
+    }
+
+    pub(crate) fn into_notes(self) -> Vec<(String, Note)> {
+        self.notes
+    }
+
+    fn note(&mut self, key: &str, note: Note) {
+        self.notes.push((key.to_owned(), note));
+    }
+
     /// The plugin's `id`.
     pub fn id(&self) -> &str {
-        todo!()
+        self.id
     }
 
     pub fn monitor(&self) -> Monitor {
-        todo!()
+        self.monitor.clone()
     }
 
     /// Resolves a path against the config file's folder.
     pub fn path(&self, path: &Path) -> PathBuf {
-        todo!()
+        crate::config::beside(self.folder, path)
     }
 
     /// The datasets that this sink takes.
     pub fn datasets(&self) -> &[Arc<Dataset>] {
-        todo!()
+        self.datasets
     }
 
     /// The pipeline does not start.
     pub fn error(&mut self, key: &str, message: impl Display) {
-        todo!()
+        self.note(key, Note::Error(message.to_string()));
     }
 
     /// A credential file cannot be used now. This fails `validate`, but `run` starts all the same,
     /// since the plugin reads the file again each time it opens.
     pub fn unusable(&mut self, key: &str, message: impl Display) {
-        todo!()
+        self.note(key, Note::Unusable(message.to_string()));
     }
 
     pub fn warn(&mut self, key: &str, message: impl Display) {
-        todo!()
+        self.note(key, Note::Warning(message.to_string()));
     }
 
     /// Reports each level that `template` names and none of this sink's datasets has.
     pub fn check_levels(&mut self, key: &str, template: &Template) {
-        todo!()
+        let levels = template.pieces().iter().filter_map(|piece| match piece {
+            Piece::Level(name) => Some(name.clone()),
+            _ => None,
+        });
+        self.note(key, Note::Levels(levels.collect()));
     }
 
     /// No other plugin may claim the same thing, such as "client id `a` on broker:1883".
     pub fn claim(&mut self, key: &str, thing: String) {
-        todo!()
+        self.note(key, Note::Claim(thing));
     }
 
     /// This source reads `filter` at `endpoint`.
     pub fn reads(&mut self, endpoint: &str, filter: &TopicFilter) {
-        todo!()
+        self.note("", Note::Reads { endpoint: endpoint.to_owned(), filter: filter.clone() });
     }
 
-    /// This sink writes to `topic` at `endpoint`. It is an error if a source would read that back.
+    /// This sink writes to `topic` at `endpoint`. It is an error if its own source would read that.
     pub fn writes(&mut self, key: &str, endpoint: &str, topic: &Template) {
-        todo!()
+        self.note(key, Note::Writes { endpoint: endpoint.to_owned(), topic: topic.clone() });
     }
 
     /// Dataset keys, such as `identity` and `time`, for this source's datasets that leave them out.
     pub fn dataset_defaults(&mut self, defaults: serde_json::Value) {
-        todo!()
+        self.note("", Note::DatasetDefaults(defaults));
     }
 }

@@ -1,0 +1,128 @@
+//! Finds the sinks that would feed their own sources.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::dataset::Dataset;
+use crate::filter::TopicFilter;
+use crate::template::{Piece, Template};
+
+/// What each source reads, and which sources feed which through a sink.
+#[derive(Default)]
+pub(super) struct Flows {
+    readings: Vec<Reading>,
+    feeds: HashMap<String, HashSet<String>>,
+}
+
+pub(super) struct Reading {
+    pub source: String,
+    pub endpoint: String,
+    pub filter: TopicFilter,
+}
+
+impl Flows {
+    pub fn read(&mut self, reading: Reading) {
+        self.readings.push(reading);
+    }
+
+    /// Records that a sink writes the events of `dataset`. Returns the reading that would take
+    /// them round in a loop, at once or by way of other sinks.
+    pub fn write(
+        &mut self,
+        endpoint: &str,
+        topic: &Template,
+        dataset: &Dataset,
+    ) -> Option<&Reading> {
+        let origin = dataset.source();
+        let own = self.readings.iter().filter(|reading| reading.source == origin);
+        let mut captured: Vec<_> = own.flat_map(|reading| matched_by(&reading.filter)).collect();
+        if captured.is_empty() || !topic.pieces().contains(&Piece::Topic) {
+            captured = vec![vec![Token::Anything]];
+        }
+        let rendered: Vec<_> =
+            captured.iter().map(|captured| rendered_by(topic, dataset.id(), captured)).collect();
+
+        for reading in self.readings.iter().filter(|reading| reading.endpoint == endpoint) {
+            // A sink sends nothing to a broker's own topics, and a placeholder cannot name one.
+            let wanted = matched_by(&reading.filter);
+            let is_fed = !reading.filter.as_str().starts_with('$')
+                && rendered.iter().any(|ours| wanted.iter().any(|theirs| overlap(ours, theirs)));
+            if !is_fed {
+                continue;
+            }
+            if leads_to(&self.feeds, &reading.source, origin) {
+                return Some(reading);
+            }
+            self.feeds.entry(origin.to_owned()).or_default().insert(reading.source.clone());
+        }
+        None
+    }
+}
+
+fn leads_to(feeds: &HashMap<String, HashSet<String>>, from: &str, to: &str) -> bool {
+    let (mut pending, mut seen) = (vec![from], HashSet::from([from]));
+    while let Some(source) = pending.pop() {
+        let next = feeds.get(source).into_iter().flatten().map(String::as_str);
+        pending.extend(next.filter(|source| seen.insert(source)));
+    }
+    seen.contains(to)
+}
+
+/// Part of a pattern that stands for a set of topics.
+#[derive(Clone, Copy, PartialEq)]
+enum Token {
+    Byte(u8),
+    /// Any text without a `/`.
+    WithinLevel,
+    Anything,
+}
+
+fn bytes(text: &str) -> impl Iterator<Item = Token> {
+    text.bytes().map(Token::Byte)
+}
+
+/// `a/#` takes two patterns, since it also matches `a`.
+fn matched_by(filter: &TopicFilter) -> Vec<Vec<Token>> {
+    let token = |byte| match byte {
+        b'+' => Token::WithinLevel,
+        b'#' => Token::Anything,
+        other => Token::Byte(other),
+    };
+    let spellings = [Some(filter.as_str()), filter.as_str().strip_suffix("/#")];
+    spellings.into_iter().flatten().map(|text| text.bytes().map(token).collect()).collect()
+}
+
+fn rendered_by(template: &Template, dataset: &str, captured: &[Token]) -> Vec<Token> {
+    let mut pattern = Vec::new();
+    for piece in template.pieces() {
+        match piece {
+            Piece::Text(text) => pattern.extend(bytes(text)),
+            Piece::Dataset => pattern.extend(bytes(dataset)),
+            Piece::Topic => pattern.extend(captured),
+            Piece::Level(_) | Piece::EventId => pattern.push(Token::WithinLevel),
+        }
+    }
+    pattern
+}
+
+/// Whether some topic fits both patterns. A state is how much of each has been used up.
+fn overlap(left: &[Token], right: &[Token]) -> bool {
+    let takes = |wildcard, byte| wildcard == Token::Anything || byte != b'/';
+    let (mut pending, mut seen) = (vec![(0, 0)], HashSet::new());
+    while let Some((l, r)) = pending.pop() {
+        let (ours, theirs) = (left.get(l).copied(), right.get(r).copied());
+        let (advance_left, advance_right) = match (ours, theirs) {
+            (None, None) => return true,
+            (Some(Token::Byte(a)), Some(Token::Byte(b))) if a == b => {
+                pending.push((l + 1, r + 1));
+                continue;
+            }
+            (Some(Token::Byte(_)) | None, Some(Token::Byte(_)) | None) => continue,
+            (Some(Token::Byte(byte)), Some(wildcard)) => (takes(wildcard, byte), true),
+            (Some(wildcard), Some(Token::Byte(byte))) => (true, takes(wildcard, byte)),
+            _ => (ours.is_some(), theirs.is_some()),
+        };
+        let next = [advance_left.then_some((l + 1, r)), advance_right.then_some((l, r + 1))];
+        pending.extend(next.into_iter().flatten().filter(|state| seen.insert(*state)));
+    }
+    false
+}

@@ -1,0 +1,295 @@
+//! The parts of a config that belong to no plugin. Their doc comments are the manual's reference.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::document::{Document, NodeId, Value};
+use super::interpolate::resolve;
+use super::yaml::read_bounded;
+use super::{Admin, Budget, Label, Outline, Strictness, beside};
+use crate::units::{Size, Span};
+
+const SECTIONS: [&str; 8] =
+    ["version", "pipeline", "sources", "datasets", "sinks", "wal", "quarantine", "admin"];
+const LEAST_WAL: Size = Size(4 << 20);
+const LEAST_QUARANTINE: Size = Size(64 << 10);
+const LONGEST_LINGER: Span = Span::seconds(60);
+const LONGEST_ID: usize = 64;
+pub(super) const ID_PATTERN: &str = "^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$";
+
+/// What the pipeline is called, and where it keeps its data.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct PipelineSection {
+    /// Shown in `status` and in the logs.
+    name: String,
+    /// Holds the WAL, the cursors and quarantine. It is made if it does not exist, private to the
+    /// user that runs the pipeline.
+    data_dir: PathBuf,
+}
+
+/// The write-ahead log, which holds every message until each sink has delivered it.
+#[derive(Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct WalSection {
+    /// The most disk that the WAL takes; at least 4 MiB.
+    max_disk: Size,
+    /// What happens when `max_disk` is all taken by messages that wait for a sink.
+    on_full: OnFull,
+    /// The longest that a message waits for others to share its sync; at most 60 s. `0` syncs at
+    /// once.
+    linger: Span,
+    /// How long delivered messages are kept for `replay`. Without it, they stay until their space
+    /// is needed.
+    retain_for: Option<Span>,
+}
+
+impl Default for WalSection {
+    fn default() -> Self {
+        let linger = Span(Duration::from_millis(20));
+        Self { max_disk: Size(1 << 30), on_full: OnFull::Block, linger, retain_for: None }
+    }
+}
+
+/// Quarantine, which holds the events that could not be delivered.
+#[derive(Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct QuarantineSection {
+    /// The most disk that quarantine takes; at least 64 KiB.
+    max_disk: Size,
+    /// What happens when `max_disk` is reached.
+    on_full: OnFull,
+}
+
+impl Default for QuarantineSection {
+    fn default() -> Self {
+        Self { max_disk: Size(256 << 20), on_full: OnFull::Block }
+    }
+}
+
+#[derive(Clone, Copy, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum OnFull {
+    /// Waits for room, and loses nothing.
+    Block,
+    /// Deletes the oldest data, and counts it.
+    DropOldest,
+}
+
+impl From<OnFull> for thadam_wal::OnFull {
+    fn from(on_full: OnFull) -> Self {
+        match on_full {
+            OnFull::Block => Self::Block,
+            OnFull::DropOldest => Self::DropOldest,
+        }
+    }
+}
+
+/// A read-only HTTP port, with `/metrics`, `/healthz`, `/readyz` and `/status`. Without this
+/// section, no port is opened.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct AdminSection {
+    /// An IP address and a port, such as `127.0.0.1:9464`.
+    listen: String,
+    /// A file with the bearer token that requests must carry. Required unless `listen` is a
+    /// loopback address.
+    token_file: Option<PathBuf>,
+}
+
+/// One entry of `sources` or `sinks`.
+pub(super) struct Entry {
+    pub node: NodeId,
+    /// A part that is missing or bad is empty.
+    pub label: Label,
+    pub config: NodeId,
+}
+
+/// What can be read of a config without its plugins.
+pub(super) struct Sections {
+    pub outline: Option<Outline>,
+    pub sources: Vec<Entry>,
+    pub sinks: Vec<Entry>,
+}
+
+pub(super) fn read(document: &mut Document, root: NodeId, strictness: Strictness) -> Sections {
+    document.close(root, &SECTIONS);
+    for key in ["version", "pipeline", "wal", "quarantine"] {
+        if let Some(section) = document.member(root, key) {
+            resolve(document, section, strictness);
+        }
+    }
+    if let Some(version) = document.require(root, "version")
+        && document.text(version, "") != Some("1")
+    {
+        document.error(version, "expected `1`, the only version that this release reads");
+    }
+    let sources = entries(document, root, "sources", strictness);
+    let sinks = entries(document, root, "sinks", strictness);
+
+    let labels = |entries: &[Entry]| entries.iter().map(|entry| entry.label.clone()).collect();
+    let (wal, quarantine) = (wal(document, root), quarantine(document, root));
+    let outline = pipeline(document, root).map(|pipeline| Outline {
+        name: pipeline.name,
+        data_dir: pipeline.data_dir,
+        wal: thadam_wal::Options {
+            max_disk: wal.max_disk.0,
+            on_full: wal.on_full.into(),
+            retain_for: wal.retain_for.map(|span| span.0),
+        },
+        linger: wal.linger.0,
+        quarantine: Budget { max_disk: quarantine.max_disk.0, on_full: quarantine.on_full.into() },
+        sources: labels(&sources),
+        sinks: labels(&sinks),
+    });
+    Sections { outline, sources, sinks }
+}
+
+fn error(document: &Document, root: NodeId, key: &str, message: impl std::fmt::Display) {
+    let (Ok(node) | Err(node)) = document.find(root, key);
+    document.error(node, message);
+}
+
+fn pipeline(document: &Document, root: NodeId) -> Option<PipelineSection> {
+    let PipelineSection { name, data_dir } = document.read(document.require(root, "pipeline")?)?;
+    if name.is_empty() || name.contains(char::is_control) {
+        error(document, root, "pipeline.name", "expected some text, with no control character");
+    }
+    let resolved = beside(&document.folder, &data_dir);
+    let existing = resolved.ancestors().find(|path| path.exists());
+    if data_dir.as_os_str().is_empty() {
+        error(document, root, "pipeline.data_dir", "expected the path of a directory");
+    } else if let Some(file) = existing.filter(|path| !path.is_dir()) {
+        error(
+            document,
+            root,
+            "pipeline.data_dir",
+            format!("{} is not a directory", file.display()),
+        );
+    }
+    Some(PipelineSection { name, data_dir: resolved })
+}
+
+fn wal(document: &Document, root: NodeId) -> WalSection {
+    let wal = document.member(root, "wal").and_then(|section| document.read(section));
+    let wal: WalSection = wal.unwrap_or_default();
+    if wal.max_disk < LEAST_WAL {
+        error(document, root, "wal.max_disk", format!("expected at least {LEAST_WAL}"));
+    }
+    if wal.linger > LONGEST_LINGER {
+        let message = "expected at most 60s; a bare number counts seconds, so add `ms` for less";
+        error(document, root, "wal.linger", message);
+    }
+    wal
+}
+
+fn quarantine(document: &Document, root: NodeId) -> QuarantineSection {
+    let quarantine = document.member(root, "quarantine").and_then(|section| document.read(section));
+    let quarantine: QuarantineSection = quarantine.unwrap_or_default();
+    if quarantine.max_disk < LEAST_QUARANTINE {
+        let message = format!("expected at least {LEAST_QUARANTINE}");
+        error(document, root, "quarantine.max_disk", message);
+    }
+    quarantine
+}
+
+pub(super) fn admin(document: &Document, root: NodeId, strictness: Strictness) -> Option<Admin> {
+    let section = document.member(root, "admin")?;
+    let AdminSection { listen, token_file } = document.read::<Option<_>>(section)??;
+    let token_node = document.member(section, "token_file");
+    let token_file = token_file.map(|file| beside(&document.folder, &file));
+    if let Some((file, node)) = token_file.as_ref().zip(token_node) {
+        let fault = match read_bounded(file) {
+            Ok(token) => token.trim_ascii().is_empty().then(|| "it is empty".to_owned()),
+            Err(error) => Some(error.to_string()),
+        };
+        if let Some(fault) = fault {
+            let message = format!("cannot read a token from {}: {fault}", file.display());
+            document.report(node, strictness != Strictness::Validate, message);
+        }
+    }
+    let Ok(listen) = listen.parse::<SocketAddr>() else {
+        let message = "expected an IP address and a port, such as `127.0.0.1:9464`";
+        error(document, section, "listen", message);
+        return None;
+    };
+    let has_token = token_node.is_some_and(|node| !matches!(document[node].value, Value::Null));
+    if !listen.ip().to_canonical().is_loopback() && !has_token {
+        let message = "other machines can reach this address, so it needs a `token_file`; \
+                       or listen on 127.0.0.1";
+        error(document, section, "listen", message);
+    }
+    Some(Admin { listen, token_file })
+}
+
+/// The mappings in the list `section`.
+pub(super) fn items(document: &Document, root: NodeId, section: &str) -> Vec<NodeId> {
+    let Some(list) = document.require(root, section) else { return Vec::new() };
+    let Value::List(items) = &document[list].value else {
+        document.error(list, "expected a list, in which each entry starts with `- id:`");
+        return Vec::new();
+    };
+    if items.is_empty() {
+        // With only sources, a pipeline still captures.
+        document.report(list, section != "sources", "the list is empty, so nothing is delivered");
+    }
+    let is_mapping = |item: &NodeId| matches!(document[*item].value, Value::Mapping(_));
+    let (mappings, others): (Vec<_>, Vec<_>) = items.iter().copied().partition(is_mapping);
+    for item in others {
+        document.error(item, "expected a mapping that starts with `id:`");
+    }
+    mappings
+}
+
+fn entries(
+    document: &mut Document,
+    root: NodeId,
+    section: &str,
+    strictness: Strictness,
+) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    let mut ids = Ids::default();
+    for node in items(document, root, section) {
+        document.close(node, &["id", "kind", "config"]);
+        let [id, kind] = ["id", "kind"].map(|key| {
+            let member = document.require(node, key)?;
+            resolve(document, member, strictness);
+            document.read::<String>(member)
+        });
+        ids.check(document, node);
+        let kind = kind.unwrap_or_default().replace('-', "_");
+        let config = document.member(node, "config");
+        let config = config.unwrap_or_else(|| document.supply(node, "config", &().into()));
+        entries.push(Entry { node, label: Label { id: id.unwrap_or_default(), kind }, config });
+    }
+    entries
+}
+
+/// The ids of one section. They name files, and some filesystems ignore letter case.
+#[derive(Default)]
+pub(super) struct Ids(HashMap<String, usize>);
+
+impl Ids {
+    pub fn check(&mut self, document: &Document, entry: NodeId) {
+        let Some(node) = document.member(entry, "id") else { return };
+        let Some(id) = document.text(node, "") else { return };
+        let is_safe = id.len() <= LONGEST_ID
+            && id.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && id.chars().all(|letter| letter.is_ascii_alphanumeric() || "._-".contains(letter));
+        if !is_safe {
+            let message = "an id is 1 to 64 ASCII letters, digits, `-`, `_` or `.`, and starts with \
+                           a letter or a digit";
+            document.error(node, message);
+        } else if let Some(line) = self.0.insert(id.to_lowercase(), document[node].position.line) {
+            document.error(node, format!("the id `{id}` is taken on line {line}; choose another"));
+        } else {
+            return;
+        }
+        document[node].mute();
+    }
+}
