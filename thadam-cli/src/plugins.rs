@@ -12,5 +12,7 @@ pub fn registry() -> Registry {
         .sink::<thadam_core::file::FileSinkConfig>();
     #[cfg(feature = "kafka")]
     let registry = registry.sink::<thadam_kafka::KafkaConfig>();
+    #[cfg(not(feature = "kafka"))]
+    let registry = registry.sink_left_out("kafka", "kafka");
     registry
 }

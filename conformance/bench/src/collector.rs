@@ -1,0 +1,85 @@
+//! The end that receives deliveries, and checks each one's content and place.
+
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
+use std::time::{Duration, Instant};
+
+use crate::link::{self, Link, PUBLISH};
+use crate::load::Load;
+use crate::readings::{self, Readings};
+
+#[derive(Default)]
+pub struct Collector {
+    pub down: AtomicBool,
+    ledger: Mutex<Ledger>,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    /// Readings below this number have all arrived, in order.
+    pub delivered: u64,
+    pub duplicates: u64,
+    /// Deliveries that were altered, or that came before an earlier reading.
+    pub wrong: u64,
+    pub first: Option<Instant>,
+    pub last: Option<Instant>,
+    pub latencies: Vec<Duration>,
+}
+
+impl Collector {
+    pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn serve(&self, mut link: Link, load: &Load, readings: &Readings) -> io::Result<()> {
+        let delayed = load.round_trip.map(|delay| delay_line(&link, delay)).transpose()?;
+        let v5 = link.v5;
+        while !self.down.load(SeqCst) {
+            let mut reading = None;
+            link.receive(|packet, output| {
+                let Some((id, payload)) = packet.published(v5).filter(|_| packet.kind == PUBLISH)
+                else {
+                    return;
+                };
+                let (ledger, now) = reading.get_or_insert_with(|| (self.ledger(), readings::now()));
+                match readings.check(payload, *now) {
+                    Some((number, age)) if number == ledger.delivered => {
+                        ledger.delivered += 1;
+                        ledger.latencies.extend(load.rate.map(|_| age));
+                    }
+                    Some((number, _)) if number < ledger.delivered => ledger.duplicates += 1,
+                    _ => ledger.wrong += 1,
+                }
+                if !id.is_empty() {
+                    link::frame(output, 0x40, &[id]);
+                }
+            })?;
+            if let Some((mut ledger, _)) = reading {
+                ledger.last = Some(Instant::now());
+                ledger.first = ledger.first.or(ledger.last);
+            }
+            match &delayed {
+                Some(line) => line
+                    .send((Instant::now(), std::mem::take(&mut link.output)))
+                    .map_err(io::Error::other)?,
+                None => link.flush()?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Writes each reply `delay` after it was made, as a distant broker's would arrive.
+fn delay_line(link: &Link, delay: Duration) -> io::Result<mpsc::SyncSender<(Instant, Vec<u8>)>> {
+    let (line, replies) = mpsc::sync_channel::<(Instant, Vec<u8>)>(100_000);
+    let mut socket = link.socket.try_clone()?;
+    std::thread::spawn(move || -> io::Result<()> {
+        for (made, reply) in replies {
+            std::thread::sleep(delay.saturating_sub(made.elapsed()));
+            socket.write_all(&reply)?;
+        }
+        Ok(())
+    });
+    Ok(line)
+}

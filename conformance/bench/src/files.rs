@@ -1,0 +1,200 @@
+//! Scenarios that read a file: each way of decoding, a flood of rejects, and the clients table.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::Scenario;
+use crate::figures::Figures;
+use crate::process::Process;
+use crate::readings::{measurement_fields, measurements};
+
+const INPUT_BYTES: usize = 100 << 20;
+
+/// The size of one sample's measurements, with its braces and comma.
+const SAMPLE_BYTES: usize = 100;
+
+#[derive(Clone, Copy)]
+enum Shape {
+    Passthrough,
+    Typed,
+    Nested,
+    Exploded,
+    Text,
+}
+
+pub fn scenarios() -> Vec<Scenario> {
+    let shapes = [
+        ("passthrough", Shape::Passthrough),
+        ("typed", Shape::Typed),
+        ("nested", Shape::Nested),
+        ("exploded", Shape::Exploded),
+        ("text", Shape::Text),
+    ];
+    let sized = |(name, shape): (&'static str, Shape)| {
+        [("100B", 100), ("2KB", 2000), ("200KB", 200_000)].map(|(size, bytes)| {
+            Scenario::new(format!("file/{name}-{size}"), move |thadam| {
+                decode(thadam, shape, bytes, 0)
+            })
+        })
+    };
+    let others = [
+        Scenario::new("file/1000-other-datasets", |thadam| {
+            decode(thadam, Shape::Passthrough, 100, 1000)
+        }),
+        Scenario::new("file/rejects", rejects),
+        Scenario::new("file/modbee-clients", clients),
+    ];
+    shapes.into_iter().flat_map(sized).chain(others).collect()
+}
+
+impl Shape {
+    /// A message of about `bytes`, and how many events it gives.
+    fn message(self, random: &mut fastrand::Rng, bytes: usize) -> (String, usize) {
+        let samples = bytes / SAMPLE_BYTES;
+        let mut list = || {
+            (0..samples)
+                .map(|_| format!("{{{}}}", measurements(random, 0)))
+                .collect::<Vec<_>>()
+                .join(",")
+        };
+        match self {
+            Self::Nested => (format!(r#"{{"samples":[{}]}}"#, list()), 1),
+            Self::Exploded => (format!(r#"{{"samples":[{}]}}"#, list()), samples),
+            _ => (format!("{{{}}}", measurements(random, bytes)), 1),
+        }
+    }
+
+    fn dataset(self, sample: &str) -> Result<Value> {
+        Ok(match self {
+            Self::Passthrough => json!({}),
+            Self::Text => json!({ "decode": "text" }),
+            Self::Nested => {
+                json!({ "fields": [{ "name": "samples", "type": "list<record>", "fields": measurement_fields() }] })
+            }
+            Self::Exploded => {
+                json!({ "explode": { "path": "/samples" }, "fields": measurement_fields() })
+            }
+            Self::Typed => {
+                let members: serde_json::Map<String, Value> = serde_json::from_str(sample)?;
+                let field = |(name, value): (&String, &Value)| {
+                    let kind = if value.is_string() {
+                        "str"
+                    } else if value.is_boolean() {
+                        "bool"
+                    } else {
+                        "f64"
+                    };
+                    json!({ "name": name, "type": kind })
+                };
+                json!({ "fields": members.iter().map(field).collect::<Vec<_>>() })
+            }
+        })
+    }
+}
+
+/// A pipeline from `in.jsonl` to one sink, which writes `out`.
+struct Job(TempDir);
+
+impl Job {
+    fn new(
+        lines: impl Iterator<Item = impl AsRef<[u8]>>,
+        mut datasets: Vec<Value>,
+        sink_kind: &str,
+    ) -> Result<Self> {
+        let folder = TempDir::new()?;
+        let mut input = BufWriter::new(File::create(folder.path().join("in.jsonl"))?);
+        for line in lines {
+            input.write_all(line.as_ref())?;
+            input.write_all(b"\n")?;
+        }
+        // Otherwise the pipeline's first sync would pay for writing its input.
+        input.into_inner()?.sync_all()?;
+        for (index, dataset) in datasets.iter_mut().enumerate() {
+            dataset["id"] = format!("set-{index}").into();
+            dataset["match"] = json!({ "source": "in", "topic": format!("plant/{index}/#") });
+        }
+        let config = json!({
+            "version": 1,
+            "pipeline": { "name": "bench", "data_dir": "data" },
+            "sources": [{ "id": "in", "kind": "file", "config": { "path": "in.jsonl", "topic": "plant/0/reading" } }],
+            "datasets": datasets,
+            "sinks": [{ "id": "out", "kind": sink_kind, "config": { "path": "out" } }],
+        });
+        fs::write(folder.path().join("pipeline.yaml"), config.to_string())?;
+        Ok(Self(folder))
+    }
+
+    /// Runs a command to its end, with its output in the file `log`.
+    fn time(&self, thadam: &Path, words: &[&str], log: &str, events: usize) -> Result<Figures> {
+        let mut command = Command::new(thadam);
+        command.args(words).arg(self.0.path().join("pipeline.yaml"));
+        let spent = Process::run(&mut command, &self.0.path().join(log), &[0])?;
+        Ok(Figures::of_flow(events as u64, spent.elapsed, spent.cpu, spent.peak_mib))
+    }
+
+    /// Checks that a file has `expected` lines, and that each is a JSON object.
+    fn expect_objects(&self, name: &str, expected: usize) -> Result<()> {
+        let mut found = 0;
+        for line in BufReader::new(File::open(self.0.path().join(name))?).lines() {
+            let line = line?;
+            ensure!(
+                serde_json::from_str::<&serde_json::value::RawValue>(&line)?.get().starts_with('{'),
+                "not an object: {line}"
+            );
+            found += 1;
+        }
+        ensure!(found == expected, "{name} has {found} lines, not {expected}");
+        Ok(())
+    }
+}
+
+fn decode(thadam: &Path, shape: Shape, bytes: usize, other_datasets: usize) -> Result<Figures> {
+    let mut random = fastrand::Rng::with_seed(2);
+    let pool: Vec<_> = (0..(2 << 20) / bytes).map(|_| shape.message(&mut random, bytes)).collect();
+    let ((sample, events_each), messages) = (&pool[0], INPUT_BYTES / bytes);
+    let datasets = [vec![shape.dataset(sample)?], vec![json!({}); other_datasets]].concat();
+    let job = Job::new(pool.iter().map(|(line, _)| line).cycle().take(messages), datasets, "file")?;
+    let events = messages * events_each;
+    let figures = job.time(thadam, &["run"], "log", events)?;
+    job.expect_objects("out", events)?;
+    let bytes_each = sample.len() as f64 / *events_each as f64;
+    let rate = figures.get(crate::figures::RATE).unwrap_or_default();
+    Ok(figures.with("MB/s in", rate * bytes_each / 1e6))
+}
+
+fn rejects(thadam: &Path) -> Result<Figures> {
+    const LINES: usize = 1_000_000;
+    let mut random = fastrand::Rng::with_seed(3);
+    let job = Job::new((0..LINES).map(|_| measurements(&mut random, 0)), vec![json!({})], "file")?;
+    let figures = job.time(thadam, &["run"], "log", LINES)?;
+    let listing = job.time(thadam, &["quarantine", "list", "--json"], "listed", LINES)?;
+    job.expect_objects("listed", LINES)?;
+    Ok(figures.with("entries listed/s", listing.get(crate::figures::RATE).unwrap_or_default()))
+}
+
+/// 100,000 clients connect and subscribe, lose their links, and all come back.
+fn clients(thadam: &Path) -> Result<Figures> {
+    const CLIENTS: usize = 100_000;
+    let connected = r#""event":"connected","resumed":false"#;
+    let subscribed = r#""event":"subscribed","filter":"plant/cmd/#","qos":1"#;
+    let waves =
+        [connected, subscribed, r#""event":"disconnected","reason":141"#, connected, subscribed];
+    let now = std::time::UNIX_EPOCH.elapsed()?.as_millis();
+    let wave = |members| {
+        (0..CLIENTS).map(move |pump| {
+            format!(r#"{{{members},"clientid":"pump-{pump}","username":"plant","time":{now}}}"#)
+        })
+    };
+    let job = Job::new(waves.into_iter().flat_map(wave), vec![json!({})], "modbee_clients")?;
+    let figures = job.time(thadam, &["run"], "log", waves.len() * CLIENTS)?;
+    let table = fs::read_to_string(job.0.path().join("out"))?.replace(' ', "");
+    let back = table.matches(r#""connected":true"#).count();
+    ensure!(back == CLIENTS, "the table has {back} connected clients, not {CLIENTS}");
+    Ok(figures)
+}

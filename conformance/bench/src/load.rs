@@ -1,0 +1,150 @@
+//! What an MQTT scenario sends, and the config of the program that carries it.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::readings::{USUAL_BYTES, reading_fields};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Subject {
+    /// Thadam, with every field declared.
+    Typed,
+    Passthrough,
+    /// Mosquitto, forwarding bytes from memory.
+    Bridge,
+}
+
+#[derive(Clone)]
+pub struct Load {
+    pub subject: Subject,
+    /// Sending ends at this count or after this long.
+    pub count: u64,
+    pub duration: Duration,
+    /// Readings a second, or flat out.
+    pub rate: Option<u64>,
+    /// How many readings the sending broker leaves unacknowledged.
+    pub window: u64,
+    pub bytes: usize,
+    pub topics: usize,
+    pub sinks: usize,
+    pub qos: u8,
+    pub protocol: &'static str,
+    pub tls: bool,
+    pub real_brokers: bool,
+    pub round_trip: Option<Duration>,
+    /// Added to every sync.
+    pub sync_delay: Option<Duration>,
+    pub wal: Value,
+}
+
+impl Default for Load {
+    fn default() -> Self {
+        Self {
+            subject: Subject::Passthrough,
+            count: u64::MAX,
+            duration: Duration::from_secs(3),
+            rate: None,
+            window: 1000,
+            bytes: USUAL_BYTES,
+            topics: 16,
+            sinks: 1,
+            qos: 1,
+            protocol: "auto",
+            tls: false,
+            real_brokers: false,
+            round_trip: None,
+            sync_delay: None,
+            wal: json!({}),
+        }
+    }
+}
+
+impl Load {
+    /// Writes the subject's config into `folder`, and returns the command that runs it.
+    pub fn command(
+        &self,
+        thadam: &Path,
+        folder: &Path,
+        source: u16,
+        sinks: &[u16],
+    ) -> Result<Command> {
+        if self.subject == Subject::Bridge {
+            let bridge = |way: &str, port: u16| {
+                format!(
+                    "connection {way}\naddress 127.0.0.1:{port}\ntopic plant/# {way} 1\ncleansession false\n\
+                     try_private false\nnotifications false\nbridge_attempt_unsubscribe false\nrestart_timeout 1\n"
+                )
+            };
+            let settings = "set_tcp_nodelay true\nmax_inflight_messages 100\n";
+            let settings = format!("{settings}{}{}", bridge("in", source), bridge("out", sinks[0]));
+            return mosquitto(folder, free_port()?, &settings);
+        }
+        let config = folder.join("pipeline.yaml");
+        std::fs::write(&config, self.pipeline(source, sinks).to_string())?;
+        let mut command = Command::new(thadam);
+        if let Some(delay) = self.sync_delay {
+            command = Command::new("strace");
+            command.args(["-D", "-f", "--seccomp-bpf", "-o/dev/null", "-etrace=fsync,fdatasync"]);
+            command
+                .arg(format!("-einject=fsync,fdatasync:delay_exit={}", delay.as_micros()))
+                .arg(thadam);
+        }
+        command.arg("run").arg(config);
+        Ok(command)
+    }
+
+    fn pipeline(&self, source: u16, sinks: &[u16]) -> Value {
+        let plugin = |id: String, kind: &str, port: u16, mut config: Value| {
+            config["url"] =
+                format!("{}://127.0.0.1:{port}", if self.tls { "mqtts" } else { "mqtt" }).into();
+            config["client_id"] = id.as_str().into();
+            config["protocol"] = self.protocol.into();
+            if self.tls {
+                config["tls"] = json!({ "ca": "ca.pem" });
+            }
+            json!({ "id": id, "kind": kind, "config": config })
+        };
+        let mut dataset = json!({
+            "id": "pumps", "match": { "source": "plant" },
+            "identity": { "pump": "{topic.1}" }, "time": { "field": "/at", "unit": "us" },
+        });
+        if self.subject == Subject::Typed {
+            dataset["fields"] = reading_fields().into();
+        }
+        let sink = |(index, port): (usize, &u16)| {
+            let config = json!({ "topic": "site/{dataset}/{pump}", "qos": self.qos });
+            plugin(format!("out-{index}"), "mqtt_publish", *port, config)
+        };
+        let topics = json!({ "topics": [{ "filter": "plant/+/reading", "qos": self.qos }] });
+        json!({
+            "version": 1,
+            "pipeline": { "name": "bench", "data_dir": "data" },
+            "sources": [plugin("plant".to_owned(), "mqtt", source, topics)],
+            "datasets": [dataset],
+            "sinks": sinks.iter().enumerate().map(sink).collect::<Vec<_>>(),
+            "wal": self.wal,
+        })
+    }
+}
+
+/// A Mosquitto on loopback whose queue has no limit, so that it drops nothing.
+pub fn mosquitto(folder: &Path, port: u16, settings: &str) -> Result<Command> {
+    let config = folder.join(format!("mosquitto-{port}.conf"));
+    std::fs::write(
+        &config,
+        format!(
+            "listener {port} 127.0.0.1\nallow_anonymous true\nmax_queued_messages 0\n{settings}"
+        ),
+    )?;
+    let mut command = Command::new("/usr/sbin/mosquitto");
+    command.arg("-c").arg(config);
+    Ok(command)
+}
+
+pub fn free_port() -> Result<u16> {
+    Ok(std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
+}

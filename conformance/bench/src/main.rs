@@ -1,0 +1,91 @@
+//! Times the release binary as a user runs it. A scenario fails unless every delivery is right.
+
+mod collector;
+mod feeder;
+mod figures;
+mod files;
+mod link;
+mod load;
+mod mqtt;
+mod plot;
+mod process;
+mod readings;
+mod soak;
+mod stand;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use figures::Figures;
+
+/// Times Thadam beside a Mosquitto bridge. Needs Debian's mosquitto and strace, and a quiet machine.
+#[derive(Parser)]
+struct Args {
+    /// Run only the scenarios whose names start with one of these
+    scenarios: Vec<String>,
+    /// The binary to time, instead of building the release binary
+    #[arg(long)]
+    binary: Option<PathBuf>,
+    /// Report the median of this many runs
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
+    runs: u8,
+    /// Also draw the comparison with the bridge into this SVG file
+    #[arg(long)]
+    plot: Option<PathBuf>,
+    /// Run the soak for this many minutes, and nothing else
+    #[arg(long, value_name = "MINUTES")]
+    soak: Option<u64>,
+}
+
+type Run = dyn Fn(&Path) -> Result<Figures>;
+
+pub struct Scenario {
+    name: String,
+    run: Box<Run>,
+}
+
+impl Scenario {
+    fn new(name: impl Into<String>, run: impl Fn(&Path) -> Result<Figures> + 'static) -> Self {
+        Self { name: name.into(), run: Box::new(run) }
+    }
+}
+
+fn main() -> Result<()> {
+    let args = Args::parse();
+    let mut scenarios = match args.soak {
+        Some(minutes) => vec![Scenario::new("soak", move |thadam| soak::soak(thadam, minutes))],
+        None => mqtt::scenarios().into_iter().chain(files::scenarios()).collect(),
+    };
+    let names =
+        scenarios.iter().map(|scenario| scenario.name.as_str()).collect::<Vec<_>>().join(" ");
+    let wanted = |name: &str| args.scenarios.iter().any(|start| name.starts_with(start));
+    scenarios.retain(|scenario| args.scenarios.is_empty() || wanted(&scenario.name));
+    ensure!(!scenarios.is_empty(), "no such scenario; there are: {names}");
+
+    let thadam = args.binary.map_or_else(build, Ok)?;
+    let mut results = Vec::new();
+    for Scenario { name, run } in scenarios {
+        let runs: Result<Vec<_>> = (0..args.runs).map(|_| run(&thadam)).collect();
+        let figures = Figures::median(&runs.with_context(|| format!("scenario {name} failed"))?);
+        println!("{name:26} {figures}");
+        results.push((name, figures));
+    }
+    if let Some(path) = args.plot {
+        std::fs::write(&path, plot::svg(&results))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(())
+}
+
+/// Builds the release binary, which lands beside this one.
+fn build() -> Result<PathBuf> {
+    ensure!(!cfg!(debug_assertions), "run the benchmark with --release, or it would time itself");
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo
+        .args(["build", "--release", "--locked", "--package", "thadam-cli"])
+        .current_dir(env!("CARGO_MANIFEST_DIR"));
+    ensure!(cargo.status()?.success(), "cannot build thadam");
+    Ok(std::env::current_exe()?.with_file_name("thadam"))
+}

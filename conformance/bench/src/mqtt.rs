@@ -1,0 +1,151 @@
+//! Scenarios from an MQTT source to MQTT sinks.
+
+use std::path::Path;
+use std::process::Command;
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::Scenario;
+use crate::figures::{Figures, RATE};
+use crate::load::{Load, Subject};
+use crate::process::{Process, stored_bytes};
+use crate::stand::Stand;
+
+type Measure = fn(&Path, &Load) -> Result<Figures>;
+
+pub fn scenarios() -> Vec<Scenario> {
+    let usual = Load::default;
+    let until = |count| Load { count, duration: Duration::from_secs(60), ..usual() };
+    let steady = Load { rate: Some(1000), ..until(5000) };
+    let beside_bridge: [(&str, Measure, Load); 5] = [
+        ("relay", flow, usual()),
+        ("narrow", flow, Load { window: 20, ..usual() }),
+        ("real-brokers", flow, Load { window: 20, real_brokers: true, ..until(200_000) }),
+        ("steady", flow, steady.clone()),
+        ("outage", outage, until(1_000_000)),
+    ];
+    let slow_disk = Load { sync_delay: Some(Duration::from_millis(10)), ..usual() };
+    let alone: [(&str, Measure, Load); 18] = [
+        ("far", flow, Load { round_trip: Some(Duration::from_millis(50)), ..until(20_000) }),
+        ("steady-no-linger", flow, Load { wal: json!({ "linger": 0 }), ..steady }),
+        ("tls", flow, Load { tls: true, ..usual() }),
+        ("mqtt-3.1.1", flow, Load { protocol: "v311", ..usual() }),
+        ("qos-0", flow, Load { qos: 0, ..usual() }),
+        ("window-1", flow, Load { window: 1, ..usual() }),
+        ("window-100", flow, Load { window: 100, ..usual() }),
+        ("size-20B", flow, Load { bytes: 20, ..usual() }),
+        ("size-2KB", flow, Load { bytes: 2000, ..usual() }),
+        ("size-200KB", flow, Load { bytes: 200_000, window: 100, ..usual() }),
+        ("size-1MB", flow, Load { bytes: 1_000_000, window: 20, ..usual() }),
+        ("sinks-20", flow, Load { sinks: 20, ..until(200_000) }),
+        ("topics-100000", flow, Load { topics: 100_000, ..usual() }),
+        ("slow-sync", flow, slow_disk.clone()),
+        ("slow-sync-narrow", flow, Load { window: 20, ..slow_disk }),
+        ("outage-10x", outage, until(10_000_000)),
+        ("idle", idle, usual()),
+        ("full-wal", full_wal, usual()),
+    ];
+    let subjects = [
+        ("typed", Subject::Typed),
+        ("passthrough", Subject::Passthrough),
+        ("bridge", Subject::Bridge),
+    ];
+    let compared = beside_bridge.into_iter().flat_map(|(name, measure, load)| {
+        subjects.map(|(label, subject)| {
+            (format!("{name}/{label}"), measure, Load { subject, ..load.clone() })
+        })
+    });
+    let alone = alone.into_iter().map(|(name, measure, load)| (name.to_owned(), measure, load));
+    let scenario = |(name, measure, load): (String, Measure, Load)| {
+        Scenario::new(name, move |thadam| measure(thadam, &load))
+    };
+    compared.chain(alone).map(scenario).collect()
+}
+
+/// From the first reading sent to the last one delivered.
+fn flow(thadam: &Path, load: &Load) -> Result<Figures> {
+    let stand = Stand::new(thadam, load, false)?;
+    let (began, cpu, written) =
+        (Instant::now(), stand.subject.cpu()?, stand.subject.written_bytes()?);
+    stand.feed();
+    let (events, ended) = stand.drain()?;
+    let mut figures = Figures::of_flow(
+        events,
+        ended - began,
+        stand.subject.cpu()? - cpu,
+        stand.subject.peak_mib()?,
+    )
+    .with("B written/event", (stand.subject.written_bytes()? - written) as f64 / events as f64);
+    let latencies = &mut stand.collectors[0].ledger().latencies;
+    latencies.sort();
+    if !latencies.is_empty() {
+        let percentile = |percent: usize| latencies[latencies.len() * percent / 100];
+        figures = figures.with_ms("ms p50", percentile(50)).with_ms("ms p99", percentile(99));
+    }
+    Ok(figures)
+}
+
+/// The uplink is down while a backlog builds. The rate is that of the draining.
+fn outage(thadam: &Path, load: &Load) -> Result<Figures> {
+    let stand = Stand::new(thadam, load, true)?;
+    let sent = stand.feed();
+    stand.subject.wait_for("capture", sent, || stand.feeder.acknowledged.load(SeqCst))?;
+    let stored =
+        if load.subject == Subject::Bridge { 0 } else { stored_bytes(&stand.path("data"))? };
+    stand.set_uplink(true);
+    let (events, ended) = stand.drain()?;
+    let began = stand.collectors[0].ledger().first.unwrap_or(ended);
+    Ok(Figures::default()
+        .with(RATE, events as f64 / (ended - began).as_secs_f64())
+        .with("MiB peak", stand.subject.peak_mib()?)
+        .with("B stored/event", stored as f64 / events as f64))
+}
+
+fn idle(thadam: &Path, load: &Load) -> Result<Figures> {
+    const WATCHED: Duration = Duration::from_secs(30);
+    let Stand { subject, .. } = &Stand::new(thadam, load, false)?;
+    let (cpu, written) = (subject.cpu()?, subject.written_bytes()?);
+    sleep(WATCHED);
+    Ok(Figures::default()
+        .with("% of a core", 100.0 * (subject.cpu()? - cpu).div_duration_f64(WATCHED))
+        .with("MiB peak", subject.peak_mib()?)
+        .with("B written", (subject.written_bytes()? - written) as f64))
+}
+
+/// Fills most of the default 1 GiB, and times a restart and the commands on that backlog.
+fn full_wal(thadam: &Path, load: &Load) -> Result<Figures> {
+    let mut stand = Stand::new(thadam, load, true)?;
+    let data = stand.path("data");
+    stand.feeder.limit.store(u64::MAX, SeqCst);
+    while stored_bytes(&data)? < 1000 << 20 {
+        let more = stand.feeder.acknowledged.load(SeqCst) + 100_000;
+        stand.subject.wait_for("capture", more, || stand.feeder.acknowledged.load(SeqCst))?;
+    }
+    stand.subject.kill();
+    // Acknowledgements from before the kill may still be on their way.
+    sleep(Duration::from_millis(100));
+    let (backlog, began) = (stand.feeder.acknowledged.load(SeqCst), Instant::now());
+    stand.restart()?;
+    stand.subject.wait_for("capture", backlog + 1, || stand.feeder.acknowledged.load(SeqCst))?;
+    let figures = Figures::default()
+        .with("million waiting", backlog as f64 / 1e6)
+        .with_ms("ms to capture", began.elapsed());
+    stand.stop_feeding();
+
+    let (config, log) = (stand.path("pipeline.yaml"), stand.path("commands"));
+    let time = |words: &[&str], expected: i32| {
+        Process::run(Command::new(thadam).args(words).arg(&config), &log, &[expected])
+            .map(|spent| spent.elapsed)
+    };
+    let figures = figures
+        .with_ms("ms status", time(&["status"], 1)?)
+        .with_ms("ms wal verify", time(&["wal", "verify"], 0)?);
+    stand.set_uplink(true);
+    stand.drain()?;
+    let replay = time(&["replay", "--sink", "out-0", "--since", "1h"], 0)?;
+    Ok(figures.with_ms("ms replay", replay).with("MiB peak", stand.subject.peak_mib()?))
+}

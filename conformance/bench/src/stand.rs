@@ -1,0 +1,192 @@
+//! The test stand: a subject between a feeder and its collectors.
+
+use std::net::{TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread::{sleep, spawn};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use tempfile::TempDir;
+
+use crate::collector::Collector;
+use crate::feeder::Feeder;
+use crate::link::Link;
+use crate::load::{Load, free_port, mosquitto};
+use crate::process::Process;
+use crate::readings::Readings;
+
+pub struct Stand {
+    pub subject: Process,
+    pub feeder: Arc<Feeder>,
+    pub collectors: Vec<Arc<Collector>>,
+    load: Load,
+    command: Command,
+    _brokers: Vec<Process>,
+    folder: TempDir,
+}
+
+/// What both ends need to serve a connection.
+#[derive(Clone)]
+struct Ends {
+    load: Load,
+    readings: Arc<Readings>,
+    tls: Option<Arc<rustls::ServerConfig>>,
+}
+
+impl Stand {
+    /// Returns once the subject has subscribed. With `uplink_down`, the collectors hang up on it.
+    pub fn new(thadam: &Path, load: &Load, uplink_down: bool) -> Result<Self> {
+        let folder = TempDir::new()?;
+        let log = folder.path().join("log");
+        let tls = load.tls.then(|| tls_server(folder.path())).transpose()?;
+        let ends = Ends { load: load.clone(), readings: Arc::new(Readings::new(load.bytes)), tls };
+        let feeder = Arc::new(Feeder::default());
+        let collectors: Vec<Arc<Collector>> = (0..load.sinks).map(|_| Arc::default()).collect();
+        collectors.iter().for_each(|collector| collector.down.store(uplink_down, SeqCst));
+
+        let mut brokers = Vec::new();
+        let (source, sinks) = if load.real_brokers {
+            let [source, sink] = [free_port()?, free_port()?];
+            for port in [source, sink] {
+                let broker = Process::start(&mut mosquitto(folder.path(), port, "")?, &log)?;
+                broker.wait_for("the broker's start", 1, || {
+                    TcpStream::connect(("127.0.0.1", port)).is_ok().into()
+                })?;
+                brokers.push(broker);
+            }
+            ends.clone().dial(source, Arc::clone(&feeder), sink, Arc::clone(&collectors[0]))?;
+            (source, vec![sink])
+        } else {
+            let sinks =
+                collectors.iter().map(|collector| ends.clone().collect(Arc::clone(collector)));
+            (ends.clone().feed(Arc::clone(&feeder))?, sinks.collect::<Result<_>>()?)
+        };
+
+        let mut command = load.command(thadam, folder.path(), source, &sinks)?;
+        let subject = Process::start(&mut command, &log)?;
+        subject.wait_for("subscribing", 1, || feeder.subscribed.load(SeqCst).into())?;
+        // A real broker does not tell us when the subject has subscribed, nor a sink when it is open.
+        sleep(Duration::from_millis(if load.real_brokers { 1500 } else { 300 }));
+        Ok(Self {
+            subject,
+            feeder,
+            collectors,
+            load: load.clone(),
+            command,
+            _brokers: brokers,
+            folder,
+        })
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// Sends the load, and returns how many readings that was.
+    pub fn feed(&self) -> u64 {
+        let began = Instant::now();
+        self.feeder.limit.store(self.load.count, SeqCst);
+        while self.feeder.sent.load(SeqCst) < self.load.count
+            && began.elapsed() < self.load.duration
+        {
+            sleep(Duration::from_millis(10));
+        }
+        self.stop_feeding()
+    }
+
+    pub fn stop_feeding(&self) -> u64 {
+        self.feeder.limit.store(0, SeqCst);
+        // The feeder may be in the middle of a write.
+        sleep(Duration::from_millis(20));
+        self.feeder.sent.load(SeqCst)
+    }
+
+    pub fn set_uplink(&self, up: bool) {
+        self.collectors.iter().for_each(|collector| collector.down.store(!up, SeqCst));
+    }
+
+    pub fn restart(&mut self) -> Result<()> {
+        self.subject.kill();
+        let log = self.path("log");
+        self.subject = Process::start(&mut self.command, &log)?;
+        Ok(())
+    }
+
+    /// Waits until every collector has every reading that was sent, intact and in order.
+    /// Returns how many that is, and when the last arrived.
+    pub fn drain(&self) -> Result<(u64, Instant)> {
+        let delivered = || {
+            self.collectors.iter().map(|collector| collector.ledger().delivered).min().unwrap_or(0)
+        };
+        while delivered() < self.feeder.sent.load(SeqCst) {
+            self.subject.wait_for("delivery", self.feeder.sent.load(SeqCst), delivered)?;
+        }
+        let wrong: u64 = self.collectors.iter().map(|collector| collector.ledger().wrong).sum();
+        ensure!(wrong == 0, "{wrong} deliveries were altered or out of order");
+        ensure!(
+            self.feeder.misordered_acks.load(SeqCst) == 0,
+            "acknowledgements came out of order"
+        );
+        let last = self.collectors.iter().filter_map(|collector| collector.ledger().last).max();
+        Ok((delivered(), last.unwrap_or_else(Instant::now)))
+    }
+}
+
+impl Ends {
+    fn feed(self, feeder: Arc<Feeder>) -> Result<u16> {
+        listen(move |socket| {
+            let link = Link::accept(socket, self.tls.as_ref(), feeder.subscribed.load(SeqCst))?;
+            feeder.serve(link, &self.load, &self.readings)
+        })
+    }
+
+    fn collect(self, collector: Arc<Collector>) -> Result<u16> {
+        listen(move |socket| match collector.down.load(SeqCst) {
+            true => Ok(()),
+            false => collector.serve(
+                Link::accept(socket, self.tls.as_ref(), false)?,
+                &self.load,
+                &self.readings,
+            ),
+        })
+    }
+
+    fn dial(
+        self,
+        source: u16,
+        feeder: Arc<Feeder>,
+        sink: u16,
+        collector: Arc<Collector>,
+    ) -> Result<()> {
+        let (publisher, subscriber) =
+            (Link::dial(source, "feeder", None)?, Link::dial(sink, "collector", Some("#"))?);
+        feeder.subscribed.store(true, SeqCst);
+        let other = self.clone();
+        spawn(move || feeder.serve(publisher, &other.load, &other.readings));
+        spawn(move || collector.serve(subscriber, &self.load, &self.readings));
+        Ok(())
+    }
+}
+
+/// Serves one connection at a time. Each ends in an error when its client goes.
+fn listen(serve: impl Fn(TcpStream) -> std::io::Result<()> + Send + 'static) -> Result<u16> {
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let port = listener.local_addr()?.port();
+    spawn(move || listener.incoming().flatten().for_each(|socket| drop(serve(socket))));
+    Ok(port)
+}
+
+fn tls_server(folder: &Path) -> Result<Arc<rustls::ServerConfig>> {
+    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
+    std::fs::write(folder.join("ca.pem"), made.cert.pem())?;
+    let key = rustls::pki_types::PrivatePkcs8KeyDer::from(made.signing_key.serialize_der());
+    let builder = rustls::ServerConfig::builder_with_provider(
+        rustls::crypto::ring::default_provider().into(),
+    )
+    .with_safe_default_protocol_versions()?
+    .with_no_client_auth();
+    Ok(Arc::new(builder.with_single_cert(vec![made.cert.der().clone()], key.into())?))
+}
