@@ -1,16 +1,35 @@
 //! Datasets: which messages become which events.
-#![allow(unused_variables, dead_code)]
+//!
+//! A [`DatasetConfig`] is compiled once, into a [`Dataset`] whose JSON pointers share one trie
+//! (`paths`). For each message the `router` finds its datasets, and the `scanner` walks the payload,
+//! noting where the wanted values are. `fields`, `time` and `identity` convert those in place, and
+//! `envelope` writes the event. The `decoder` drives these steps, and owns their buffers.
 
-use std::sync::Arc;
+mod compile;
+mod config;
+mod decoder;
+mod envelope;
+mod fields;
+mod identity;
+mod members;
+mod number;
+mod paths;
+mod router;
+mod scanner;
+mod time;
+mod value;
 
-use crate::event::{Event, EventKey, Part};
-use crate::message::Captured;
+pub use config::DatasetConfig;
+pub(crate) use decoder::Decoder;
+pub(crate) use router::Router;
+pub use scanner::MAX_DEPTH;
 
-/// One entry of `datasets`, as written.
-#[derive(Clone, Debug, serde::Deserialize, schemars::JsonSchema)]
-pub struct DatasetConfig {
-    pub id: String,
-}
+use self::config::Decode;
+use self::fields::Record;
+use self::identity::{Key, Level};
+use self::paths::{Node, Paths, Pointer};
+use self::time::EventTime;
+use crate::filter::TopicFilter;
 
 /// What is wrong with a dataset. `key` is a path within it, such as `fields.2.type`.
 #[derive(Debug)]
@@ -19,64 +38,52 @@ pub struct Mistake {
     pub message: String,
 }
 
+/// A checked dataset, ready to decode with.
 #[derive(Debug)]
-pub struct Dataset {}
+pub struct Dataset {
+    id: String,
+    source: String,
+    topic: Option<TopicFilter>,
+    decode: Decode,
+    paths: Paths,
+    /// What an event is made of: the message, or an element of it.
+    root: Node,
+    explode: Option<Pointer>,
+    levels: Vec<Level>,
+    /// `None` lets the members pass through.
+    record: Option<Record>,
+    time: Option<EventTime>,
+    quality: Option<Pointer>,
+    key: Option<Key>,
+}
 
 impl Dataset {
     pub fn compile(config: DatasetConfig) -> Result<Self, Vec<Mistake>> {
-        todo!()
+        compile::dataset(config)
     }
+
     pub fn id(&self) -> &str {
-        todo!()
+        &self.id
     }
+
     /// The id of the source that it takes messages from.
     pub fn source(&self) -> &str {
-        todo!()
+        &self.source
     }
+
+    /// The topics that it takes, unless it takes all.
+    pub fn topic(&self) -> Option<&TopicFilter> {
+        self.topic.as_ref()
+    }
+
     /// The names of its identity levels, in order.
+    #[inline]
     pub fn levels(&self) -> impl Iterator<Item = &str> {
-        std::iter::empty()
+        self.levels.iter().map(|level| level.name.as_str())
     }
+
     /// Whether its events have an envelope.
     pub fn has_records(&self) -> bool {
-        todo!()
-    }
-}
-
-/// Finds the datasets that a message of one source matches.
-pub(crate) struct Router {}
-
-impl Router {
-    pub fn new(source: &str, datasets: &[Arc<Dataset>]) -> Self {
-        todo!()
-    }
-    pub fn matches_any(&self, topic: &str) -> bool {
-        todo!()
-    }
-}
-
-/// Turns messages into the events of one sink's datasets, reusing its buffers.
-pub(crate) struct Decoder {}
-
-impl Decoder {
-    pub fn new(sources: &[String], datasets: &[Arc<Dataset>]) -> Self {
-        todo!()
-    }
-
-    /// Begins a message, and abandons the one before.
-    pub fn start(&mut self, captured: &Captured<'_>) {
-        todo!()
-    }
-
-    /// Decodes the next event of the started message, or says why it cannot. Parts rise.
-    /// A message of a source that is not configured gives one error, with no dataset.
-    /// A message with a `fault` gives that error for each dataset that it matches.
-    pub fn advance(&mut self, captured: &Captured<'_>) -> Option<(Part, Result<(), String>)> {
-        todo!()
-    }
-
-    /// The event that `advance` last decoded.
-    pub fn event<'a>(&'a self, key: EventKey, captured: Captured<'a>) -> Event<'a> {
-        todo!()
+        matches!(self.decode, Decode::Json | Decode::Text)
     }
 }

@@ -1,0 +1,178 @@
+//! A dataset as it is written. The doc comments here are the configuration reference.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::{Deserializer, MapAccess, Visitor};
+
+use crate::filter::TopicFilter;
+use crate::units::Span;
+
+/// Which messages become events, and what those events hold.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DatasetConfig {
+    /// The name that sinks take it by, and that `{dataset}` stands for in their templates.
+    pub id: String,
+    /// The messages that it takes. A message goes to every dataset that it matches.
+    #[serde(rename = "match")]
+    pub(super) matches: Match,
+    /// How a payload is read; `json` if left out.
+    #[serde(default)]
+    pub(super) decode: Decode,
+    /// The levels that say where an event is from, in order. Each is a template of text,
+    /// `{topic.N}` (from 0) and `{/json/pointer}`. If a part is missing, the event lacks the level.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, String>")]
+    pub(super) identity: Identity,
+    /// The record's fields, in order. Without it the payload's members pass through, and any JSON
+    /// value but an object becomes `{"value": ...}`.
+    pub(super) fields: Option<Vec<FieldConfig>>,
+    /// Where `_event_time` is read.
+    pub(super) time: Option<TimeConfig>,
+    /// Makes one event of each element of an array. Pointers then start at the element, or at the
+    /// message if written as `^/name`.
+    pub(super) explode: Option<ExplodeConfig>,
+    /// Where the device's own verdict on a reading is read.
+    pub(super) quality: Option<QualityConfig>,
+    /// Makes `_event_id` of an event's values, so that a message sent twice keeps one id.
+    pub(super) event_id: Option<EventIdConfig>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Match {
+    /// The id of a source.
+    pub source: String,
+    /// An MQTT topic filter. Without it, every message of the source matches.
+    pub topic: Option<TopicFilter>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Decode {
+    /// One JSON value.
+    #[default]
+    Json,
+    /// UTF-8 text, which becomes the record `{"value": "..."}`.
+    Text,
+    /// Bytes, left untouched. These events have no envelope.
+    Raw,
+    /// The URI of an object that is kept elsewhere. These events have no envelope.
+    ObjectRef,
+}
+
+/// Names and templates, in the order written.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Identity(pub Vec<(String, String)>);
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct FieldConfig {
+    /// Its key in the record.
+    pub name: String,
+    /// One of `bool`, `i8` to `i64`, `u8` to `u64`, `f32`, `f64`, `str`, `bytes`, `ts`, `record`,
+    /// `json`, or `list<T>` of any of these.
+    #[serde(rename = "type")]
+    #[schemars(pattern(
+        r"^(list<)*(bool|[iu](8|16|32|64)|f32|f64|str|bytes|ts|record|json)>*$|\$\{"
+    ))]
+    pub type_name: String,
+    /// A JSON pointer to its value; `/` and its name if left out. `""` is the whole value.
+    pub from: Option<String>,
+    /// Whether an event in which it is missing or null goes to quarantine.
+    #[serde(default)]
+    pub required: bool,
+    /// Stands in when it is missing, and is written as the device would send it.
+    pub default: Option<serde_json::Value>,
+    /// A number below this makes the event's quality `bad`.
+    #[schemars(with = "Option<f64>")]
+    pub min: Option<serde_json::Value>,
+    /// A number above this makes the event's quality `bad`.
+    #[schemars(with = "Option<f64>")]
+    pub max: Option<serde_json::Value>,
+    /// How `bytes` are written in the payload; `base64` if left out. The envelope has them as hex.
+    pub encoding: Option<Encoding>,
+    /// How a `ts` is written in the payload. A `ts` requires it.
+    pub unit: Option<Unit>,
+    /// The IANA zone, such as `Europe/Berlin`, of a `ts` whose text has no offset.
+    pub timezone: Option<String>,
+    /// The fields of a `record`. Their pointers start at the record.
+    pub fields: Option<Vec<FieldConfig>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Encoding {
+    #[default]
+    Base64,
+    Hex,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct TimeConfig {
+    /// A JSON pointer, such as `/ts`. Where it is missing, `_event_time` is null.
+    pub field: String,
+    /// What a number counts since 1970, or `rfc3339` for text.
+    pub unit: Unit,
+    /// The IANA zone, such as `Europe/Berlin`, of text that has no offset.
+    pub timezone: Option<String>,
+    /// An event whose time is further than this from its capture is `uncertain`.
+    pub max_skew: Option<Span>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(rename = "TimeUnit")]
+pub(super) enum Unit {
+    S,
+    Ms,
+    Us,
+    Ns,
+    Rfc3339,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ExplodeConfig {
+    /// A JSON pointer to the array, or `""` if the whole message is the array.
+    pub path: String,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct QualityConfig {
+    /// A JSON pointer to `good`, `uncertain` or `bad`, in any letter case.
+    pub field: String,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct EventIdConfig {
+    /// Names of levels and fields. An event in which one is missing or null gets the default id.
+    pub key: Vec<String>,
+}
+
+impl<'de> Deserialize<'de> for Identity {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Identity {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("levels and their templates, as in `robot: \"{topic.1}\"`")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(level) = map.next_entry()? {
+            self.0.push(level);
+        }
+        Ok(self)
+    }
+}

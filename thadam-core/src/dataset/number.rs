@@ -1,0 +1,81 @@
+//! Exact arithmetic on decimal text, as devices write it: with any sign, zeros and exponent.
+
+/// A whole number, and what was cut off to make it whole.
+pub(super) struct Scaled {
+    pub floor: i128,
+    pub exact: bool,
+}
+
+pub(super) enum NotScaled {
+    NotANumber,
+    TooLarge,
+}
+
+/// The number in `text`, times ten to the power of `shift`.
+pub(super) fn scale(text: &str, shift: i64) -> Result<Scaled, NotScaled> {
+    let (negative, unsigned) = split_sign(text);
+    let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let (exponent_negative, exponent) = split_sign(exponent);
+    let all_digits = [whole, fraction, exponent].iter().all(|part| is_digits(part));
+    if !all_digits || exponent.is_empty() || whole.len() + fraction.len() == 0 {
+        return Err(NotScaled::NotANumber);
+    }
+    let exponent = i64::from(exponent.parse().unwrap_or(u32::MAX));
+    let exponent = if exponent_negative { -exponent } else { exponent };
+
+    let mut before_point = whole.len() as i64 + exponent + shift;
+    let (mut magnitude, mut exact) = (0_i128, true);
+    for digit in whole.bytes().chain(fraction.bytes()).map(|digit| i128::from(digit - b'0')) {
+        if before_point > 0 {
+            let grown = magnitude.checked_mul(10).and_then(|tens| tens.checked_add(digit));
+            magnitude = grown.ok_or(NotScaled::TooLarge)?;
+        } else {
+            exact &= digit == 0;
+        }
+        before_point -= 1;
+    }
+    if before_point > 0 && magnitude != 0 {
+        let zeros = u32::try_from(before_point).ok().and_then(|zeros| 10_i128.checked_pow(zeros));
+        magnitude = zeros.and_then(|z| magnitude.checked_mul(z)).ok_or(NotScaled::TooLarge)?;
+    }
+    let floor = if negative { -magnitude - i128::from(!exact) } else { magnitude };
+    Ok(Scaled { floor, exact })
+}
+
+/// Whether the text is negative, and the text without its sign.
+pub(super) fn split_sign(text: &str) -> (bool, &str) {
+    (text.starts_with('-'), text.strip_prefix(['-', '+']).unwrap_or(text))
+}
+
+pub(super) fn is_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// A limit, or a value to hold against one. Integers compare exactly.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Number {
+    Integer(i128),
+    Float(f64),
+}
+
+impl Number {
+    pub fn parse(text: &str) -> Option<Self> {
+        let float = || text.parse().ok().filter(|float: &f64| float.is_finite()).map(Self::Float);
+        text.parse().ok().map(Self::Integer).or_else(float)
+    }
+
+    pub fn is_below(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Integer(left), Self::Integer(right)) => left < right,
+            _ => self.float() < other.float(),
+        }
+    }
+
+    fn float(self) -> f64 {
+        match self {
+            Self::Integer(integer) => integer as f64,
+            Self::Float(float) => float,
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! All the JSON pointers of a dataset, merged into tries, so that one walk serves them all.
+
+use std::collections::BTreeMap;
+
+/// A place in a payload: an index into [`Paths`].
+pub(super) type Node = usize;
+
+/// Where the values go that no pointer leads to.
+pub(super) const NOWHERE: Node = 0;
+pub(super) const MESSAGE: Node = 1;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Pointer {
+    pub node: Node,
+    /// As it was written, for reasons to quote.
+    pub text: String,
+}
+
+#[derive(Debug)]
+pub(super) struct Paths(Vec<Branch>);
+
+#[derive(Debug, Default)]
+pub(super) struct Branch {
+    parent: Node,
+    children: BTreeMap<String, Node>,
+    pub descendants: Vec<Node>,
+    /// No element of an array from this index on is a child.
+    pub elements: usize,
+    /// The envelope has its own use for this member's key, so it does not pass through.
+    pub reserved: bool,
+}
+
+impl Paths {
+    pub fn new() -> Self {
+        Self(vec![Branch::default(), Branch::default()])
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Starts a trie for the elements of an array, which are read one at a time.
+    pub fn add_root(&mut self) -> Node {
+        self.0.push(Branch::default());
+        self.0.len() - 1
+    }
+
+    pub fn add_child(&mut self, parent: Node, key: &str) -> Node {
+        if let Some(&child) = self.0[parent].children.get(key) {
+            return child;
+        }
+        let child = self.add_root();
+        self.0[child].parent = parent;
+        let branch = &mut self.0[parent];
+        branch.children.insert(key.to_owned(), child);
+        if let Ok(index) = key.parse::<usize>() {
+            branch.elements = branch.elements.max(index.saturating_add(1));
+        }
+        let mut ancestor = parent;
+        while ancestor != NOWHERE {
+            self.0[ancestor].descendants.push(child);
+            ancestor = self.0[ancestor].parent;
+        }
+        child
+    }
+
+    /// Adds an RFC 6901 pointer.
+    pub fn add_pointer(&mut self, start: Node, pointer: &str) -> Result<Node, String> {
+        if !pointer.is_empty() && !pointer.starts_with('/') {
+            let meant = pointer.trim_start_matches(['$', '.']).replace('.', "/");
+            return Err(format!("a JSON pointer starts with `/`; did you mean `/{meant}`?"));
+        }
+        if pointer.split('~').skip(1).any(|after| !after.starts_with(['0', '1'])) {
+            return Err("in a JSON pointer, write `~0` for `~` and `~1` for `/`".to_owned());
+        }
+        let keys = pointer.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~"));
+        Ok(keys.fold(start, |node, key| self.add_child(node, &key)))
+    }
+
+    pub fn reserve(&mut self, parent: Node, key: &str) -> Node {
+        let child = self.add_child(parent, key);
+        self.0[child].reserved = true;
+        child
+    }
+
+    pub fn child(&self, parent: Node, key: &str) -> Node {
+        self.0[parent].children.get(key).copied().unwrap_or(NOWHERE)
+    }
+
+    pub fn is_within(&self, node: Node, root: Node) -> bool {
+        node == root || self.0[root].descendants.contains(&node)
+    }
+}
+
+impl std::ops::Index<Node> for Paths {
+    type Output = Branch;
+
+    fn index(&self, node: Node) -> &Branch {
+        &self.0[node]
+    }
+}

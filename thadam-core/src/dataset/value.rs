@@ -1,0 +1,101 @@
+//! A JSON value that the scanner has checked, known by its place in the payload.
+
+use jiter::{Jiter, JiterError};
+
+/// How much of a value a reason quotes, in bytes.
+const QUOTED: usize = 80;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Kind {
+    #[default]
+    Missing,
+    Null,
+    Bool,
+    Integer,
+    /// A number with a fraction and no exponent.
+    Decimal,
+    /// A number with an exponent.
+    Scientific,
+    /// A bare `nan`, `inf` or `infinity`.
+    NotFinite,
+    String,
+    Array,
+    Object,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Value {
+    pub kind: Kind,
+    pub start: usize,
+    pub end: usize,
+}
+
+impl Value {
+    pub fn is_absent(self) -> bool {
+        matches!(self.kind, Kind::Missing | Kind::Null)
+    }
+
+    #[inline]
+    pub fn bytes(self, json: &[u8]) -> &[u8] {
+        &json[self.start..self.end]
+    }
+
+    /// What a string says, or how any other value is written. `buffer` is for undoing escapes.
+    pub fn text<'a>(self, json: &'a [u8], buffer: &'a mut Vec<u8>) -> &'a str {
+        let text = match self.bytes(json) {
+            [b'"', plain @ .., b'"'] if !plain.contains(&b'\\') => plain,
+            escaped @ [b'"', ..] => {
+                let mut jiter = Jiter::with_tape(escaped, std::mem::take(buffer));
+                let length = jiter.known_str().map_or(0, str::len);
+                *buffer = jiter.into_tape();
+                buffer.get(..length).unwrap_or_default()
+            }
+            other => other,
+        };
+        std::str::from_utf8(text).unwrap_or_default()
+    }
+
+    /// Says that this value is not what was wanted, in words that follow its name.
+    #[cold]
+    pub fn misfit(self, json: &[u8], problem: &str) -> String {
+        format!("is {}, which {problem}", excerpt(self.bytes(json)))
+    }
+}
+
+/// Reads the string that `json` starts with, and gives its text to `read`. Also returns how many
+/// bytes the string takes.
+#[inline]
+pub(super) fn read_string<T>(
+    json: &[u8],
+    buffer: &mut Vec<u8>,
+    read: impl FnOnce(&str) -> T,
+) -> Result<(T, usize), JiterError> {
+    let mut jiter = Jiter::with_tape(json, std::mem::take(buffer));
+    let result = jiter.known_str().map(read)?;
+    let length = jiter.current_index();
+    *buffer = jiter.into_tape();
+    Ok((result, length))
+}
+
+/// Appends `text` as a JSON string.
+#[inline]
+pub(super) fn write_string(text: &str, out: &mut Vec<u8>) {
+    // Writing to a vector cannot fail.
+    let _ = serde_json::to_writer(out, text);
+}
+
+/// The start of some bytes, as one line that is safe to print.
+pub(super) fn excerpt(bytes: &[u8]) -> String {
+    let mut line = String::new();
+    for character in String::from_utf8_lossy(&bytes[..bytes.len().min(QUOTED)]).chars() {
+        if character.is_control() {
+            line.extend(character.escape_default());
+        } else {
+            line.push(character);
+        }
+    }
+    if bytes.len() > QUOTED {
+        line.push_str("...");
+    }
+    line
+}
