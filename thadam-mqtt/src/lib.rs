@@ -1,8 +1,10 @@
 //! MQTT sources and sinks on one connection layer.
 
+mod connection;
 pub mod modbee;
 mod publish;
 mod source;
+pub mod wire;
 
-pub use publish::MqttPublishConfig;
+pub use publish::{MqttPublishConfig, Window};
 pub use source::MqttSourceConfig;

@@ -1,12 +1,107 @@
+//! The `mqtt` source, and the seam on which sources for particular brokers are built.
+//!
+//! Such a source declares its config with [`source_config!`], implements [`Dialect`], and in its
+//! `build` calls `self.subscriber(setup, topics, retained, dialect)`.
+
+mod copies;
+mod intake;
+mod session;
+mod subscriber;
+mod topics;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use thadam_core::message::Message;
 use thadam_core::plugin::{Setup, Source, SourceConfig};
 
-#[derive(serde::Deserialize, schemars::JsonSchema)]
-pub struct MqttSourceConfig {}
+pub(crate) use subscriber::Subscriber;
+pub(crate) use topics::Topic;
+
+/// What a source knows of its broker's messages, beyond MQTT.
+pub(crate) trait Dialect: Send + 'static {
+    /// What to do about a refused subscription.
+    const REFUSAL_ADVICE: &'static str =
+        "allow this client to read it in the broker's access rules, or change `topics`";
+
+    /// Sees each whole message before it is captured, and may set its `fault` or `uncertain`.
+    #[inline]
+    fn inspect<'a>(&'a mut self, message: Message<'a>) -> Message<'a> {
+        message
+    }
+
+    /// A message to record when the broker has lost this source's session. It is durable before
+    /// anything of the new session is captured.
+    fn gap(&mut self) -> Option<Message<'_>> {
+        None
+    }
+}
+
+/// Declares a closed config struct with the keys of every subscribing source before its own, and
+/// gives it `fn subscriber`, which checks those keys and builds the source.
+macro_rules! source_config {
+    ($(#[$attribute:meta])* pub struct $name:ident { $($own:tt)* }) => {
+        $crate::connection::config::client_config! {
+            $(#[$attribute])*
+            pub struct $name {
+                $($own)*
+                /// How long the broker keeps this source's subscriptions and messages while it is
+                /// away, in whole seconds. Under MQTT 3.1.1 the broker decides.
+                #[serde(default = "crate::connection::config::seconds::<604_800>")]
+                session_expiry: thadam_core::units::Span,
+                /// A larger message is skipped, and quarantine gets its size and first bytes.
+                #[serde(default = "crate::connection::config::one_mebibyte")]
+                max_message_bytes: thadam_core::units::Size,
+            }
+        }
+
+        impl $name {
+            fn subscriber(
+                &self,
+                setup: &mut thadam_core::plugin::Setup<'_>,
+                topics: &[$crate::source::Topic],
+                retained: $crate::source::Retained,
+                dialect: impl $crate::source::Dialect,
+            ) -> Option<Box<dyn thadam_core::plugin::Source>> {
+                let client = self.client(setup);
+                let limits = (self.session_expiry, self.max_message_bytes);
+                $crate::source::Subscriber::build(setup, client, limits, topics, retained, dialect)
+            }
+        }
+    };
+}
+pub(crate) use source_config;
+
+source_config! {
+    /// Subscribes to an MQTT broker, and acknowledges each message once it is on disk.
+    pub struct MqttSourceConfig {
+        /// What to subscribe to: filters such as `robots/+/imu` or `$share/group/plant/#`, at
+        /// QoS 1, or `{ filter: ..., qos: 0 }`.
+        #[schemars(length(min = 1))]
+        topics: Vec<Topic>,
+        /// When to take the broker's retained messages: `first` (when a subscription is new to the
+        /// broker), `skip` (never) or `always` (at every connect).
+        #[serde(default)]
+        retained: Retained,
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Retained {
+    #[default]
+    First,
+    Skip,
+    Always,
+}
+
+struct Plain;
+
+impl Dialect for Plain {}
 
 impl SourceConfig for MqttSourceConfig {
     const KIND: &'static str = "mqtt";
 
-    fn build(self, _: &mut Setup<'_>) -> Option<Box<dyn Source>> {
-        todo!()
+    fn build(self, setup: &mut Setup<'_>) -> Option<Box<dyn Source>> {
+        self.subscriber(setup, &self.topics, self.retained, Plain)
     }
 }

@@ -1,0 +1,245 @@
+//! TLS: its config, its files, and what its errors mean to an operator.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustls::crypto::CryptoProvider;
+use rustls::sign::{CertifiedKey, SigningKey, SingleCertAndKey};
+use rustls::{AlertDescription, CertificateError, ClientConfig, RootCertStore};
+use rustls_pki_types::pem::PemObject;
+use rustls_pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use thadam_core::plugin::{Failure, Setup};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+
+use super::config::reported;
+use super::credentials::read_file;
+
+/// The files are PEM, and are read at every connect.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "MqttTls")]
+pub(crate) struct TlsConfig {
+    /// The certificates to trust, in place of the platform's.
+    ca: Option<PathBuf>,
+    /// The client's certificate, followed by any intermediates, for mutual TLS. Requires `key`.
+    cert: Option<PathBuf>,
+    /// The unencrypted private key of `cert`, as PKCS#8, PKCS#1 or SEC1.
+    key: Option<PathBuf>,
+    /// The name that the broker's certificate must have, if that is not the URL's host.
+    server_name: Option<String>,
+    /// The application protocols to offer, such as `[x-amzn-mqtt-ca]`.
+    #[serde(default)]
+    alpn: Vec<String>,
+}
+
+pub(super) struct Tls {
+    ca: Option<PathBuf>,
+    identity: Option<Identity>,
+    server_name: ServerName<'static>,
+    alpn: Vec<Vec<u8>>,
+}
+
+struct Identity {
+    cert: PathBuf,
+    key: PathBuf,
+}
+
+pub(super) struct Unusable {
+    key: &'static str,
+    pub problem: String,
+}
+
+pub(super) struct Connector {
+    connector: TlsConnector,
+    server_name: ServerName<'static>,
+}
+
+fn at(key: &'static str) -> impl Fn(String) -> Unusable {
+    move |problem| Unusable { key, problem }
+}
+
+impl Tls {
+    pub fn check(config: &TlsConfig, host: &str, setup: &mut Setup<'_>) -> Option<Self> {
+        let ca = config.ca.as_ref().map(|ca| setup.path(ca));
+        let identity = match (&config.cert, &config.key) {
+            (None, None) => Some(None),
+            (Some(cert), Some(key)) => {
+                Some(Some(Identity { cert: setup.path(cert), key: setup.path(key) }))
+            }
+            (Some(_), None) => reported(setup, "tls.cert", Err("`tls.cert` requires `tls.key`")),
+            (None, Some(_)) => reported(setup, "tls.key", Err("`tls.key` requires `tls.cert`")),
+        };
+        let (key, name) =
+            config.server_name.as_deref().map_or(("url", host), |name| ("tls.server_name", name));
+        let server_name = ServerName::try_from(name.to_owned())
+            .map_err(|_| "TLS needs a DNS name or an IP address here");
+        let server_name = reported(setup, key, server_name);
+        let fits = |name: &String| (1..=255).contains(&name.len());
+        let alpn = (config.alpn.len() <= 16 && config.alpn.iter().all(fits))
+            .then(|| config.alpn.iter().map(|name| name.as_bytes().to_vec()).collect())
+            .ok_or("`tls.alpn` takes up to 16 names of 1 to 255 bytes");
+        let alpn = reported(setup, "tls.alpn", alpn);
+
+        let provider = rustls::crypto::ring::default_provider();
+        let presented = identity.iter().flatten().map(|identity| identity.load(&provider).err());
+        for unusable in [roots(ca.as_deref()).err()].into_iter().chain(presented).flatten() {
+            setup.unusable(unusable.key, unusable.problem);
+        }
+        Some(Self { ca, identity: identity?, server_name: server_name?, alpn: alpn? })
+    }
+
+    pub fn load(&self) -> Result<Connector, Unusable> {
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let builder = ClientConfig::builder_with_provider(provider.clone())
+            .with_safe_default_protocol_versions()
+            .map_err(|error| at("tls")(error.to_string()))?
+            .with_root_certificates(roots(self.ca.as_deref())?);
+        let mut config = match &self.identity {
+            Some(identity) => {
+                let identity = SingleCertAndKey::from(identity.load(&provider)?);
+                builder.with_client_cert_resolver(Arc::new(identity))
+            }
+            None => builder.with_no_client_auth(),
+        };
+        config.alpn_protocols = self.alpn.clone();
+        Ok(Connector { connector: Arc::new(config).into(), server_name: self.server_name.clone() })
+    }
+}
+
+impl Connector {
+    pub async fn connect(&self, socket: TcpStream) -> io::Result<TlsStream<TcpStream>> {
+        self.connector.connect(self.server_name.clone(), socket).await
+    }
+}
+
+impl Identity {
+    fn load(&self, provider: &CryptoProvider) -> Result<CertifiedKey, Unusable> {
+        let chain = certificates(&self.cert).map_err(at("tls.cert"))?;
+        let key = private_key(&self.key, provider).map_err(at("tls.key"))?;
+        // rustls would parse the certificate to compare keys, and it cannot parse X.509 v1.
+        let belongs = key.public_key().is_none_or(|public| {
+            chain[0].windows(public.len()).any(|part| part == public.as_ref())
+        });
+        if !belongs {
+            return Err(at("tls.key")(format!(
+                "the key in {} does not match the certificate in {}: they must be a pair, with the \
+                 client's own certificate first in its file",
+                self.key.display(),
+                self.cert.display()
+            )));
+        }
+        Ok(CertifiedKey::new(chain, key))
+    }
+}
+
+fn roots(ca: Option<&Path>) -> Result<RootCertStore, Unusable> {
+    let mut roots = RootCertStore::empty();
+    let (found, key, problem) = match ca {
+        Some(ca) => {
+            let problem = format!("no certificate in {} can be used as a trust root", ca.display());
+            (certificates(ca).map_err(at("tls.ca"))?, "tls.ca", problem)
+        }
+        None => {
+            let problem = "this system has no trust roots: install its `ca-certificates` package, \
+                           or set `tls.ca`";
+            (rustls_native_certs::load_native_certs().certs, "url", problem.to_owned())
+        }
+    };
+    roots.add_parsable_certificates(found);
+    if roots.is_empty() { Err(at(key)(problem)) } else { Ok(roots) }
+}
+
+fn read_pem(path: &Path) -> Result<String, String> {
+    Ok(String::from_utf8_lossy(&read_file(path)?).replace('\u{feff}', ""))
+}
+
+/// At least one.
+fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+    let file = path.display();
+    // The PEM reader's errors can quote the file, which may also hold a key.
+    let found: Vec<_> = CertificateDer::pem_slice_iter(read_pem(path)?.as_bytes())
+        .collect::<Result<_, _>>()
+        .map_err(|_| format!("{file} is damaged or cut short: it is not valid PEM"))?;
+    if found.is_empty() {
+        return Err(format!("{file} holds no certificate in PEM form (`BEGIN CERTIFICATE`)"));
+    }
+    Ok(found)
+}
+
+fn private_key(path: &Path, provider: &CryptoProvider) -> Result<Arc<dyn SigningKey>, String> {
+    let file = path.display();
+    let pem = read_pem(path)?;
+    if pem.contains("BEGIN ENCRYPTED") || pem.contains("4,ENCRYPTED") {
+        return Err(format!(
+            "the key in {file} is encrypted: decrypt it with `openssl pkey -in {file} -out NEW`"
+        ));
+    }
+    let key = PrivateKeyDer::from_pem_slice(pem.as_bytes())
+        .map_err(|_| format!("{file} holds no whole private key in PEM form"))?;
+    provider.key_provider.load_private_key(key).map_err(|_| {
+        format!(
+            "the key in {file} is of an unsupported kind: use RSA of 2048 to 4096 bits, \
+             ECDSA P-256 or P-384, or Ed25519"
+        )
+    })
+}
+
+/// What to tell the operator, if `error` is a refusal by either side of a TLS handshake.
+pub(super) fn explain(error: &io::Error, broker: &str) -> Option<Failure> {
+    use AlertDescription as Alert;
+    use CertificateError as Certificate;
+
+    let error = error.get_ref()?.downcast_ref::<rustls::Error>()?;
+    let said = |advice: &str| format!("TLS with {broker} failed: {error}; {advice}");
+    let advice = match error {
+        rustls::Error::InvalidCertificate(problem) => match problem {
+            Certificate::ExpiredContext { .. } | Certificate::NotValidYetContext { .. } => {
+                return Some(Failure::transient(said(&format!(
+                    "this box's clock reads {:.0}: set it if that is wrong, or else renew the \
+                     broker's certificate",
+                    jiff::Timestamp::now()
+                ))));
+            }
+            Certificate::NotValidForNameContext { presented, .. } if presented.is_empty() => {
+                "reissue the broker's certificate with a subjectAltName, since its CN does not count"
+            }
+            Certificate::NotValidForNameContext { .. } => {
+                "put a name that the certificate has in `url`, or in `tls.server_name`"
+            }
+            // rustls passes these on from its verifier, whose type it does not export.
+            Certificate::Other(other) => match format!("{:?}", other.0).as_str() {
+                "UnsupportedCertVersion" => {
+                    "the broker's certificate is X.509 v1: reissue it as v3 with a subjectAltName \
+                     (`openssl x509 -req -extfile`)"
+                }
+                "CaUsedAsEndEntity" => {
+                    "the broker presents a CA's certificate: issue it one with `CA:FALSE`"
+                }
+                _ => "reissue the broker's certificate",
+            },
+            _ => "set `tls.ca` to the CA that issued the broker's certificate",
+        },
+        rustls::Error::AlertReceived(Alert::NoApplicationProtocol) => {
+            "set `tls.alpn` to a protocol that the broker accepts"
+        }
+        rustls::Error::AlertReceived(
+            Alert::CertificateRequired
+            | Alert::BadCertificate
+            | Alert::UnsupportedCertificate
+            | Alert::CertificateUnknown
+            | Alert::CertificateExpired
+            | Alert::CertificateRevoked
+            | Alert::UnknownCA
+            | Alert::AccessDenied
+            | Alert::DecryptError
+            | Alert::HandshakeFailure,
+        ) => "set `tls.cert` and `tls.key` to a client certificate that the broker trusts",
+        _ => return Some(Failure::transient(said("check that this port speaks TLS 1.2 or 1.3"))),
+    };
+    Some(Failure::fatal(said(advice)))
+}

@@ -1,0 +1,92 @@
+//! The topic and the payload of an event's message, and the rules that they must keep.
+
+use thadam_core::event::Event;
+use thadam_core::template::{Piece, Template};
+
+const LONGEST_TOPIC: usize = u16::MAX as usize;
+
+pub(super) struct Form {
+    template: Template,
+    longest_payload: usize,
+    topic: String,
+}
+
+impl Form {
+    pub fn new(template: Template, longest_payload: usize) -> Self {
+        Self { template, longest_payload, topic: String::new() }
+    }
+
+    /// The topic and the payload, or the reason to reject the event.
+    #[inline]
+    pub fn fill<'a>(&'a mut self, event: &Event<'a>) -> Result<(&'a str, &'a [u8]), String> {
+        let payload = event.json()?;
+        if payload.len() > self.longest_payload {
+            return Err(format!(
+                "the envelope has {} bytes, over the sink's `max_message_bytes` of {}",
+                payload.len(),
+                self.longest_payload
+            ));
+        }
+        self.topic.clear();
+        self.topic.shrink_to(LONGEST_TOPIC);
+        self.template
+            .render(event, &mut self.topic, vet_value)
+            .map_err(|error| format!("cannot render the topic: {error}"))?;
+        vet_whole(&self.topic).map_err(|problem| format!("the rendered topic {problem}"))?;
+        Ok((&self.topic, payload))
+    }
+}
+
+pub(super) fn check_template(template: &Template) -> Result<(), String> {
+    let sample: String = template
+        .pieces()
+        .iter()
+        .map(|piece| if let Piece::Text(text) = piece { text.as_str() } else { "x" })
+        .collect();
+    let levels = match sample.split('/').any(str::is_empty) {
+        true => Err("has an empty level"),
+        false => Ok(()),
+    };
+    vet_characters(&sample)
+        .and(vet_whole(&sample))
+        .and(levels)
+        .map_err(|problem| format!("the topic {problem}"))
+}
+
+#[inline]
+fn vet_value(piece: &Piece, value: &str) -> Result<(), &'static str> {
+    if value.is_empty() {
+        return Err("is empty");
+    }
+    let is_plain = |byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'/' | b'+' | b'#');
+    if value.bytes().all(is_plain) {
+        return Ok(());
+    }
+    if !matches!(piece, Piece::Topic) && value.contains('/') {
+        return Err("contains `/`");
+    }
+    vet_characters(value)
+}
+
+/// Brokers close the connection on these.
+fn vet_characters(text: &str) -> Result<(), &'static str> {
+    text.chars().try_for_each(|character| match u32::from(character) {
+        _ if matches!(character, '+' | '#') => Err("contains a wildcard, `+` or `#`"),
+        _ if character.is_control() => Err("contains NUL or another control character"),
+        code if matches!(code, 0xfdd0..=0xfdef) || code & 0xfffe == 0xfffe => {
+            Err("contains a Unicode non-character")
+        }
+        _ => Ok(()),
+    })
+}
+
+#[inline]
+fn vet_whole(topic: &str) -> Result<(), &'static str> {
+    if topic.starts_with('$') {
+        Err("starts with `$`, which brokers reserve")
+    } else if topic.len() > LONGEST_TOPIC {
+        Err("is longer than 65535 bytes")
+    } else {
+        Ok(())
+    }
+}

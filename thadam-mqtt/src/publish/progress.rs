@@ -1,0 +1,110 @@
+//! What has become of each event of the batch in hand, over all its attempts.
+
+use thadam_core::batch::BatchId;
+use thadam_core::event::{Event, EventId, EventKey};
+use thadam_core::plugin::Rejection;
+
+/// Names an event.
+#[derive(Clone, Copy)]
+pub(super) struct Ticket {
+    /// Its place among the batch's events.
+    pub index: usize,
+    pub key: EventKey,
+    pub id: EventId,
+}
+
+impl Ticket {
+    #[inline]
+    pub fn new(index: usize, event: &Event<'_>) -> Self {
+        Self { index, key: event.key, id: event.id }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Outcome {
+    Open,
+    Accepted,
+    /// Rejected, or sent at QoS 0.
+    Final,
+}
+
+#[derive(Default)]
+pub(super) struct Progress {
+    batch: Option<BatchId>,
+    attempts: u32,
+    outcomes: Vec<Outcome>,
+    rejections: Vec<Rejection>,
+    /// The broker has answered for some event in this attempt.
+    pub advanced: bool,
+}
+
+impl Progress {
+    /// Begins an attempt on an open connection. The first retry sends the whole batch again. Later
+    /// ones skip what the broker has accepted, or a link that keeps dropping would never drain.
+    pub fn begin(&mut self, batch: BatchId) {
+        if self.batch.replace(batch) != Some(batch) {
+            self.attempts = 0;
+            self.outcomes.clear();
+            self.rejections.clear();
+        }
+        self.attempts = self.attempts.saturating_add(1);
+        self.advanced = false;
+        if self.attempts == 2 {
+            let accepted = self.outcomes.iter_mut().filter(|known| **known == Outcome::Accepted);
+            accepted.for_each(|outcome| *outcome = Outcome::Open);
+        }
+    }
+
+    /// Ends the batch. If it comes again, as in a replay, it is a new one.
+    pub fn finish(&mut self) -> Vec<Rejection> {
+        self.batch = None;
+        self.rejections.sort_unstable_by_key(|rejection| rejection.event);
+        std::mem::take(&mut self.rejections)
+    }
+
+    pub fn is_retry(&self) -> bool {
+        self.attempts > 1
+    }
+
+    #[inline]
+    pub fn is_open(&self, index: usize) -> bool {
+        self.outcomes.get(index).is_none_or(|outcome| *outcome == Outcome::Open)
+    }
+
+    pub fn is_accepted(&self, index: usize) -> bool {
+        self.outcomes.get(index) == Some(&Outcome::Accepted)
+    }
+
+    #[inline]
+    pub fn accept(&mut self, ticket: Ticket) {
+        self.advanced = true;
+        self.set(ticket, Outcome::Accepted);
+    }
+
+    /// The event is about to go out at QoS 0, and must never go again.
+    #[inline]
+    pub fn spend(&mut self, ticket: Ticket) {
+        self.set(ticket, Outcome::Final);
+    }
+
+    /// The event cannot be sent.
+    pub fn reject(&mut self, ticket: Ticket, reason: String) {
+        self.set(ticket, Outcome::Final);
+        self.rejections.push(Rejection::new(ticket.key, reason));
+    }
+
+    /// The broker will not have the event.
+    pub fn refuse(&mut self, ticket: Ticket, reason: String) {
+        self.advanced = true;
+        self.set(ticket, Outcome::Final);
+        self.rejections.push(Rejection::refused(ticket.key, reason));
+    }
+
+    #[inline]
+    fn set(&mut self, ticket: Ticket, outcome: Outcome) {
+        if self.outcomes.len() <= ticket.index {
+            self.outcomes.resize(ticket.index + 256, Outcome::Open);
+        }
+        self.outcomes[ticket.index] = outcome;
+    }
+}

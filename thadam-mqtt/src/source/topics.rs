@@ -1,0 +1,140 @@
+//! The `topics` of a source.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::fmt;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::Deserialize;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{Deserializer, Error, MapAccess, Visitor};
+use thadam_core::filter::TopicFilter;
+use thadam_core::plugin::Setup;
+
+use crate::connection::config::{at_least_once, check_qos, reported};
+
+/// Each filter takes a packet id, and so does each that an earlier config had.
+const MOST_TOPICS: usize = 10_000;
+
+/// A filter alone, or a filter with its QoS.
+pub(crate) struct Topic(Entry);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(inline)]
+struct Entry {
+    /// An MQTT topic filter, which may start with `$share/GROUP/`.
+    filter: String,
+    /// 1 to acknowledge each message once it is on disk, or 0 for at most once.
+    #[serde(default = "at_least_once")]
+    #[schemars(range(max = 1))]
+    qos: u8,
+}
+
+/// A checked [`Topic`].
+pub(super) struct Subscription {
+    /// As the broker is told it.
+    pub filter: String,
+    /// What topics are matched against: the filter less any `$share/GROUP/`.
+    pub pattern: TopicFilter,
+    pub qos: u8,
+}
+
+impl Topic {
+    /// At QoS 1.
+    pub fn new(filter: &str) -> Self {
+        Self(Entry { filter: filter.to_owned(), qos: at_least_once() })
+    }
+}
+
+pub(super) fn check(topics: &[Topic], setup: &mut Setup<'_>) -> Option<Vec<Subscription>> {
+    if !(1..=MOST_TOPICS).contains(&topics.len()) {
+        setup.error("topics", format!("`topics` lists from 1 to {MOST_TOPICS} filters"));
+        return None;
+    }
+    let mut seen = HashSet::new();
+    let mut checked = Vec::new();
+    for (index, Topic(Entry { filter, qos })) in topics.iter().enumerate() {
+        let key = format!("topics.{index}");
+        let pattern = match seen.insert(filter) {
+            true => pattern(filter),
+            false => Err("this filter is listed twice".to_owned()),
+        };
+        let pattern = reported(setup, &key, pattern);
+        let qos = check_qos(setup, &format!("{key}.qos"), *qos);
+        if let (Some(pattern), Some(qos)) = (pattern, qos) {
+            checked.push(Subscription { filter: filter.clone(), pattern, qos });
+        }
+    }
+    (checked.len() == topics.len()).then_some(checked)
+}
+
+fn pattern(filter: &str) -> Result<TopicFilter, String> {
+    let whole = TopicFilter::try_from(filter.to_owned())?;
+    let Some(shared) = filter.strip_prefix("$share/") else { return Ok(whole) };
+    match shared.split_once('/') {
+        Some((group, rest)) if !matches!(group, "" | "+") && !rest.is_empty() => {
+            rest.to_owned().try_into()
+        }
+        _ => Err("a shared subscription is written `$share/GROUP/FILTER`".to_owned()),
+    }
+}
+
+/// Whether some topic matches two of them.
+pub(super) fn overlap(subscriptions: &[Subscription]) -> bool {
+    subscriptions.iter().enumerate().any(|(index, one)| {
+        let shares_a_topic =
+            |other: &Subscription| meet(one.pattern.as_str(), other.pattern.as_str());
+        subscriptions[..index].iter().any(shares_a_topic)
+    })
+}
+
+fn meet(one: &str, other: &str) -> bool {
+    // No wildcard stands for the first level of a `$` topic.
+    if one.starts_with('$') != other.starts_with('$') {
+        return false;
+    }
+    let (mut one, mut other) = (one.split('/'), other.split('/'));
+    loop {
+        match (one.next(), other.next()) {
+            (None, None) | (Some("#"), _) | (_, Some("#")) => return true,
+            (Some(one), Some(other)) if one == other || one == "+" || other == "+" => {}
+            _ => return false,
+        }
+    }
+}
+
+/// By hand, since an untagged enum would not say what is wrong inside a mapping.
+impl<'de> Deserialize<'de> for Topic {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct TextOrMapping;
+
+        impl<'de> Visitor<'de> for TextOrMapping {
+            type Value = Topic;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a topic filter, or a mapping with `filter` and `qos`")
+            }
+
+            fn visit_str<E: Error>(self, filter: &str) -> Result<Topic, E> {
+                Ok(Topic::new(filter))
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Topic, A::Error> {
+                Entry::deserialize(MapAccessDeserializer::new(map)).map(Topic)
+            }
+        }
+
+        deserializer.deserialize_any(TextOrMapping)
+    }
+}
+
+impl JsonSchema for Topic {
+    fn schema_name() -> Cow<'static, str> {
+        "MqttTopic".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "anyOf": [{ "type": "string" }, generator.subschema_for::<Entry>()] })
+    }
+}

@@ -1,0 +1,97 @@
+//! MQTT 5 and 3.1.1 on the wire, with no socket.
+//!
+//! What passes for every message is read and written here, without allocating. What passes once
+//! for each connection is left to rumqttc's codec.
+
+mod framer;
+mod packet;
+mod reason;
+
+pub use framer::Framer;
+pub use packet::{Malformed, Packet, Publish};
+pub use reason::Reason;
+
+/// The most that a packet can hold after its fixed header.
+pub(crate) const LONGEST_BODY: usize = (1 << 28) - 1;
+
+pub(crate) const PINGREQ: [u8; 2] = [0xc0, 0];
+pub(crate) const DISCONNECT: [u8; 2] = [0xe0, 0];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Version {
+    V5,
+    V311,
+}
+
+impl Version {
+    /// As the `protocol` key spells it.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::V5 => "v5",
+            Self::V311 => "v311",
+        }
+    }
+}
+
+/// A reply that holds only a packet id. It is the same in both versions.
+#[derive(Clone, Copy)]
+pub(crate) enum Reply {
+    Acknowledged = 0x40,
+    Received = 0x50,
+    Complete = 0x70,
+}
+
+impl Reply {
+    #[inline]
+    pub fn to(self, id: u16) -> [u8; 4] {
+        let [high, low] = id.to_be_bytes();
+        [self as u8, 2, high, low]
+    }
+}
+
+/// A PUBLISH to be sent. Its topic has at most 65,535 bytes.
+#[derive(Clone, Copy)]
+pub(crate) struct Outgoing<'a> {
+    pub version: Version,
+    pub topic: &'a str,
+    pub payload: &'a [u8],
+    pub acknowledged: bool,
+    pub retain: bool,
+}
+
+impl Outgoing<'_> {
+    /// The size of the whole packet.
+    #[inline]
+    pub fn size(&self) -> usize {
+        let body = self.body_size();
+        2 + body.ilog2() as usize / 7 + body
+    }
+
+    /// `id` is used only at QoS 1.
+    #[inline]
+    pub fn write(&self, id: u16, out: &mut Vec<u8>) {
+        out.push(0x30 | u8::from(self.acknowledged) << 1 | u8::from(self.retain));
+        let mut length = self.body_size();
+        while length > 0x7f {
+            out.push(length as u8 | 0x80);
+            length >>= 7;
+        }
+        out.push(length as u8);
+        out.extend_from_slice(&(self.topic.len() as u16).to_be_bytes());
+        out.extend_from_slice(self.topic.as_bytes());
+        if self.acknowledged {
+            out.extend_from_slice(&id.to_be_bytes());
+        }
+        if self.version == Version::V5 {
+            out.push(0);
+        }
+        out.extend_from_slice(self.payload);
+    }
+
+    #[inline]
+    fn body_size(&self) -> usize {
+        let id = 2 * usize::from(self.acknowledged);
+        let properties = usize::from(self.version == Version::V5);
+        2 + self.topic.len() + id + properties + self.payload.len()
+    }
+}
