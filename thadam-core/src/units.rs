@@ -70,13 +70,33 @@ impl<T> Visitor<'_> for NumberOrText<T> {
 
 impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        humantime::format_duration(self.0).fmt(f)
+        const SECOND: u128 = 1_000_000_000;
+        let units = [
+            ("d", 86_400 * SECOND),
+            ("h", 3_600 * SECOND),
+            ("m", 60 * SECOND),
+            ("s", SECOND),
+            ("ms", 1_000_000),
+            ("us", 1_000),
+            ("ns", 1),
+        ];
+        write_exactly(f, self.0.as_nanos(), &units)
     }
 }
 
 impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        bytesize::ByteSize(self.0).fmt(f)
+        let units = [("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10), ("B", 1)];
+        write_exactly(f, self.0.into(), &units)
+    }
+}
+
+/// Uses the largest unit that divides `amount`, so that a limit or a default can be copied into a
+/// config as it is shown.
+fn write_exactly(f: &mut fmt::Formatter<'_>, amount: u128, units: &[(&str, u128)]) -> fmt::Result {
+    match units.iter().find(|(_, unit)| amount >= *unit && amount.is_multiple_of(*unit)) {
+        Some((name, unit)) => write!(f, "{}{name}", amount / unit),
+        None => f.write_str("0"),
     }
 }
 

@@ -18,6 +18,7 @@ use super::problem::{Position, Problems};
 const MOST_BYTES: usize = 1 << 20;
 /// Counts each value and each byte of text, with aliases expanded.
 const MOST_EXPANDED: usize = 2 * MOST_BYTES;
+const MOST_NESTED: usize = 100;
 const NOT_UTF8: &str = "the file is not UTF-8 text (UTF-16 or Latin-1, perhaps); save it as UTF-8";
 
 /// Reads a config, or a file that it refers to.
@@ -51,9 +52,13 @@ pub(super) fn parse(text: &str, file: &Path) -> Result<(Document, NodeId), Probl
     if let Some((before, _)) = text.split_once('\0') {
         return Err(refuse(Position::after(before), NOT_UTF8));
     }
+    if let Some(at) = text.find(|found: char| found.is_control() && !"\t\n\r".contains(found)) {
+        return Err(refuse(Position::after(&text[..at]), "YAML allows no control character here"));
+    }
     let yaml = || serde_yaml::Deserializer::from_str(text);
     let syntax = |error| syntax_error(text, file, &error);
-    let shape = Survey { room: &Cell::new(MOST_EXPANDED) }.deserialize(yaml()).map_err(syntax)?;
+    let shape =
+        Survey { room: &Cell::new(MOST_EXPANDED), depth: 0 }.deserialize(yaml()).map_err(syntax)?;
     match shape {
         Shape::Mapping(_) => {}
         Shape::Null => {
@@ -78,11 +83,11 @@ fn syntax_error(text: &str, file: &Path, error: &serde_yaml::Error) -> Problems 
         .map_or(Position::START, |at| Position { line: at.line(), column: at.column() });
     let line = text.lines().nth(position.line - 1).unwrap_or_default();
     let indent = &line[..line.len() - line.trim_start().len()];
+    let has_bare_braces = line.chars().nth(position.column - 1) == Some('{')
+        || line.contains(": {") && !line.trim_end().ends_with('}');
     let advice = if indent.contains('\t') {
         "; indent with spaces, since YAML allows no tabs there"
-    } else if line.chars().nth(position.column - 1) == Some('{')
-        || line.contains(": {") && !line.trim_end().ends_with('}')
-    {
+    } else if has_bare_braces {
         "; if a value holds braces, put it in quotes"
     } else {
         ""
@@ -103,6 +108,7 @@ enum Shape {
 #[derive(Clone, Copy)]
 struct Survey<'a> {
     room: &'a Cell<usize>,
+    depth: usize,
 }
 
 impl Survey<'_> {
@@ -118,7 +124,12 @@ impl<'de> DeserializeSeed<'de> for Survey<'_> {
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Shape, D::Error> {
         self.spend(2)?;
-        deserializer.deserialize_any(self)
+        if self.depth > MOST_NESTED {
+            return Err(D::Error::custom(format!(
+                "values are nested more than {MOST_NESTED} deep"
+            )));
+        }
+        deserializer.deserialize_any(Self { depth: self.depth + 1, ..self })
     }
 }
 
