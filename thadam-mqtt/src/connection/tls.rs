@@ -59,6 +59,14 @@ pub(super) struct Connector {
     server_name: ServerName<'static>,
 }
 
+#[allow(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but it builds on any edge box"
+)]
+fn provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
 fn at(key: &'static str) -> impl Fn(String) -> Unusable {
     move |problem| Unusable { key, problem }
 }
@@ -85,7 +93,7 @@ impl Tls {
             .ok_or("`tls.alpn` takes up to 16 names of 1 to 255 bytes");
         let alpn = reported(setup, "tls.alpn", alpn);
 
-        let provider = rustls::crypto::ring::default_provider();
+        let provider = provider();
         let presented = identity.iter().flatten().map(|identity| identity.load(&provider).err());
         for unusable in [roots(ca.as_deref()).err()].into_iter().chain(presented).flatten() {
             setup.unusable(unusable.key, unusable.problem);
@@ -94,7 +102,7 @@ impl Tls {
     }
 
     pub fn load(&self) -> Result<Connector, Unusable> {
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = Arc::new(provider());
         let builder = ClientConfig::builder_with_provider(provider.clone())
             .with_safe_default_protocol_versions()
             .map_err(|error| at("tls")(error.to_string()))?

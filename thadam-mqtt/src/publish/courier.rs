@@ -241,9 +241,10 @@ impl Courier {
             session.send();
             self.settle(session).await?;
         }
-        if !is_repeat && self.progress.is_accepted(held.ticket.index) {
-            self.suspects.accepted(held.profile());
-            if held.payload.len() <= LARGEST_SAMPLE {
+        if !is_repeat {
+            self.suspects.answered(held.profile());
+            if self.progress.is_accepted(held.ticket.index) && held.payload.len() <= LARGEST_SAMPLE
+            {
                 self.accepted = Some(held.clone());
             }
         }

@@ -20,6 +20,8 @@ use thadam_core::event::EventId;
 const STRIKES: u32 = 3;
 const REJECTIONS_TO_BAR: u32 = 3;
 const BARRED_FOR: Duration = Duration::from_secs(60);
+/// Each costs two round trips. If the culprit is further on, the next close finds it.
+const MOST_SUSPECTS: usize = 128;
 const MOST_TOPICS: usize = 1024;
 
 /// What the rule needs to know of an event.
@@ -71,10 +73,11 @@ impl Suspects {
     }
 
     pub fn suspect(&mut self, events: impl Iterator<Item = EventId>) {
-        events.for_each(|event| _ = self.strikes.entry(event).or_default());
+        events.take(MOST_SUSPECTS).for_each(|event| _ = self.strikes.entry(event).or_default());
     }
 
-    pub fn accepted(&mut self, event: Profile<'_>) {
+    /// The broker has accepted or refused it with a PUBACK.
+    pub fn answered(&mut self, event: Profile<'_>) {
         self.strikes.remove(&event.id);
         self.probation.remove(event.topic);
     }

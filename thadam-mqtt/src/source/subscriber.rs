@@ -69,11 +69,7 @@ impl<D: Dialect> Subscriber<D> {
         grant: &Grant,
         capture: &mut Capture,
     ) -> Result<Memory, Failure> {
-        let mut memory: Memory = capture
-            .recall()
-            .inspect_err(|failure| warn!("{failure}; going on as if the session were new"))
-            .unwrap_or_default()
-            .unwrap_or_default();
+        let mut memory: Memory = capture.recall()?.unwrap_or_default();
         if !grant.session_present && !memory.filters.is_empty() {
             self.monitor.count("sessions_lost", 1);
             warn!(
