@@ -41,6 +41,7 @@ pub struct Batch {
     pub(crate) bodies: Vec<u8>,
     pub(crate) frames: Vec<Frame>,
     pub(crate) datasets: Vec<Arc<Dataset>>,
+    pub(crate) wants_more: bool,
     decoder: Decoder,
     findings: Findings,
 }
@@ -52,6 +53,7 @@ impl Batch {
             bodies: Vec::new(),
             frames: Vec::new(),
             datasets: datasets.to_vec(),
+            wants_more: false,
             decoder: Decoder::new(sources, datasets),
             findings: Findings::default(),
         }
@@ -70,6 +72,16 @@ impl Batch {
     pub(crate) fn add_body(&mut self, messages: Range<u64>, body: &[u8], only: Option<Vec<Part>>) {
         let start = self.bodies.len();
         self.bodies.extend_from_slice(body);
+        self.add_frame(messages, start, only);
+    }
+
+    /// Takes the buffer's bytes from `start` on as one more frame.
+    pub(crate) fn add_frame(
+        &mut self,
+        messages: Range<u64>,
+        start: usize,
+        only: Option<Vec<Part>>,
+    ) {
         self.frames.push(Frame { messages, body: start..self.bodies.len(), only });
         self.findings.complete = false;
     }
@@ -97,6 +109,13 @@ impl Batch {
             decoder: &mut self.decoder,
             findings: &mut self.findings,
         }
+    }
+
+    /// For a sink that cannot tell a bad event from a bad destination without other events to try.
+    /// If this write fails, frames that wait behind the batch join it, which gives it a new id.
+    /// The events that it has keep their keys.
+    pub fn ask_for_more(&mut self) {
+        self.wants_more = true;
     }
 
     /// The events that could not be decoded, with the reasons.
@@ -127,6 +146,7 @@ impl Batch {
     pub(crate) fn clear(&mut self) {
         recycle(&mut self.bodies);
         self.frames.clear();
+        self.wants_more = false;
         self.findings = Findings::default();
     }
 

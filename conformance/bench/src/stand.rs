@@ -179,6 +179,7 @@ fn listen(serve: impl Fn(TcpStream) -> std::io::Result<()> + Send + 'static) -> 
     Ok(port)
 }
 
+#[expect(deprecated, reason = "ring, which Thadam uses, has no post-quantum key exchange")]
 fn tls_server(folder: &Path) -> Result<Arc<rustls::ServerConfig>> {
     let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
     std::fs::write(folder.join("ca.pem"), made.cert.pem())?;

@@ -14,7 +14,7 @@ use super::backoff::Backoff;
 use super::shared::{Shared, SinkShared};
 use super::status::State;
 use super::tally::Tally;
-use crate::batch::{Batch, Frame};
+use crate::batch::Batch;
 use crate::message::nanoseconds;
 use crate::plugin::{Class, Failure, Rejection, Sink};
 use crate::quarantine::{AddError, Outcome, Retry};
@@ -22,6 +22,9 @@ use crate::quarantine::{AddError, Outcome, Retry};
 /// A batch takes frames until it has passed one of these.
 const BATCH_BYTES: usize = 384 << 10;
 const BATCH_MESSAGES: u64 = 3000;
+
+/// The bound on [`Batch::ask_for_more`].
+const EXTENDED_BATCH_BYTES: usize = 8 << 20;
 
 /// A power cut repeats at most this much of delivery.
 const CURSOR_SYNC_AFTER: Duration = Duration::from_secs(1);
@@ -150,19 +153,21 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
-    /// Reads frames into an empty batch.
+    /// Reads frames into an empty batch, or into one whose sink asked for more.
     fn fill(&mut self) -> Result<(), Failure> {
-        if !self.batch.frames.is_empty() || self.damage.is_some() {
-            return Ok(());
-        }
-        let Batch { bodies, frames, .. } = &mut self.batch;
-        let mut count = 0;
-        while bodies.len() < BATCH_BYTES && count < BATCH_MESSAGES {
-            let start = bodies.len();
+        let (batch, mut count) = (&mut self.batch, 0);
+        let room = match std::mem::take(&mut batch.wants_more) {
+            _ if self.damage.is_some() => 0,
+            true => EXTENDED_BATCH_BYTES,
+            false if batch.frames.is_empty() => BATCH_BYTES,
+            false => 0,
+        };
+        while batch.bodies.len() < room && count < BATCH_MESSAGES {
+            let (start, bodies) = (batch.bodies.len(), &mut batch.bodies);
             match self.cursor.read(bodies).map_err(Failure::transient)? {
                 Read::Frame { messages } => {
                     count += messages.end - messages.start;
-                    frames.push(Frame { messages, body: start..bodies.len(), only: None });
+                    batch.add_frame(messages, start, None);
                 }
                 Read::Damage { messages, place } => {
                     let lost = messages.end - messages.start;
@@ -243,7 +248,12 @@ impl<'a> Driver<'a> {
         if self.own.class == Class::AtMostOnce {
             retry.unmark(quarantine, self.id).map_err(Failure::transient)?;
         }
-        let rejections = write(&mut *self.sink, &mut self.retries, writing).await?;
+        let written = write(&mut *self.sink, &mut self.retries, writing).await;
+        if written.is_err() && self.retries.wants_more {
+            // Nothing waits behind a retry, so its entries stay as they were and the flow goes on.
+            retry.unmark(quarantine, self.id).map_err(Failure::transient)?;
+        }
+        let rejections = written?;
         let rejections = self.tally.written(self.own, &mut self.retries, rejections);
         let mut outcome = Outcome::of(&mut self.retries, &rejections, vec![retry.serial]);
         self.retries.clear();

@@ -1,0 +1,185 @@
+use std::collections::HashSet;
+use std::time::SystemTime;
+
+use thadam_core::plugin::Failure;
+use thadam_core::runtime::status::State;
+use thadam_core::runtime::{Error, Running};
+
+use crate::memory::*;
+
+#[test]
+fn a_failed_batch_is_retried_whole_under_its_id_while_more_arrives() {
+    let site = Site::new(ANY);
+    site.a.get().write_fails = [Failure::transient("cut"), Failure::transient("cut")].into();
+    let pipeline = site.start();
+    site.input.send(numbered(0..3));
+    pipeline.until(|status| status.sinks[0].plugin.failures > 0);
+    site.input.send(numbered(3..5));
+
+    let status = pipeline.settled(5);
+    assert_eq!(site.a.numbers(), [0, 1, 2, 0, 1, 2, 0, 1, 2, 3, 4]);
+    let batches = site.a.get().batches.clone();
+    assert!(batches[..3] == [batches[0]; 3] && batches[3] != batches[0]);
+    assert_eq!(status.sinks[0].delivered, 5);
+    assert_eq!(status.sinks[0].plugin.last_error.as_deref(), Some("cut"));
+    assert!(pipeline.until(|status| status.ready).ready);
+}
+
+#[test]
+fn a_failed_sink_holds_up_nothing_and_gets_the_same_ids_later() {
+    let site = Site::new(ANY);
+    site.a.get().open_fails = Some(Failure::fatal("wrong password"));
+    let pipeline = site.start();
+    site.input.send(numbered(0..100));
+    let status = pipeline.until(|status| {
+        status.sinks[1].delivered == 100 && status.sinks[0].plugin.state == State::Failed
+    });
+    assert!(!status.ready);
+    pipeline.stop();
+
+    let stopped = site.operator().status().unwrap();
+    assert_eq!(
+        (stopped.uptime_seconds, stopped.sinks[0].waiting, stopped.sinks[1].waiting),
+        (None, 100, 0)
+    );
+
+    site.a.get().open_fails = None;
+    site.start().settled(0);
+    assert_eq!(site.a.get().envelopes, site.b.get().envelopes);
+}
+
+#[test]
+fn it_ends_with_its_sources_and_fails_if_a_sink_has() {
+    let site = Site::new(ANY);
+    site.input.send(numbered(0..10));
+    site.input.end();
+    site.a.get().open_fails = Some(Failure::fatal("wrong password"));
+    let error = site.start().ended().unwrap_err().to_string();
+    assert!(error.contains("`a`") && error.contains("wrong password"), "{error}");
+    assert_eq!(site.b.numbers().len(), 10);
+
+    site.a.get().open_fails = None;
+    site.start().ended().unwrap();
+    assert_eq!(site.a.numbers(), site.b.numbers());
+}
+
+#[test]
+fn an_at_most_once_sink_gets_what_waited_but_never_a_batch_twice() {
+    let site = Site::new(ANY);
+    site.a.get().at_most_once = true;
+    site.a.get().open_fails = Some(Failure::interrupted("down"));
+    site.a.get().write_fails = [Failure::transient("cut")].into();
+    let pipeline = site.start();
+    site.input.send(numbered(0..3));
+    pipeline.until(|status| status.sinks[0].waiting == 3);
+    site.a.get().open_fails = None;
+    pipeline.until(|status| status.sinks[0].possibly_lost == 3);
+    site.input.send(numbered(3..5));
+    pipeline.until(|status| status.sinks[0].delivered == 2);
+    pipeline.stop();
+
+    site.input.end();
+    site.start().ended().unwrap();
+    assert_eq!(site.a.numbers(), [0, 1, 2, 3, 4]);
+}
+
+#[test]
+fn a_sink_that_asks_for_more_gets_what_waits_behind_its_batch() {
+    let site = Site::new(ANY);
+    site.a.get().needs_events = 2;
+    let pipeline = site.start();
+    site.input.send(numbered([0]));
+    pipeline.until(|status| status.sinks[0].plugin.failures > 0);
+    site.input.send(numbered([1]));
+    pipeline.settled(2);
+    assert_eq!(site.a.numbers(), [0, 1]);
+}
+
+#[test]
+fn a_sink_is_not_ready_while_its_destination_refuses_everything() {
+    let site = Site::new(ANY);
+    site.a.get().refuses = Some("n");
+    let pipeline = site.start();
+    site.input.send(numbered(0..3));
+    let status = pipeline.until(|status| status.sinks[0].plugin.state == State::Blocked);
+    assert!(
+        !status.ready
+            && status.sinks[0].plugin.last_error.as_ref().unwrap().contains("not authorised")
+    );
+
+    site.a.get().refuses = Some("4");
+    site.input.send(numbered([3]));
+    pipeline.settled(4);
+    site.input.send(numbered([4]));
+    pipeline.settled(5);
+    assert_eq!(pipeline.until(|status| status.ready).sinks[0].quarantined, 4);
+}
+
+#[test]
+fn a_replay_reaches_one_sink_with_the_same_ids_running_or_stopped() {
+    let site = Site::new(ANY);
+    let pipeline = site.start();
+    site.input.send(numbered(0..2));
+    pipeline.settled(2);
+    let since = SystemTime::now();
+    site.input.send(numbered(2..4));
+    pipeline.settled(4);
+
+    assert_eq!(site.operator().replay("a", since).unwrap(), 2);
+    pipeline.settled(4);
+    pipeline.stop();
+    assert_eq!(site.operator().replay("a", SystemTime::UNIX_EPOCH).unwrap(), 4);
+    assert!(matches!(site.operator().replay("c", since), Err(Error::Usage(_))));
+    site.start().settled(0);
+
+    assert_eq!(site.a.numbers(), [0, 1, 2, 3, 2, 3, 0, 1, 2, 3]);
+    assert_eq!(site.a.get().envelopes[6..], site.b.get().envelopes);
+}
+
+#[test]
+fn what_no_sink_takes_is_counted_and_kept_for_a_replay() {
+    let mut site = Site::new("[{ id: all, match: { source: in, topic: other } }]");
+    let pipeline = site.start();
+    site.input.send(numbered(0..3));
+    pipeline.settled(3);
+    let status = pipeline.until(|status| status.unmatched.count == 3);
+    assert_eq!(status.unmatched.last_topic.as_deref(), Some("a/b"));
+    pipeline.stop();
+
+    site.datasets = ANY;
+    site.operator().replay("a", SystemTime::UNIX_EPOCH).unwrap();
+    site.start().settled(0);
+    assert_eq!((site.a.numbers(), site.b.numbers()), (vec![0, 1, 2], vec![]));
+}
+
+#[test]
+fn clones_of_one_data_directory_never_share_an_event_id() {
+    let (original, clone) = (Site::new(ANY), Site::new(ANY));
+    original.start().stop();
+    let mut copy = std::process::Command::new("cp");
+    assert!(
+        copy.arg("-a")
+            .arg(original.outline().data_dir)
+            .arg(clone.folder.path())
+            .status()
+            .unwrap()
+            .success()
+    );
+
+    let mut ids = HashSet::new();
+    for site in [original, clone] {
+        site.input.send(numbered(0..50));
+        site.start().settled(50);
+        ids.extend(site.a.get().envelopes.iter().map(|envelope| envelope["_event_id"].to_string()));
+    }
+    assert_eq!(ids.len(), 100);
+}
+
+#[test]
+fn a_second_pipeline_is_kept_out_of_the_data_directory() {
+    let site = Site::new(ANY);
+    let first = site.start();
+    assert!(Running::start(site.pipeline()).is_err());
+    first.stop();
+    assert!(Running::start(site.pipeline()).is_ok());
+}

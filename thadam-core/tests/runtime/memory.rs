@@ -1,0 +1,289 @@
+//! A source and sinks in memory, and a pipeline that runs on them.
+
+use std::collections::VecDeque;
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::TempDir;
+use thadam_core::batch::{Batch, BatchId};
+use thadam_core::capture::Capture;
+use thadam_core::config::{Outline, Pipeline, Strictness};
+use thadam_core::message::Message;
+use thadam_core::plugin::*;
+use thadam_core::runtime::status::Status;
+use thadam_core::runtime::{Error, Observer, Operator, Running, Selection};
+use thadam_wal::Dir;
+use tokio::sync::{Notify, oneshot};
+
+pub const ANY: &str = "[{ id: all, match: { source: in } }]";
+pub const INTEGERS: &str = "[{ id: all, match: { source: in }, fields: [{ name: n, type: u32 }] }]";
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct Memory {}
+
+impl SourceConfig for Memory {
+    const KIND: &'static str = "memory";
+
+    fn build(self, _: &mut Setup<'_>) -> Option<Box<dyn Source>> {
+        Some(Box::new(Input::default()))
+    }
+}
+
+impl SinkConfig for Memory {
+    const KIND: &'static str = "memory";
+
+    fn build(self, _: &mut Setup<'_>) -> Option<Box<dyn Sink>> {
+        Some(Box::new(Output::default()))
+    }
+}
+
+/// Like a broker, it keeps each frame's worth of payloads until they are acknowledged.
+#[derive(Clone, Default)]
+pub struct Input(Arc<(Mutex<Queue>, Notify)>);
+
+#[derive(Default)]
+pub struct Queue {
+    frames: VecDeque<Vec<String>>,
+    pub acknowledged: Vec<String>,
+    ended: bool,
+}
+
+impl Input {
+    pub fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.0.0.lock().unwrap()
+    }
+
+    pub fn send(&self, payloads: impl IntoIterator<Item = impl ToString>) {
+        self.queue()
+            .frames
+            .push_back(payloads.into_iter().map(|payload| payload.to_string()).collect());
+        self.0.1.notify_one();
+    }
+
+    pub fn end(&self) {
+        self.queue().ended = true;
+        self.0.1.notify_one();
+    }
+}
+
+#[async_trait]
+impl Source for Input {
+    async fn open(&mut self, _: &mut Capture) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    async fn run(&mut self, capture: &mut Capture) -> Result<(), Failure> {
+        loop {
+            let (frame, ended) = {
+                let queue = self.queue();
+                (queue.frames.front().cloned(), queue.ended)
+            };
+            match frame {
+                Some(frame) => {
+                    frame
+                        .iter()
+                        .for_each(|payload| capture.push(Message::new("a/b", payload.as_bytes())));
+                    capture.commit().await;
+                    let mut queue = self.queue();
+                    queue.frames.pop_front();
+                    queue.acknowledged.extend(frame);
+                }
+                None if ended => return Ok(()),
+                None => self.0.1.notified().await,
+            }
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Output(Arc<Mutex<Destination>>);
+
+#[derive(Default)]
+pub struct Destination {
+    pub at_most_once: bool,
+    pub open_fails: Option<Failure>,
+    /// Each write takes the events, and then fails with the first of these.
+    pub write_fails: VecDeque<Failure>,
+    /// A batch with fewer events than this fails, and asks for more.
+    pub needs_events: usize,
+    /// Events whose payload holds this are refused.
+    pub refuses: Option<&'static str>,
+    pub batches: Vec<BatchId>,
+    pub envelopes: Vec<Value>,
+}
+
+impl Output {
+    pub fn get(&self) -> MutexGuard<'_, Destination> {
+        self.0.lock().unwrap()
+    }
+
+    pub fn numbers(&self) -> Vec<u64> {
+        self.get().envelopes.iter().filter_map(|envelope| envelope["n"].as_u64()).collect()
+    }
+}
+
+#[async_trait]
+impl Sink for Output {
+    fn class(&self) -> Class {
+        if self.get().at_most_once { Class::AtMostOnce } else { Class::AtLeastOnce }
+    }
+
+    async fn open(&mut self) -> Result<(), Failure> {
+        self.get().open_fails.clone().map_or(Ok(()), Err)
+    }
+
+    async fn write(&mut self, batch: &mut Batch) -> Result<Vec<Rejection>, Failure> {
+        let mut destination = self.get();
+        destination.batches.push(batch.id());
+        let (mut events, mut taken, mut rejections) = (batch.events(), Vec::new(), Vec::new());
+        while let Some(event) = events.read() {
+            let payload = String::from_utf8_lossy(event.captured.message.payload);
+            match destination.refuses.filter(|text| payload.contains(text)) {
+                Some(_) => rejections.push(Rejection::refused(event.key, "not authorised")),
+                None => taken.push(serde_json::from_slice(event.json().unwrap()).unwrap()),
+            }
+        }
+        if taken.len() < destination.needs_events {
+            batch.ask_for_more();
+            return Err(Failure::interrupted("too few to tell"));
+        }
+        destination.envelopes.extend(taken);
+        destination.write_fails.pop_front().map_or(Ok(rejections), Err)
+    }
+}
+
+/// A folder, an input and two outputs, which outlast the pipelines that run on them.
+pub struct Site {
+    pub folder: TempDir,
+    pub input: Input,
+    pub a: Output,
+    pub b: Output,
+    pub source_id: &'static str,
+    pub datasets: &'static str,
+    pub settings: &'static str,
+}
+
+pub struct Started {
+    observer: Observer,
+    stop: oneshot::Sender<()>,
+    thread: std::thread::JoinHandle<Result<(), Error>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Held {
+    pub id: String,
+    pub reason: String,
+    pub payload: String,
+}
+
+impl Site {
+    pub fn new(datasets: &'static str) -> Self {
+        let (input, a, b) = Default::default();
+        Self {
+            folder: TempDir::new().unwrap(),
+            input,
+            a,
+            b,
+            source_id: "in",
+            datasets,
+            settings: "",
+        }
+    }
+
+    pub fn pipeline(&self) -> Pipeline {
+        let Self { source_id, datasets, settings, .. } = self;
+        let text = format!(
+            "version: 1\npipeline: {{ name: test, data_dir: data }}\n\
+             sources: [{{ id: {source_id}, kind: memory, config: {{}} }}]\ndatasets: {datasets}\n\
+             sinks: [{{ id: a, kind: memory, config: {{}} }}, {{ id: b, kind: memory, config: {{}} }}]\n{settings}"
+        );
+        let registry = Registry::default().source::<Memory>().sink::<Memory>();
+        let file = self.folder.path().join("pipeline.yaml");
+        let mut pipeline = Pipeline::parse(&text, &file, &registry, Strictness::Run).unwrap();
+        pipeline.sources[0].source = Box::new(self.input.clone());
+        pipeline.sinks[0].sink = Box::new(self.a.clone());
+        pipeline.sinks[1].sink = Box::new(self.b.clone());
+        pipeline
+    }
+
+    pub fn outline(&self) -> Outline {
+        self.pipeline().outline
+    }
+
+    pub fn start(&self) -> Started {
+        self.start_on(Dir::at(&self.outline().data_dir)).unwrap()
+    }
+
+    pub fn start_on(&self, dir: Dir) -> Result<Started, Error> {
+        let running = Running::start_on(dir, self.pipeline())?;
+        let (observer, (stop, stopped)) = (running.observer(), oneshot::channel());
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+        let thread = std::thread::spawn(move || {
+            runtime.block_on(running.until(async { stopped.await.unwrap_or(()) }))
+        });
+        Ok(Started { observer, stop, thread })
+    }
+
+    pub fn operator(&self) -> Operator {
+        Operator::new(self.outline())
+    }
+
+    pub fn held(&self, sink: &str) -> Vec<Held> {
+        held(&self.operator(), sink)
+    }
+}
+
+pub fn held(operator: &Operator, sink: &str) -> Vec<Held> {
+    let mut held = Vec::new();
+    let visit = |entry: thadam_core::runtime::Entry<'_>| {
+        let payload = String::from_utf8_lossy(entry.payload).into_owned();
+        held.push(Held { id: entry.id.to_string(), reason: entry.reason.to_owned(), payload });
+        ControlFlow::Continue(())
+    };
+    operator.quarantined(&of_sink(sink), visit).unwrap();
+    held
+}
+
+impl Started {
+    #[track_caller]
+    pub fn until(&self, condition: impl Fn(&Status) -> bool) -> Status {
+        let began = Instant::now();
+        loop {
+            let status = self.observer.status();
+            if condition(&status) {
+                return status;
+            }
+            assert!(began.elapsed() < Duration::from_secs(60), "gave up waiting: {status:#?}");
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+
+    /// Waits until this run has captured that many messages, and the sinks have nothing left to do.
+    #[track_caller]
+    pub fn settled(&self, captured: u64) -> Status {
+        let done =
+            |status: &Status| status.sinks.iter().all(|sink| sink.waiting + sink.retrying == 0);
+        self.until(|status| status.sources[0].captured == captured);
+        self.until(done);
+        self.observer.status()
+    }
+
+    pub fn stop(self) {
+        drop(self.stop);
+        self.thread.join().unwrap().unwrap();
+    }
+
+    pub fn ended(self) -> Result<(), Error> {
+        self.thread.join().unwrap()
+    }
+}
+
+pub fn of_sink(sink: &str) -> Selection {
+    Selection { sink: Some(sink.to_owned()), id: None }
+}
+
+pub fn numbered(numbers: impl IntoIterator<Item = u64>) -> Vec<String> {
+    numbers.into_iter().map(|number| format!(r#"{{"n":{number}}}"#)).collect()
+}
