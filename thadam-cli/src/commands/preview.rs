@@ -1,8 +1,184 @@
+//! `thadam preview`: what each sink would send for one message, or why not.
+
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::json;
+use thadam_core::config::{Pipeline, Strictness};
+use thadam_core::dataset::Dataset;
+use thadam_core::message::Message;
+use thadam_core::plugin::Preview;
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    todo!()
+use crate::terminal::printable;
+use crate::{Usage, plugins};
+
+const MAX_PAYLOAD_BYTES: u64 = 16 << 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The pipeline's config file
+    config: PathBuf,
+    /// The message's topic; leave it out for a source whose messages have none
+    #[arg(long, default_value = "", hide_default_value = true)]
+    topic: String,
+    /// The source that captures it; needed when the datasets of several would take it
+    #[arg(long, value_name = "ID")]
+    source: Option<String>,
+    /// The message's payload; standard input if left out or `-`
+    file: Option<PathBuf>,
+    /// Print one JSON object for each event and sink
+    #[arg(long)]
+    json: bool,
+}
+
+/// What one sink makes of one event.
+struct Outcome {
+    sink: String,
+    dataset: String,
+    sent: Result<Preview, String>,
+}
+
+/// Exits with 1 unless the message gives events, and every sink would send them.
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let mut pipeline =
+        Pipeline::load(&args.config, &plugins::registry(), Strictness::AllowUnresolved)?;
+    let source = choose_source(&pipeline, &args)?;
+    let payload = read_payload(args.file.as_deref())?;
+    let message = Message::new(&args.topic, without_line_ending(&payload));
+
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    let (mut events, mut rejected) = (0, false);
+    for sink in 0..pipeline.sinks.len() {
+        for outcome in outcomes(&mut pipeline, sink, &source, message) {
+            events += 1;
+            rejected |= outcome.sent.is_err();
+            if args.json { print_json(&outcome, &mut out) } else { print(&outcome, &mut out) }?;
+        }
+    }
+    out.flush()?;
+    if events == 0 {
+        anyhow::bail!(why_nothing(&pipeline, &source, &args.topic));
+    }
+    Ok(if rejected { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn takes(dataset: &Dataset, source: &str, topic: &str) -> bool {
+    dataset.source() == source && dataset.topic().is_none_or(|filter| filter.matches(topic))
+}
+
+fn choose_source(pipeline: &Pipeline, args: &Args) -> Result<String, Usage> {
+    let all: Vec<&str> = pipeline.outline.sources.iter().map(|label| label.id.as_str()).collect();
+    let mut likely = all.clone();
+    likely.retain(|id| pipeline.datasets.iter().any(|dataset| takes(dataset, id, &args.topic)));
+    let listed = all.join(", ");
+    match (args.source.as_deref(), likely.as_slice(), all.as_slice()) {
+        (Some(id), ..) if all.contains(&id) => Ok(id.to_owned()),
+        (Some(id), ..) => Err(Usage(format!("there is no source `{id}`; there are: {listed}"))),
+        (None, &[id], _) | (None, _, &[id]) => Ok(id.to_owned()),
+        _ => Err(Usage(format!("say which source captures it, with --source: {listed}"))),
+    }
+}
+
+fn read_payload(file: Option<&Path>) -> Result<Vec<u8>, Usage> {
+    let file = file.filter(|file| *file != "-");
+    let name = file.map_or("standard input".into(), Path::to_string_lossy);
+    let input: io::Result<Box<dyn Read>> = match file {
+        Some(file) => std::fs::File::open(file).map(|file| Box::new(file) as _),
+        None => Ok(Box::new(io::stdin())),
+    };
+    let mut payload = Vec::new();
+    let read = input.and_then(|input| input.take(MAX_PAYLOAD_BYTES + 1).read_to_end(&mut payload));
+    if read.map_err(|error| Usage(format!("cannot read {name}: {error}")))? as u64
+        > MAX_PAYLOAD_BYTES
+    {
+        return Err(Usage(format!("{name} is over 16 MiB; give it one message")));
+    }
+    Ok(payload)
+}
+
+/// `echo` and editors end text with a newline that is no part of the message.
+fn without_line_ending(payload: &[u8]) -> &[u8] {
+    let line = std::str::from_utf8(payload).ok().and_then(|text| text.strip_suffix('\n'));
+    line.map_or(payload, |line| line.strip_suffix('\r').unwrap_or(line).as_bytes())
+}
+
+/// In the order of the events.
+fn outcomes(
+    pipeline: &mut Pipeline,
+    index: usize,
+    source: &str,
+    message: Message<'_>,
+) -> Vec<Outcome> {
+    let mut batch = pipeline.batch_for(index);
+    batch.add(source, [message]);
+    let built = &mut pipeline.sinks[index];
+    let mut all = Vec::new();
+    let mut events = batch.events();
+    while let Some(event) = events.read() {
+        all.push((event.key, built.sink.preview(&event)));
+    }
+    all.extend(batch.undecodable().iter().map(|fault| (fault.event, Err(fault.reason.clone()))));
+    all.sort_by_key(|(key, _)| *key);
+    let outcome = |(key, sent)| Outcome {
+        sink: pipeline.outline.sinks[index].id.clone(),
+        dataset: Dataset::of(key, &built.datasets).map_or("", Dataset::id).to_owned(),
+        sent,
+    };
+    all.into_iter().map(outcome).collect()
+}
+
+fn why_nothing(pipeline: &Pipeline, source: &str, topic: &str) -> String {
+    let matching = pipeline.datasets.iter().filter(|dataset| takes(dataset, source, topic));
+    let is_sent = |id| pipeline.sinks.iter().flat_map(|sink| &sink.datasets).any(|d| d.id() == id);
+    let mut reasons: Vec<String> = matching
+        .map(|dataset| match dataset.id() {
+            id if is_sent(id) => format!("dataset `{id}` explodes an array that is empty"),
+            id => format!("dataset `{id}` matches, but no sink has it in its `datasets`"),
+        })
+        .collect();
+    if reasons.is_empty() {
+        reasons.push(match topic {
+            "" => format!("no dataset matches a message of `{source}` with no topic; give --topic"),
+            _ => format!("no dataset matches the topic `{topic}` of the source `{source}`"),
+        });
+        reasons.extend(pipeline.datasets.iter().map(|dataset| {
+            let topics = dataset.topic().map_or("every topic".to_owned(), |f| format!("`{f}`"));
+            format!("  dataset `{}` takes {topics} of `{}`", dataset.id(), dataset.source())
+        }));
+    }
+    format!("nothing would be sent: {}", reasons.join("\n"))
+}
+
+fn print(Outcome { sink, dataset, sent }: &Outcome, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "sink {sink}, dataset {dataset}")?;
+    let preview = match sent {
+        Ok(preview) => preview,
+        Err(reason) => return writeln!(out, "  quarantined: {}", printable(reason)),
+    };
+    for (name, value) in &preview.attributes {
+        writeln!(out, "  {name}: {}", printable(value))?;
+    }
+    match std::str::from_utf8(&preview.body) {
+        Ok(text) => writeln!(out, "  {}", printable(text)),
+        Err(_) => writeln!(out, "  {}", preview.body.escape_ascii()),
+    }
+}
+
+fn print_json(Outcome { sink, dataset, sent }: &Outcome, out: &mut impl Write) -> io::Result<()> {
+    let mut line = json!({ "sink": sink, "dataset": dataset });
+    match sent {
+        Ok(Preview { attributes, body }) => {
+            for (name, value) in attributes {
+                line[name] = json!(value);
+            }
+            match std::str::from_utf8(body) {
+                Ok(text) => line["payload"] = json!(text),
+                Err(_) => line["payload_base64"] = json!(BASE64_STANDARD.encode(body)),
+            }
+        }
+        Err(reason) => line["reason"] = json!(reason),
+    }
+    writeln!(out, "{line}")
 }

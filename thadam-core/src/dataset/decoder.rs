@@ -7,11 +7,9 @@ use super::envelope::Envelope;
 use super::paths::{MESSAGE, Node};
 use super::scanner::{Malformed, Scanner, is_space, next_element};
 use super::value::{Kind, Value, excerpt, write_string};
-use super::{Dataset, Router};
+use super::{BOM, Dataset, Router};
 use crate::event::{Event, EventKey, Part};
 use crate::message::Captured;
-
-const BOM: &[u8] = b"\xef\xbb\xbf";
 
 /// Buffers that a message has grown past this are freed when it is done.
 const KEPT_BYTES: usize = 256 * 1024;

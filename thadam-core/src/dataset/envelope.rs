@@ -14,6 +14,8 @@ use crate::message::Captured;
 pub(super) const BUILT_IN: [&str; 4] =
     ["_event_id", "_ingest_time", "_event_time", "_quality_status"];
 
+pub(crate) const ENVELOPE_START: &[u8] = b"{\"_event_id\":\"";
+
 /// The start of 2020. A clock that reads less has not been set.
 const CLOCK_IS_SET_NS: i64 = 1_577_836_800_000_000_000;
 
@@ -114,7 +116,7 @@ impl Envelope {
     fn write_built_in(&mut self, ingest_time: Time, event_time: Option<Time>, quality: Quality) {
         let out = &mut self.bytes;
         out.clear();
-        out.extend_from_slice(b"{\"_event_id\":\"");
+        out.extend_from_slice(ENVELOPE_START);
         out.extend_from_slice(self.id.hex().as_str().as_bytes());
         out.extend_from_slice(b"\",\"_ingest_time\":");
         out.extend_from_slice(self.ingest_times.quoted(ingest_time));

@@ -19,8 +19,11 @@ mod scanner;
 mod time;
 mod value;
 
+use std::sync::Arc;
+
 pub use config::DatasetConfig;
 pub(crate) use decoder::Decoder;
+pub(crate) use envelope::ENVELOPE_START;
 pub(crate) use router::Router;
 pub use scanner::MAX_DEPTH;
 
@@ -29,7 +32,11 @@ use self::fields::Record;
 use self::identity::{Key, Level};
 use self::paths::{Node, Paths, Pointer};
 use self::time::EventTime;
+use crate::event::EventKey;
 use crate::filter::TopicFilter;
+
+/// The byte order mark that some editors and devices put before UTF-8.
+pub(crate) const BOM: &[u8] = b"\xef\xbb\xbf";
 
 /// What is wrong with a dataset. `key` is a path within it, such as `fields.2.type`.
 #[derive(Debug)]
@@ -60,6 +67,11 @@ pub struct Dataset {
 impl Dataset {
     pub fn compile(config: DatasetConfig) -> Result<Self, Vec<Mistake>> {
         compile::dataset(config)
+    }
+
+    /// The dataset that made an event, among the `datasets` of its batch.
+    pub fn of(event: EventKey, datasets: &[Arc<Self>]) -> Option<&Self> {
+        datasets.get(event.part.dataset? as usize).map(Arc::as_ref)
     }
 
     pub fn id(&self) -> &str {

@@ -41,6 +41,13 @@ impl Malformed {
     }
 
     pub fn reason(self, json: &[u8]) -> String {
+        if let [0xff, 0xfe, ..]
+        | [0xfe, 0xff, ..]
+        | [0, 1..=0x7f, 0, ..]
+        | [1..=0x7f, 0, 1..=0x7f, 0, ..] = json
+        {
+            return "the payload looks like UTF-16, and JSON is UTF-8: convert it".to_owned();
+        }
         let expected = match self.expected {
             Expected::Value => "a value",
             Expected::Digit => "a digit",
