@@ -18,6 +18,10 @@ use crate::runtime::status::State;
 const FRAME_BYTES: usize = 192 << 10;
 const FRAME_MESSAGES: u32 = 2048;
 
+/// The largest payload that is captured whole. It leaves room in its frame, and in a file of
+/// quarantine, for what stands beside it.
+pub const MAX_PAYLOAD_BYTES: usize = thadam_wal::MAX_BODY_BYTES / 2;
+
 /// A WAL that is full for less than this is only pacing the source to its sinks.
 const BLOCKED_AFTER: Duration = Duration::from_millis(250);
 
@@ -80,6 +84,9 @@ impl Capture {
     /// Copies a message into the pending frame. It is not safe until the next commit.
     #[inline]
     pub fn push(&mut self, message: Message<'_>) {
+        if message.payload.len() > MAX_PAYLOAD_BYTES {
+            return self.push_too_large(message);
+        }
         if !self.arrival_is_current {
             (self.arrival, self.arrival_is_current) = (Arrival::now(), true);
         }
@@ -158,6 +165,7 @@ impl Capture {
         let bytes = serde_json::to_vec(state).map_err(Failure::fatal)?;
         dir.create()
             .and_then(|()| dir.store(&name, SOURCE_STATE, &bytes))
+            .inspect_err(|error| self.shared.make_room_after(error))
             .map_err(Failure::transient)?;
         Ok(())
     }
@@ -166,6 +174,15 @@ impl Capture {
     pub(crate) fn reset(&mut self) {
         self.body.clear();
         (self.unmatched, self.failing_since, self.arrival_is_current) = (0, None, false);
+    }
+
+    #[cold]
+    fn push_too_large(&mut self, message: Message<'_>) {
+        let size = message.payload.len();
+        let fault = format!(
+            "the message has {size} bytes, and the WAL takes {MAX_PAYLOAD_BYTES}; only its start is kept"
+        );
+        self.push(Message { payload: &message.payload[..1024], fault: Some(&fault), ..message });
     }
 
     fn state_file(&self) -> (Dir, String) {

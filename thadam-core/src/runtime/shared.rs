@@ -56,6 +56,14 @@ impl Shared {
         self.sinks.iter().for_each(|sink| sink.wake.notify_one());
     }
 
+    /// Gives up delivered data if a write outside the WAL has found the disk full.
+    pub fn make_room_after(&self, error: &thadam_wal::Error) {
+        if error.is_disk_full() {
+            // The write's own error is the one to report, and its next try comes here again.
+            self.wal.reclaim().ok();
+        }
+    }
+
     pub fn count_unmatched(&self, count: u64, last_topic: &str) {
         let mut unmatched = self.unmatched.lock().unwrap_or_else(PoisonError::into_inner);
         let first = unmatched.count == 0;

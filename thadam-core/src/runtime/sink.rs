@@ -174,7 +174,6 @@ impl<'a> Driver<'a> {
                     self.own.damaged.fetch_add(lost, Relaxed);
                     let reason =
                         format!("damaged bytes in the WAL at {place}: {lost} messages are lost");
-                    tracing::error!("{reason}; the bytes go to quarantine, and delivery goes on");
                     let earlier = self
                         .shared
                         .quarantine
@@ -227,7 +226,11 @@ impl<'a> Driver<'a> {
     /// Stores the last outcome and any damage after it, and then lets the cursor pass them.
     fn store(&mut self) -> Result<(), AddError> {
         while let Some(outcome) = &mut self.unstored {
-            outcome.store(&self.shared.quarantine, self.id)?;
+            let stored = outcome.store(&self.shared.quarantine, self.id);
+            if let Err(AddError::Disk(error)) = &stored {
+                self.shared.make_room_after(error);
+            }
+            stored?;
             self.unstored = self.damage.take();
         }
         if let Err(error) = self.cursor.advance() {
@@ -258,6 +261,7 @@ impl<'a> Driver<'a> {
         let mut outcome = Outcome::of(&mut self.retries, &rejections, vec![retry.serial]);
         self.retries.clear();
         while let Err(error) = retry.settle(&mut outcome, quarantine, self.id) {
+            self.shared.make_room_after(&error);
             self.own.health.held(State::Blocked, AddError::Disk(error).to_string());
             self.wait(Some(Instant::now() + RECHECK)).await?;
         }

@@ -39,7 +39,7 @@ fn a_retry_sends_just_that_event_to_just_that_sink_through_the_mended_config() {
     assert_eq!((site.a.numbers(), site.b.numbers()), (vec![1, 400, 300], vec![1]));
     let after = site.held("a");
     assert_eq!((after.len(), &after[0].id, site.held("b").len()), (1, &before[2].id, 3));
-    assert!(after[0].reason.contains("u16"), "{after:?}");
+    assert!(after[0].reason.contains("65535"), "{after:?}");
 }
 
 #[test]
