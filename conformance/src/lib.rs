@@ -1,1 +1,43 @@
-//! The suite that every sink passes, and the brokers and faults to run it with.
+//! The suite that every sink passes, and the brokers, faults and harnesses that Thadam's tests use.
+//!
+//! | To | Use |
+//! |---|---|
+//! | Run the `thadam` binary | [`Thadam`] |
+//! | Run a pipeline inside the test | [`InProcess`] |
+//! | Have a broker | [`Broker`] (embedded), [`Mosquitto`] (a local process) |
+//! | Have a broker that misbehaves on demand | [`scripted`] |
+//! | Publish and subscribe independently | [`Publisher`], [`Subscriber`] |
+//! | Cut, freeze or delay a link, or put TLS on it | [`Relay`], [`Authority`] |
+//! | Wait | [`wait_until`], [`wait_for`] |
+//!
+//! Calls block, so tests are plain `#[test]` functions. What this crate defines panics with its
+//! cause when it cannot do its job; what it takes from `thadam-loopback` returns errors.
+
+mod binary;
+mod certificates;
+mod in_process;
+mod mosquitto;
+mod process;
+mod scratch;
+pub mod scripted;
+mod wait;
+
+pub use binary::{Output, Thadam};
+pub use certificates::{Authority, Identity};
+pub use in_process::{InProcess, Quarantined};
+pub use mosquitto::{Mosquitto, MosquittoSetup};
+pub use process::Process;
+pub use scratch::Scratch;
+pub use thadam_loopback::{
+    Broker, Direction, Handshake, PATIENCE, Port, Publisher, QoS, Received, Relay, Subscriber,
+};
+pub use wait::{holds_for, wait_for, wait_until, wait_within};
+
+/// Parses a payload or a line of output.
+#[track_caller]
+pub fn json(bytes: impl AsRef<[u8]>) -> serde_json::Value {
+    match serde_json::from_slice(bytes.as_ref()) {
+        Ok(value) => value,
+        Err(error) => panic!("not JSON ({error}): {}", String::from_utf8_lossy(bytes.as_ref())),
+    }
+}
