@@ -1,0 +1,265 @@
+//! One librdkafka producer, made fit for async code: nothing here blocks for long, and every wait
+//! ends when Kafka falls silent.
+
+use std::thread;
+use std::time::Duration;
+
+use rdkafka::ClientConfig;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, ThreadedProducer};
+use thadam_core::plugin::Failure;
+use tokio::sync::{oneshot, watch};
+use tokio::time::{Instant, timeout};
+
+use crate::record::{ID_HEADER, Record, TOPIC_HEADER};
+use crate::reports::{Context, Refusal, code_of};
+use crate::security::Security;
+
+/// The memory that unacknowledged records may take.
+const WINDOW: usize = 4 << 20;
+
+/// About what librdkafka allocates beside each record.
+const RECORD_OVERHEAD: usize = 400;
+
+/// librdkafka holds on to every topic that it was asked about, and keeps asking the cluster.
+const MOST_MISSING_TOPICS: usize = 1024;
+
+/// How often a wait looks for progress and errors.
+const TICK: Duration = Duration::from_millis(100);
+
+pub struct Cluster {
+    pub bootstrap: String,
+    /// All but the brokers and `security`.
+    pub settings: ClientConfig,
+    pub security: Security,
+    pub timeout: Duration,
+    /// Each producer holds a receiver until its threads have ended.
+    pub alive: watch::Sender<()>,
+}
+
+impl Cluster {
+    /// Waits, within the second that a sink has to close, so that no producer runs as the process exits.
+    pub async fn producers_gone(&self) {
+        timeout(Duration::from_millis(800), self.alive.closed()).await.ok();
+    }
+}
+
+pub struct Producer {
+    client: ThreadedProducer<Context>,
+    bootstrap: String,
+    timeout: Duration,
+    /// The records, and their memory, since reports were last taken.
+    sent: usize,
+    queued_bytes: usize,
+    missing_topics: usize,
+}
+
+/// Makes a producer that has no broker to connect to, to learn whether the settings work.
+pub fn try_out(settings: &ClientConfig) -> Result<(), String> {
+    let context = Context::new(false, None);
+    settings.create_with_context::<_, BaseProducer<_>>(context).map(drop).map_err(why_not_made)
+}
+
+/// Leaves out the rest of the error, which can hold a property's value.
+fn why_not_made(error: KafkaError) -> String {
+    match error {
+        KafkaError::ClientCreation(why) => why,
+        _ => "librdkafka does not take the settings".to_owned(),
+    }
+}
+
+impl Producer {
+    pub fn new(cluster: &Cluster, batch_size: usize) -> Result<Self, Failure> {
+        let mut settings = cluster.settings.clone();
+        settings.set("bootstrap.servers", &cluster.bootstrap);
+        settings.set("batch.size", batch_size.to_string());
+        cluster.security.apply(&mut settings).map_err(|file| Failure::fatal(file.problem))?;
+        let context =
+            Context::new(settings.get("debug").is_some(), Some(cluster.alive.subscribe()));
+        let client = settings.create_with_context(context).map_err(|error| {
+            Failure::fatal(cluster.security.blame(&why_not_made(error)).problem)
+        })?;
+        let (bootstrap, timeout) = (cluster.bootstrap.clone(), cluster.timeout);
+        Ok(Self { client, bootstrap, timeout, sent: 0, queued_bytes: 0, missing_topics: 0 })
+    }
+
+    /// Whether another batch may go through it.
+    pub fn is_reusable(&self) -> bool {
+        self.sent == 0 && self.missing_topics < MOST_MISSING_TOPICS
+    }
+
+    /// Queues a record. Returns whether more may follow before [`settle`](Self::settle).
+    pub fn send(&mut self, number: usize, record: &Record<'_>) -> bool {
+        let headers = OwnedHeaders::new_with_capacity(2)
+            .insert(Header { key: ID_HEADER, value: Some(record.id.hex().as_str()) })
+            .insert(Header { key: TOPIC_HEADER, value: Some(record.mqtt_topic) });
+        let mut outgoing =
+            BaseRecord::with_opaque_to(record.topic, number).payload(record.value).headers(headers);
+        outgoing.key = record.key;
+        self.sent += 1;
+        self.queued_bytes += record.size() + RECORD_OVERHEAD;
+        let Err((error, _)) = self.client.send(outgoing) else {
+            return self.queued_bytes < WINDOW;
+        };
+        let (topic, size) = (record.topic.to_owned(), record.size());
+        let refusal = Refusal { number, code: code_of(&error), topic, partition: -1, size };
+        self.context().reports().refused.push(refusal);
+        false
+    }
+
+    /// Waits for a report on every queued record, and gives `acknowledged` the numbers of those
+    /// that Kafka has, even if the wait fails. After a refusal the producer is spent.
+    pub async fn settle(
+        &mut self,
+        acknowledged: impl FnMut(usize),
+    ) -> Result<Vec<Refusal>, Failure> {
+        self.context().reports().awaited = self.sent;
+        // SAFETY: the pointer is that of a live producer. The call ends lingering for as long as
+        // it lasts; the crate's own `flush` would do so for an instant, and then sleep for 100 ms.
+        unsafe { rdkafka::bindings::rd_kafka_flush(self.client.client().native_ptr(), 5) };
+        let all_reported = async {
+            while self.context().reports().count() < self.sent {
+                self.context().changed.notified().await;
+            }
+        };
+        let outcome = self.watch(all_reported).await;
+        let refused = {
+            let mut reports = self.context().reports();
+            reports.awaited = 0;
+            reports.acknowledged.drain(..).for_each(acknowledged);
+            std::mem::take(&mut reports.refused)
+        };
+        if outcome.is_ok() && refused.is_empty() {
+            (self.sent, self.queued_bytes) = (0, 0);
+        }
+        outcome.map(|()| refused)
+    }
+
+    /// What to say of refusals that are no record's fault.
+    pub fn explain(&self, refusals: &[Refusal]) -> Failure {
+        match refusals.iter().find(|refusal| !refusal.is_bystander()) {
+            Some(refusal) => topic_failure(&refusal.topic, refusal.code),
+            None => match self.client.client().fatal_error() {
+                Some((Code::ClusterAuthorizationFailed, _)) => Failure::transient(
+                    "Kafka does not let this login produce; grant it Write on the topic, and before \
+                     Kafka 2.8 also IdempotentWrite on the cluster",
+                ),
+                Some((_, why)) => Failure::transient(format!("the producer stopped: {why}")),
+                None => Failure::transient("the producer dropped records that it had queued"),
+            },
+        }
+    }
+
+    pub async fn has_topic(&mut self, topic: &str) -> Result<bool, Failure> {
+        match self.metadata(Some(topic.to_owned())).await? {
+            // A topic without a leader exists, and librdkafka waits for one.
+            None | Some(Code::LeaderNotAvailable) => Ok(true),
+            Some(Code::UnknownTopicOrPartition | Code::InvalidTopic) => {
+                self.missing_topics += 1;
+                Ok(false)
+            }
+            Some(code) => Err(topic_failure(topic, code)),
+        }
+    }
+
+    /// Fails unless the cluster answers.
+    pub async fn ping(&self) -> Result<(), Failure> {
+        self.metadata(None).await.map(drop)
+    }
+
+    /// Resolves when it is time to see whether the cluster is still there.
+    pub async fn doubt(&self) {
+        let all_down = async {
+            while self.context().reports().outages == 0 {
+                self.context().changed.notified().await;
+            }
+        };
+        timeout(self.timeout, all_down).await.ok();
+    }
+
+    /// Drops what is queued. That blocks, so it is left to a thread, if one can be started.
+    pub fn close(self) {
+        thread::Builder::new().spawn(move || drop(self)).ok();
+    }
+
+    /// Asks the cluster about one topic or all, and returns its error for that topic.
+    async fn metadata(&self, topic: Option<String>) -> Result<Option<Code>, Failure> {
+        let (client, (answer, answered)) = (self.client.clone(), oneshot::channel());
+        // The call blocks and cannot be cancelled, so it is given more time only when it needs it.
+        let ask = move || {
+            let mut patience = Duration::from_millis(500);
+            while !answer.is_closed() {
+                match client.client().fetch_metadata(topic.as_deref(), patience) {
+                    Ok(metadata) => {
+                        let error = metadata.topics().first().and_then(|topic| topic.error());
+                        answer.send(error.map(Code::from)).ok();
+                        return;
+                    }
+                    Err(error) if code_of(&error) == Code::OperationTimedOut => patience *= 2,
+                    Err(_) => thread::sleep(TICK),
+                }
+            }
+        };
+        let no_thread = |error: &dyn std::fmt::Display| {
+            Failure::transient(format!("cannot run a thread to ask Kafka for metadata: {error}"))
+        };
+        thread::Builder::new().spawn(ask).map_err(|error| no_thread(&error))?;
+        self.watch(answered).await?.map_err(|error| no_thread(&error))
+    }
+
+    /// Runs `work` unless the login is refused, the brokers stay down, or reports stop coming.
+    async fn watch<T>(&self, work: impl Future<Output = T>) -> Result<T, Failure> {
+        let mut work = std::pin::pin!(work);
+        let (mut reported, mut deadline) = (0, Instant::now() + self.timeout);
+        loop {
+            let outcome = timeout(TICK, &mut work).await;
+            let mut reports = self.context().reports();
+            if outcome.is_ok() || reports.count() > reported {
+                (reported, deadline) = (reports.count(), Instant::now() + self.timeout);
+                (reports.outages, reports.last_error, reports.login_error) = (0, None, None);
+            }
+            if let Ok(value) = outcome {
+                return Ok(value);
+            }
+            if let Some(why) = &reports.login_error {
+                return Err(Failure::fatal(format!(
+                    "Kafka refused the login: {why}; check `sasl.mechanism`, `sasl.username` and \
+                     `sasl.password_file`"
+                )));
+            }
+            // One outage may be one dropped connection, which librdkafka mends without duplicates.
+            if reports.outages > 1 || Instant::now() >= deadline {
+                return Err(self.unreachable(reports.last_error.as_deref()));
+            }
+        }
+    }
+
+    fn unreachable(&self, last_error: Option<&str>) -> Failure {
+        let bootstrap = &self.bootstrap;
+        Failure::transient(match last_error {
+            Some(why) => format!(
+                "cannot reach Kafka through {bootstrap}: {why}; check the link, the addresses that \
+                 the brokers advertise, and whether they expect `tls` or `sasl`"
+            ),
+            None => format!(
+                "Kafka at {bootstrap} acknowledged nothing for {:?}; check the link, and that each \
+                 partition has a leader and enough replicas, or raise `request_timeout`",
+                self.timeout
+            ),
+        })
+    }
+
+    fn context(&self) -> &Context {
+        self.client.context()
+    }
+}
+
+fn topic_failure(topic: &str, code: Code) -> Failure {
+    Failure::transient(match code {
+        Code::TopicAuthorizationFailed => {
+            format!("Kafka denies access to topic `{topic}`; grant this login Write on it")
+        }
+        _ => format!("Kafka did not take records for topic `{topic}`: {code}"),
+    })
+}

@@ -1,0 +1,95 @@
+//! The record that an event becomes.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use thadam_core::event::{Event, EventId};
+use thadam_core::template::Template;
+use thadam_core::units::Size;
+
+use crate::topics;
+
+pub const ID_HEADER: &str = "thadam-event-id";
+pub const TOPIC_HEADER: &str = "mqtt-topic";
+
+/// More than the protocol puts around a record, and the least `message.max.bytes` may be.
+pub const FRAMING: u64 = 1000;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(rename = "KafkaPayload")]
+pub enum Payload {
+    /// The event's envelope.
+    #[default]
+    Json,
+    /// The message's bytes as they were captured.
+    Raw,
+}
+
+pub struct Record<'a> {
+    pub topic: &'a str,
+    pub key: Option<&'a str>,
+    pub value: &'a [u8],
+    pub id: EventId,
+    pub mqtt_topic: &'a str,
+}
+
+impl Record<'_> {
+    /// The bytes of its key, value and headers.
+    pub fn size(&self) -> usize {
+        let headers = ID_HEADER.len() + 32 + TOPIC_HEADER.len() + self.mqtt_topic.len();
+        self.key.map_or(0, str::len) + self.value.len() + headers
+    }
+}
+
+pub struct Layout {
+    topic: Template,
+    key: Option<Template>,
+    payload: Payload,
+    max_message_bytes: Size,
+    topic_text: String,
+    key_text: String,
+}
+
+impl Layout {
+    pub fn new(
+        topic: Template,
+        key: Option<Template>,
+        payload: Payload,
+        max_message_bytes: Size,
+    ) -> Self {
+        let (topic_text, key_text) = Default::default();
+        Self { topic, key, payload, max_message_bytes, topic_text, key_text }
+    }
+
+    /// The event's record, or the reason to reject it.
+    pub fn record<'a>(&'a mut self, event: &Event<'a>) -> Result<Record<'a>, String> {
+        self.topic_text.clear();
+        self.topic
+            .render(event, &mut self.topic_text, |_, _| Ok(()))
+            .map_err(|error| format!("cannot make the topic: {error}"))?;
+        topics::check_name(&self.topic_text)?;
+
+        self.key_text.clear();
+        let has_key = (self.key.as_ref())
+            .is_some_and(|key| key.render(event, &mut self.key_text, |_, _| Ok(())).is_ok());
+
+        let record = Record {
+            topic: &self.topic_text,
+            key: has_key.then_some(&self.key_text),
+            value: match self.payload {
+                Payload::Json => event.json()?,
+                Payload::Raw => event.captured.message.payload,
+            },
+            id: event.id,
+            mqtt_topic: event.captured.message.topic,
+        };
+        if record.size() as u64 > self.max_message_bytes.0 {
+            return Err(format!(
+                "the record has {} bytes, and `max_message_bytes` is {}",
+                record.size(),
+                self.max_message_bytes.0
+            ));
+        }
+        Ok(record)
+    }
+}

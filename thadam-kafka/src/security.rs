@@ -1,0 +1,180 @@
+//! TLS and the login. Their files are read again for each producer.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rdkafka::ClientConfig;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use thadam_core::plugin::Setup;
+
+use crate::producer;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "KafkaTls")]
+pub struct Tls {
+    /// A PEM file of the roots to trust, in place of the platform's.
+    ca: Option<PathBuf>,
+    /// A PEM file with a client certificate. Requires `key`.
+    cert: Option<PathBuf>,
+    /// A PEM file with that certificate's private key.
+    key: Option<PathBuf>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Sasl {
+    /// How the login is proved.
+    mechanism: Mechanism,
+    /// The login's name.
+    username: String,
+    /// A file that holds the password.
+    password_file: PathBuf,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+enum Mechanism {
+    #[serde(rename = "plain")]
+    Plain,
+    #[serde(rename = "scram-sha-256")]
+    ScramSha256,
+    #[serde(rename = "scram-sha-512")]
+    ScramSha512,
+}
+
+pub struct Security {
+    tls: Option<Tls>,
+    sasl: Option<Sasl>,
+}
+
+/// A file that cannot be used now, by its key in the config.
+pub struct Unusable {
+    pub key: &'static str,
+    pub problem: String,
+}
+
+impl Security {
+    pub fn new(mut tls: Option<Tls>, mut sasl: Option<Sasl>, setup: &mut Setup<'_>) -> Self {
+        if let Some(tls) = &mut tls {
+            if tls.cert.is_some() != tls.key.is_some() {
+                setup.error("tls", "`cert` and `key` go together");
+            }
+            for path in [&mut tls.ca, &mut tls.cert, &mut tls.key].into_iter().flatten() {
+                *path = setup.path(path);
+            }
+        }
+        if let Some(sasl) = &mut sasl {
+            sasl.password_file = setup.path(&sasl.password_file);
+            if sasl.username.is_empty() || sasl.username.contains('\0') {
+                setup.error("sasl.username", "must not be empty, or hold a NUL");
+            }
+            if sasl.mechanism == Mechanism::Plain && tls.is_none() {
+                setup.warn("sasl.mechanism", "`plain` sends the password unencrypted; add `tls`");
+            }
+        }
+        Self { tls, sasl }
+    }
+
+    /// Reports each file that a producer with these settings could not use.
+    pub fn check(&self, settings: &ClientConfig, setup: &mut Setup<'_>) {
+        let mut settings = settings.clone();
+        let password = self.sasl.as_ref().and_then(|sasl| sasl.password().err());
+        let mut unusable: Vec<Unusable> = self.tls.iter().flat_map(Tls::unreadable).collect();
+        if let Some(tls) = self.tls.as_ref().filter(|tls| tls.files().next().is_some())
+            && unusable.is_empty()
+        {
+            tls.apply(settings.set("security.protocol", "ssl"));
+            unusable.extend(producer::try_out(&settings).err().map(|why| self.blame(&why)));
+        }
+        for Unusable { key, problem } in unusable.into_iter().chain(password) {
+            setup.unusable(key, problem);
+        }
+    }
+
+    pub fn apply(&self, settings: &mut ClientConfig) -> Result<(), Unusable> {
+        let protocol = match (&self.sasl, &self.tls) {
+            (None, None) => "plaintext",
+            (None, Some(_)) => "ssl",
+            (Some(_), None) => "sasl_plaintext",
+            (Some(_), Some(_)) => "sasl_ssl",
+        };
+        settings.set("security.protocol", protocol);
+        if let Some(tls) = &self.tls {
+            tls.unreadable().next().map_or(Ok(()), Err)?;
+            tls.apply(settings);
+        }
+        if let Some(sasl) = &self.sasl {
+            let mechanism = match sasl.mechanism {
+                Mechanism::Plain => "PLAIN",
+                Mechanism::ScramSha256 => "SCRAM-SHA-256",
+                Mechanism::ScramSha512 => "SCRAM-SHA-512",
+            };
+            settings
+                .set("sasl.mechanism", mechanism)
+                .set("sasl.username", &sasl.username)
+                .set("sasl.password", sasl.password()?);
+        }
+        Ok(())
+    }
+
+    /// Finds the file behind librdkafka's reason for not making a producer.
+    pub fn blame(&self, why: &str) -> Unusable {
+        let why = why.replace("Private key check", "ssl.key.location");
+        let culprit = self.tls.iter().flat_map(Tls::files).find_map(|(key, property, path)| {
+            let cause = why.strip_prefix(property)?.trim_start_matches(" failed: ");
+            let problem = format!(
+                "cannot use {}: {cause}; it must be PEM, and a key must be unencrypted and match \
+                 its certificate",
+                path.display()
+            );
+            Some(Unusable { key, problem })
+        });
+        culprit
+            .unwrap_or(Unusable { key: "tls", problem: format!("cannot make a producer: {why}") })
+    }
+}
+
+impl Tls {
+    /// Each file, after its key in the config and its property in librdkafka.
+    fn files(&self) -> impl Iterator<Item = (&'static str, &'static str, &Path)> {
+        [
+            ("tls.ca", "ssl.ca.location", &self.ca),
+            ("tls.cert", "ssl.certificate.location", &self.cert),
+            ("tls.key", "ssl.key.location", &self.key),
+        ]
+        .into_iter()
+        .filter_map(|(key, property, path)| Some((key, property, path.as_deref()?)))
+    }
+
+    fn unreadable(&self) -> impl Iterator<Item = Unusable> {
+        self.files().filter_map(|(key, _, path)| {
+            let error = fs::File::open(path).err()?;
+            Some(Unusable { key, problem: format!("cannot read {}: {error}", path.display()) })
+        })
+    }
+
+    fn apply(&self, settings: &mut ClientConfig) {
+        for (_, property, path) in self.files() {
+            settings.set(property, path.to_string_lossy());
+        }
+    }
+}
+
+impl Sasl {
+    fn password(&self) -> Result<String, Unusable> {
+        let unusable = |cause: &dyn std::fmt::Display| Unusable {
+            key: "sasl.password_file",
+            problem: format!(
+                "cannot read a password from {}: {cause}",
+                self.password_file.display()
+            ),
+        };
+        let text = fs::read_to_string(&self.password_file).map_err(|error| unusable(&error))?;
+        let password = text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(&text);
+        if password.is_empty() || password.contains('\0') {
+            return Err(unusable(&"it is empty, or holds a NUL"));
+        }
+        Ok(password.to_owned())
+    }
+}
