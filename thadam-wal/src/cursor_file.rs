@@ -11,28 +11,33 @@ pub const DIRECTORY: &str = "cursors";
 
 const MAGIC: Magic = Magic(*b"THDCUR");
 const SUFFIX: &str = ".cursor";
-const FILE_BYTES: usize = ENVELOPE_BYTES + 9;
+const FILE_BYTES: usize = ENVELOPE_BYTES + 17;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Record {
     /// The number of the first message that has not been delivered.
     pub position: u64,
+    /// The number after the last synced message. It shows a later loss of the log's end.
+    pub log_end: u64,
     /// Its reader is gone, so it holds nothing back. It resumes from here if the reader returns.
     pub retired: bool,
 }
 
 impl Record {
     fn encode(self) -> Vec<u8> {
-        MAGIC.wrap(&[&self.position.to_le_bytes()[..], &[self.retired.into()]].concat())
+        let numbers = [self.position, self.log_end].map(u64::to_le_bytes);
+        MAGIC.wrap(&[numbers.as_flattened(), &[self.retired.into()]].concat())
     }
 
     fn load(dir: &Dir, file: &str) -> Result<Record> {
         let path = dir.path().join(file);
         let bytes = dir.read(file, FILE_BYTES)?.unwrap_or_default();
         let mut fields = Fields(MAGIC.open(&bytes, &path)?);
-        match (fields.u64(), fields.array()) {
-            (Some(position @ ..MAX_NUMBER), Some([retired])) => {
-                Ok(Record { position, retired: retired != 0 })
+        match (fields.u64(), fields.u64(), fields.array()) {
+            (Some(position), Some(log_end @ ..MAX_NUMBER), Some([retired]))
+                if position <= log_end =>
+            {
+                Ok(Record { position, log_end, retired: retired != 0 })
             }
             _ => Err(Error::Damaged { path }),
         }
@@ -52,10 +57,10 @@ pub fn list(dir: &Dir) -> Result<Vec<(String, Result<Record>)>> {
     Ok(cursors)
 }
 
-/// The position of the cursor that is furthest on.
-pub fn furthest(cursors: &[(String, Result<Record>)]) -> u64 {
+/// How far the cursors know the log to have been synced.
+pub fn log_end(cursors: &[(String, Result<Record>)]) -> u64 {
     let records = cursors.iter().filter_map(|(_, record)| record.as_ref().ok());
-    records.map(|record| record.position).max().unwrap_or(0)
+    records.map(|record| record.log_end).max().unwrap_or(0)
 }
 
 pub struct CursorFile {
@@ -82,16 +87,17 @@ impl CursorFile {
         CursorFile {
             dir: dir.clone(),
             name: format!("{cursor}{SUFFIX}"),
-            record: found.unwrap_or(Record { position: 0, retired: false }),
+            record: found.unwrap_or_default(),
             file: None,
             exists: found.is_some(),
-            progress: if found.is_some() { Progress::Written } else { Progress::Unwritten },
+            // What was read may be in the cache only, and stay there, if its last sync failed.
+            progress: Progress::Unwritten,
         }
     }
 
     /// Takes no new space. A file that has yet to be made is left for `sync`.
     pub fn write(&mut self, record: Record) -> Result<()> {
-        if (record.position, record.retired) != (self.record.position, self.record.retired) {
+        if record != self.record {
             (self.record, self.progress) = (record, Progress::Unwritten);
         }
         if self.exists && self.progress == Progress::Unwritten {

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::disk::{Disk, Entry, File, Mode, RealDisk};
+use crate::disk::{Disk, Entry, File, Mapping, Mode, RealDisk};
 use crate::error::{Context, if_found};
 use crate::format::{Packer, Unpacker};
 use crate::{Error, Magic, Result};
@@ -165,7 +165,7 @@ impl Dir {
         self.disk.sync_dir(&self.path).cannot("sync", &self.path)
     }
 
-    fn size(&self, name: &str) -> Result<Option<u64>> {
+    pub(crate) fn size(&self, name: &str) -> Result<Option<u64>> {
         let path = self.path.join(name);
         if_found(self.disk.size(&path).cannot("examine", &path))
     }
@@ -210,5 +210,9 @@ impl NamedFile {
 
     pub fn sync(&self) -> Result<()> {
         self.file.sync().cannot("sync", &self.path)
+    }
+
+    pub fn map(&self) -> Result<Mapping> {
+        self.file.map().cannot("map", &self.path)
     }
 }

@@ -5,6 +5,8 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::Path;
 
+use memmap2::{Advice, Mmap};
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
     Read,
@@ -12,6 +14,8 @@ pub enum Mode {
     /// Makes a new file, which must not exist yet.
     Create,
 }
+
+pub type Mapping = Box<dyn AsRef<[u8]>>;
 
 pub struct Entry {
     pub name: String,
@@ -41,6 +45,8 @@ pub trait File: Send + Sync {
     fn truncate(&self, size: u64) -> io::Result<()>;
     /// After an error, what was written may never reach the disk, even if a later sync succeeds.
     fn sync(&self) -> io::Result<()>;
+    /// The whole of a file that is never written or cut again.
+    fn map(&self) -> io::Result<Mapping>;
 }
 
 pub struct RealDisk;
@@ -120,5 +126,14 @@ impl File for fs::File {
 
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
+    }
+
+    fn map(&self) -> io::Result<Mapping> {
+        // SAFETY: only sealed segments are mapped. Their files are private to this user, and are
+        // never written or cut again; removing one leaves a mapping whole.
+        let mapping = unsafe { Mmap::map(self)? };
+        // A bad block is an error here, where at the first touch it would be SIGBUS.
+        mapping.advise(Advice::PopulateRead)?;
+        Ok(Box::new(mapping))
     }
 }

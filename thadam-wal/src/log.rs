@@ -24,17 +24,17 @@ impl Found {
     /// Changes nothing, and reads the frames of the last segment only.
     pub fn in_dir(dir: &Dir) -> Result<Found> {
         let cursors = cursor_file::list(&dir.join(cursor_file::DIRECTORY))?;
-        let passed = cursor_file::furthest(&cursors);
+        let known_end = cursor_file::log_end(&cursors);
         let dir = dir.join(segment::DIRECTORY);
         let mut segments = segment::list(&dir)?;
         let mut tail = None;
         if let Some(last) = segments.last_mut() {
-            let found = recovery::examine(last.name, &mut Window::new(&dir, *last), passed)?;
+            let found = recovery::examine(last.name, &mut Window::new(&dir, *last), known_end)?;
             (last.bytes, last.latest) = (found.bytes, found.times.map(|(_, latest)| latest));
             tail = Some(found);
         }
         // A number that a cursor has passed is never given out again, or it would skip that message.
-        let next = tail.map_or(0, |tail| tail.next).max(passed);
+        let next = tail.map_or(0, |tail| tail.next).max(known_end);
         Ok(Found { index: Index::new(segments, next), tail, cursors })
     }
 }
@@ -71,8 +71,10 @@ impl Log {
     /// Writes down what the cursor has delivered, and returns its file, ready to be synced.
     pub fn record(&self, slot: usize) -> Result<MutexGuard<'_, CursorFile>> {
         let mut file = lock(&self.files[slot]);
-        let position = self.index().cursors[slot].delivered;
-        file.write(Record { position, retired: false })?;
+        let index = self.index();
+        let (position, log_end) = (index.cursors[slot].delivered, index.next);
+        drop(index);
+        file.write(Record { position, log_end, retired: false })?;
         Ok(file)
     }
 

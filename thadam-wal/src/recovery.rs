@@ -5,7 +5,7 @@
 //! | Evidence | Why it is damage |
 //! |---|---|
 //! | A later frame says that the file was synced beyond it | It was whole once. |
-//! | A cursor has passed its first message | Cursors read only what is synced. |
+//! | A cursor knows of its first message | Cursors know only of what is synced. |
 //! | It is complete, and no sector of it is blank | A power cut leaves sectors out; it alters none. |
 
 use crate::Result;
@@ -31,8 +31,8 @@ pub struct Tail {
     pub torn_bytes: u64,
 }
 
-/// `passed` is the position of the furthest cursor.
-pub fn examine(name: Name, file: &mut impl Bytes, passed: u64) -> Result<Tail> {
+/// `known_end` is how far the cursors know the log to have been synced.
+pub fn examine(name: Name, file: &mut impl Bytes, known_end: u64) -> Result<Tail> {
     let mut tail = Tail {
         bytes: 0,
         file_bytes: file.size(),
@@ -45,13 +45,15 @@ pub fn examine(name: Name, file: &mut impl Bytes, passed: u64) -> Result<Tail> {
     // The log as it stood before the first gap that may be a torn tail.
     let mut before_tear: Option<Tail> = None;
     let mut walk = Walk::start(name);
-    while let Some(piece) = walk.step(file, None)? {
+    while walk.place.offset < written
+        && let Some(piece) = walk.step(file, None)?
+    {
         if let Some(header) = piece.frame {
             before_tear.take_if(|before| before.bytes < header.synced.into());
             let (earliest, latest) = tail.times.unwrap_or((u64::MAX, 0));
             tail.times = Some((earliest.min(header.time), latest.max(header.time)));
         } else if before_tear.is_none()
-            && tail.next >= passed
+            && tail.next >= known_end
             && is_torn(name, file, &piece, written)?
         {
             before_tear = Some(tail);

@@ -1,0 +1,128 @@
+//! Reading all of a log without changing it, whether or not its pipeline is running.
+
+use std::ops::Range;
+use std::path::Path;
+use std::time::SystemTime;
+
+use crate::disk::Mode;
+use crate::format::{Unpacker, recycle, system_time};
+use crate::log::Found;
+use crate::segment::{self, Segment};
+use crate::walk::{Bytes, Walk};
+use crate::window::Window;
+use crate::{Dir, Error, Result};
+
+/// A stretch of a segment's file.
+#[derive(Debug)]
+pub enum Finding<'a> {
+    Frame {
+        file: &'a Path,
+        bytes: Range<u64>,
+        messages: Range<u64>,
+        time: SystemTime,
+        body: &'a [u8],
+    },
+    /// Synced bytes that fail their checksum, or are gone. A damaged header costs no message.
+    Damage { file: &'a Path, bytes: Range<u64>, messages: Range<u64> },
+    /// A write that is in progress, or that a crash interrupted. It was not acknowledged.
+    Unfinished { file: &'a Path, bytes: Range<u64> },
+}
+
+/// A log as it stood at one moment. Segments that are reclaimed meanwhile are passed over.
+pub struct Inspection {
+    dir: Dir,
+    found: Found,
+}
+
+impl Inspection {
+    pub fn of(dir: &Dir) -> Result<Inspection> {
+        Ok(Inspection { dir: dir.join(segment::DIRECTORY), found: Found::in_dir(dir)? })
+    }
+
+    pub fn segments(&self) -> usize {
+        self.found.index.segments.len()
+    }
+
+    /// The size of all segments.
+    pub fn bytes(&self) -> u64 {
+        self.found.index.bytes()
+    }
+
+    /// Each cursor's name, with the number of its first undelivered message or why it is unreadable.
+    pub fn cursors(&self) -> impl Iterator<Item = (&str, Result<u64, &Error>)> {
+        let cursors = self.found.cursors.iter();
+        cursors.map(|(name, record)| (name.as_str(), record.as_ref().map(|it| it.position)))
+    }
+
+    /// Shows `visit` every frame and every fault in order, skipping segments that end before the
+    /// message `from`.
+    pub fn scan<E: From<Error>>(
+        &self,
+        from: u64,
+        mut visit: impl FnMut(Finding<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut scanner =
+            Scanner { dir: &self.dir, unpacker: Unpacker::default(), body: Vec::new() };
+        for (slot, (segment, messages)) in self.found.index.all().enumerate() {
+            let sealed = slot + 1 < self.segments();
+            if sealed && messages.end <= from {
+                continue;
+            }
+            let map = || self.dir.open(&segment.name.to_string(), Mode::Read)?.map();
+            // Reading by position copes with what a mapping cannot: writes, and bad blocks.
+            match sealed.then(map) {
+                Some(Ok(mapping)) => {
+                    scanner.scan(segment, messages.end, &mut (*mapping).as_ref(), &mut visit)?;
+                }
+                _ => {
+                    let mut window = Window::new(&self.dir, segment);
+                    scanner.scan(segment, messages.end, &mut window, &mut visit)?;
+                }
+            }
+        }
+        match self.found.index.segments.back().zip(self.found.tail) {
+            Some((last, tail)) if tail.torn_bytes > 0 => visit(Finding::Unfinished {
+                file: &self.dir.path().join(last.name.to_string()),
+                bytes: tail.bytes..tail.bytes.max(segment::HEADER_BYTES) + tail.torn_bytes,
+            }),
+            _ => Ok(()),
+        }
+    }
+}
+
+struct Scanner<'a> {
+    dir: &'a Dir,
+    unpacker: Unpacker,
+    body: Vec<u8>,
+}
+
+impl Scanner<'_> {
+    fn scan<E: From<Error>>(
+        &mut self,
+        segment: Segment,
+        end: u64,
+        content: &mut impl Bytes,
+        visit: &mut impl FnMut(Finding<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let name = segment.name.to_string();
+        let file = &self.dir.path().join(&name);
+        let mut walk = Walk::start(segment.name);
+        if walk.next < end && segment::read_header(self.dir, segment.name).is_err() {
+            let messages = walk.next..walk.next;
+            visit(Finding::Damage { file, bytes: 0..segment::HEADER_BYTES, messages })?;
+        }
+        while let Some(piece) = walk.step(content, Some(end))? {
+            recycle(&mut self.body);
+            let (bytes, messages) = (piece.bytes.clone(), piece.messages.clone());
+            if let Some(frame) = piece.frame
+                && self.unpacker.unpack(content.slice(piece.body())?, &mut self.body)
+            {
+                let time = system_time(frame.time);
+                visit(Finding::Frame { file, bytes, messages, time, body: &self.body })?;
+            } else if self.dir.size(&name)?.is_some() {
+                visit(Finding::Damage { file, bytes, messages })?;
+            }
+        }
+        Ok(())
+    }
+}
