@@ -1,6 +1,7 @@
 //! TLS and the login. Their files are read again for each producer.
 
-use std::fs;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use rdkafka::ClientConfig;
@@ -9,6 +10,8 @@ use serde::Deserialize;
 use thadam_core::plugin::Setup;
 
 use crate::producer;
+
+const LONGEST_PASSWORD: u64 = 64 << 10;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -149,7 +152,7 @@ impl Tls {
 
     fn unreadable(&self) -> impl Iterator<Item = Unusable> {
         self.files().filter_map(|(key, _, path)| {
-            let error = fs::File::open(path).err()?;
+            let error = File::open(path).err()?;
             Some(Unusable { key, problem: format!("cannot read {}: {error}", path.display()) })
         })
     }
@@ -170,10 +173,12 @@ impl Sasl {
                 self.password_file.display()
             ),
         };
-        let text = fs::read_to_string(&self.password_file).map_err(|error| unusable(&error))?;
+        let text = File::open(&self.password_file)
+            .and_then(|file| io::read_to_string(file.take(LONGEST_PASSWORD + 1)))
+            .map_err(|error| unusable(&error))?;
         let password = text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(&text);
-        if password.is_empty() || password.contains('\0') {
-            return Err(unusable(&"it is empty, or holds a NUL"));
+        if password.is_empty() || password.contains('\0') || text.len() as u64 > LONGEST_PASSWORD {
+            return Err(unusable(&"it is empty, is over 64 KiB, or holds a NUL"));
         }
         Ok(password.to_owned())
     }
