@@ -121,9 +121,9 @@ impl Dir {
         if_found(self.sync()).map(drop)
     }
 
-    /// Free space on the directory's filesystem, or 0 if that cannot be learned.
-    pub(crate) fn free_bytes(&self) -> u64 {
-        self.disk.free_bytes(&self.path).unwrap_or(0)
+    /// Free space on the directory's filesystem, if that can be learned.
+    pub(crate) fn free_bytes(&self) -> Option<u64> {
+        self.disk.free_bytes(&self.path)
     }
 
     /// Reads the first `limit` bytes of a file.

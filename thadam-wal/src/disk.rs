@@ -32,7 +32,7 @@ pub trait Disk: Send + Sync {
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     fn remove(&self, path: &Path) -> io::Result<()>;
     fn sync_dir(&self, dir: &Path) -> io::Result<()>;
-    fn free_bytes(&self, dir: &Path) -> io::Result<u64>;
+    fn free_bytes(&self, dir: &Path) -> Option<u64>;
     /// Returns what holds the lock until it is dropped, or `None` if somebody else has it.
     fn lock(&self, dir: &Path) -> io::Result<Option<Box<dyn Send + Sync>>>;
 }
@@ -86,9 +86,10 @@ impl Disk for RealDisk {
         fs::File::open(dir)?.sync_all()
     }
 
-    fn free_bytes(&self, dir: &Path) -> io::Result<u64> {
-        let filesystem = rustix::fs::statvfs(dir)?;
-        Ok(filesystem.f_bavail.saturating_mul(filesystem.f_frsize))
+    fn free_bytes(&self, dir: &Path) -> Option<u64> {
+        // One of no fixed size, such as ramfs, reports no blocks at all.
+        let filesystem = rustix::fs::statvfs(dir).ok().filter(|it| it.f_blocks > 0)?;
+        Some(filesystem.f_bavail.saturating_mul(filesystem.f_frsize))
     }
 
     /// Locks the directory itself, which takes no space and leaves nothing behind.

@@ -16,7 +16,7 @@ pub struct Usage {
     pub bytes: u64,
     /// The part of `bytes` that cannot be reclaimed, because a cursor is owed it.
     pub owed_bytes: u64,
-    /// Free space on the filesystem.
+    /// Free space on the filesystem, or `u64::MAX` if it does not say.
     pub free_bytes: u64,
 }
 

@@ -79,7 +79,7 @@ impl Log {
     }
 
     pub fn usage(&self) -> Usage {
-        let free_bytes = self.data_dir.free_bytes();
+        let free_bytes = self.data_dir.free_bytes().unwrap_or(u64::MAX);
         let index = self.index();
         Usage { bytes: index.bytes(), owed_bytes: index.owed_bytes(), free_bytes }
     }

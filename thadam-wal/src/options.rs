@@ -25,6 +25,12 @@ impl Options {
     pub(crate) fn budget(&self) -> u64 {
         self.max_disk - self.segment_bytes() * 3 / 4
     }
+
+    /// What frames leave free on the filesystem. Without room for quarantine, one bad message
+    /// would stop its sink, and then nothing could be reclaimed.
+    pub(crate) fn reserve(&self) -> u64 {
+        (self.max_disk / 4).min(1 << 20)
+    }
 }
 
 /// Where a cursor resumes when its file cannot be read.

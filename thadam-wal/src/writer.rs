@@ -1,11 +1,13 @@
 //! Everything that changes segments: appending, starting the next, and reclaiming the oldest.
 
+use std::io;
 use std::sync::Arc;
 
 use tracing::warn;
 
 use crate::dir::NamedFile;
 use crate::disk::Mode;
+use crate::error::Context;
 use crate::format::recycle;
 use crate::frame::{self, Header, Place};
 use crate::index::Recent;
@@ -45,6 +47,8 @@ pub struct Writer {
     options: Options,
     active: Option<Active>,
     next_id: u64,
+    /// How much may be appended before the free space is looked at again.
+    allowance: u64,
     /// A segment that has left the index, and whose removal failed.
     unwanted: Option<Name>,
     /// The times of the first and the most recent frame of the last segment.
@@ -64,6 +68,7 @@ impl Writer {
             options,
             active: None,
             next_id,
+            allowance: 0,
             unwanted: None,
             times,
             buffer: Vec::new(),
@@ -100,13 +105,16 @@ impl Writer {
     pub fn append(&mut self, group: &[Draft]) -> Result<()> {
         let frames = group.iter().map(|draft| frame::HEADER_BYTES + draft.packed.len() as u64);
         let bytes = segment::HEADER_BYTES + frames.sum::<u64>();
-        let result = self.make_room(bytes).and_then(|()| self.write(group));
-        recycle(&mut self.buffer);
-        if let Err(Error::Io { .. }) = result {
-            // The first error is the one to report, and the caller's next try comes here again.
-            self.reclaim_delivered().ok();
+        loop {
+            let result = self.make_room(bytes).and_then(|()| self.write(group));
+            recycle(&mut self.buffer);
+            let Err(error @ Error::Io { .. }) = &result else { return result };
+            let held = self.log.index().bytes();
+            let freed = self.reclaim_delivered().is_ok() && self.log.index().bytes() < held;
+            if !(freed && error.is_disk_full()) {
+                return result;
+            }
         }
-        result
     }
 
     fn write(&mut self, group: &[Draft]) -> Result<()> {
@@ -220,6 +228,16 @@ impl Writer {
                 break;
             }
         }
+        if bytes > self.allowance {
+            let (free, reserve) = (self.log.dir.free_bytes(), self.options.reserve());
+            let spare = free.map_or(u64::MAX, |free| free.saturating_sub(reserve));
+            self.allowance = spare.min(bytes + reserve);
+        }
+        let Some(allowance) = self.allowance.checked_sub(bytes) else {
+            let full = io::Error::new(io::ErrorKind::StorageFull, "the disk is all but full");
+            return Err(full).cannot("append to", self.log.dir.path());
+        };
+        self.allowance = allowance;
         Ok(())
     }
 

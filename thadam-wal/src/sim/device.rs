@@ -135,8 +135,8 @@ impl Disk for Device {
         Ok(())
     }
 
-    fn free_bytes(&self, _: &Path) -> io::Result<u64> {
-        Ok(self.state().free_bytes())
+    fn free_bytes(&self, _: &Path) -> Option<u64> {
+        Some(self.state().free_bytes())
     }
 
     fn lock(&self, dir: &Path) -> io::Result<Option<Box<dyn Send + Sync>>> {

@@ -1,0 +1,119 @@
+//! Where cursors start, resume and rewind to.
+
+use std::fs;
+
+use thadam_wal::sim::SimDisk;
+use thadam_wal::{Resume, Survey, Wal};
+
+use crate::support::*;
+
+#[test]
+fn what_was_read_but_not_delivered_comes_again() {
+    let scratch = Scratch::new();
+    let (wal, mut cursor) = open(&scratch.dir, options(SMALL));
+    commit_all(&wal, 0..10);
+    deliver(&mut cursor);
+    commit_all(&wal, 10..20);
+    read_all(&mut cursor);
+    let survey = Survey::take(&scratch.dir).unwrap();
+    let (reopened, mut cursor) = open(&scratch.dir, options(SMALL));
+    for backlog in [wal.backlog("out"), survey.backlog("out"), reopened.backlog("out")] {
+        assert_eq!((backlog.waiting, backlog.oldest), (10 * COUNT, Some(time(10))));
+    }
+    assert_eq!(deliver(&mut cursor), ids(10..20));
+    assert_eq!(reopened.backlog("out").oldest, None);
+}
+
+#[test]
+fn a_reader_far_behind_catches_up_from_the_disk() {
+    let (wal, mut cursor) = open(&SimDisk::new(0).dir(), options(LARGE));
+    let mut appender = wal.appender();
+    let frame = |number: u8| vec![number; 100 << 10];
+    (0..20).for_each(|number| appender.commit(&frame(number), 1, time(0)).unwrap());
+    let mut read = Vec::new();
+    (0..20).for_each(|_| drop(cursor.read(&mut read).unwrap()));
+    assert!(read == (0..20).map(frame).collect::<Vec<_>>().concat());
+}
+
+#[test]
+fn an_unreadable_cursor_resumes_at_the_end_that_its_sink_chose() {
+    for content in [&[][..], &[0; 29], b"THDCUR\x01\0 and then not a cursor at all"] {
+        for (resume, expected) in [(Resume::Oldest, ids(0..10)), (Resume::Newest, ids(0..0))] {
+            let scratch = Scratch::new();
+            let (wal, mut cursor) = open(&scratch.dir, options(SMALL));
+            commit_all(&wal, 0..5);
+            deliver(&mut cursor);
+            commit_all(&wal, 5..10);
+            fs::write(scratch.cursor_file(), content).unwrap();
+            Wal::open(&scratch.dir, options(SMALL), &[("out", resume)]).unwrap();
+            assert_eq!(deliver(&mut open(&scratch.dir, options(SMALL)).1), expected);
+        }
+    }
+}
+
+#[test]
+fn a_cursor_that_points_at_reclaimed_data_resumes_at_the_oldest_frame() {
+    let scratch = Scratch::new();
+    let (wal, mut cursor) = open(&scratch.dir, options(SMALL));
+    let old = fs::read(scratch.cursor_file()).unwrap();
+    for id in 0..100 {
+        commit(&wal, id).unwrap();
+        deliver(&mut cursor);
+    }
+    fs::write(scratch.cursor_file(), old).unwrap();
+    let held = frames(&scratch.dir).len() as u64;
+    assert!(held < 100);
+    assert_eq!(deliver(&mut open(&scratch.dir, options(SMALL)).1), ids(100 - held..100));
+}
+
+#[test]
+fn a_new_sink_starts_at_the_oldest_frame_and_a_removed_one_holds_nothing_back() {
+    let dir = SimDisk::new(0).dir();
+    let (wal, mut cursor) = open(&dir, options(SMALL));
+    commit_all(&wal, 0..10);
+    deliver(&mut cursor);
+    commit(&wal, 10).unwrap();
+
+    let other = [("new", Resume::Newest)];
+    let (_, mut cursors) = Wal::open(&dir, options(SMALL), &other).unwrap();
+    assert_eq!(deliver(&mut cursors[0]), ids(0..11));
+    assert_eq!(Survey::take(&dir).unwrap().usage().owed_bytes, 0);
+    assert_eq!(read_all(&mut open(&dir, options(SMALL)).1).ids, [10], "it came back");
+
+    let (wal, mut cursors) = Wal::open(&dir, options(SMALL), &other).unwrap();
+    for id in 11..200 {
+        commit(&wal, id).unwrap();
+        assert_eq!(deliver(&mut cursors[0]), [id]);
+    }
+}
+
+#[test]
+fn rewind_goes_back_to_a_time_and_never_forward() {
+    let disk = SimDisk::new(0);
+    let (wal, mut cursor) = open(&disk.dir(), options(SMALL));
+    commit_all(&wal, 0..30);
+    assert_eq!(wal.rewind("out", time(20)).unwrap(), 0);
+    assert_eq!(deliver(&mut cursor), ids(0..30));
+    cursor.sync().unwrap();
+
+    assert_eq!(wal.rewind("out", time(99)).unwrap(), 0);
+    assert_eq!(wal.rewind("out", time(20)).unwrap(), 10 * COUNT);
+    cursor.advance().unwrap();
+    assert_eq!(read_all(&mut cursor).ids, ids(20..30));
+
+    let disk = disk.power_cut();
+    assert_eq!(Survey::take(&disk.dir()).unwrap().rewind("out", time(7)).unwrap(), 13 * COUNT);
+    assert_eq!(deliver(&mut open(&disk.power_cut().dir(), options(SMALL)).1), ids(7..30));
+}
+
+#[test]
+fn rewind_finds_frames_from_before_the_clock_was_set_back() {
+    let dir = SimDisk::new(0).dir();
+    let (wal, mut cursor) = open(&dir, options(SMALL));
+    let order = [ids(100..110), ids(500..505), ids(0..15)].concat();
+    order.iter().for_each(|&id| commit(&wal, id).unwrap());
+    deliver(&mut cursor);
+    let (wal, mut cursor) = open(&dir, options(SMALL));
+    wal.rewind("out", time(502)).unwrap();
+    assert_eq!(deliver(&mut cursor), order[12..]);
+}

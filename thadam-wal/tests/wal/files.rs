@@ -1,0 +1,86 @@
+//! Directories, their lock, and stored files.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use thadam_wal::sim::SimDisk;
+use thadam_wal::{Error, Magic, Survey};
+
+use crate::support::*;
+
+const MAGIC: Magic = Magic(*b"A TEST");
+
+#[test]
+fn a_stored_file_is_compressed_listed_loaded_and_removed() {
+    let scratch = Scratch::new();
+    let dir = scratch.dir.join("deep").join("down");
+    assert_eq!((dir.list().unwrap(), dir.load("b", MAGIC).unwrap()), (vec![], None));
+    dir.create().unwrap();
+    let large: Vec<u8> = (0..100).flat_map(|id| body(id).repeat(10)).collect();
+    let sizes = [dir.store("b", MAGIC, &large).unwrap(), dir.store("a", MAGIC, b"").unwrap()];
+    assert!(sizes[0] < large.len() as u64 / 5);
+    assert_eq!(dir.list().unwrap(), [("a".into(), sizes[1]), ("b".into(), sizes[0])]);
+    assert_eq!(dir.load("a", MAGIC).unwrap(), Some(vec![]));
+    assert!(dir.load("b", MAGIC).unwrap() == Some(large));
+    dir.remove("b").and_then(|()| dir.remove("b")).unwrap();
+    assert_eq!(dir.load("b", MAGIC).unwrap(), None);
+}
+
+#[test]
+fn any_change_to_a_stored_file_is_noticed() {
+    let scratch = Scratch::new();
+    scratch.dir.create().unwrap();
+    scratch.dir.store("file", MAGIC, b"a few words").unwrap();
+    let path = scratch.dir.path().join("file");
+    let whole = fs::read(&path).unwrap();
+    for offset in 0..whole.len() {
+        fs::write(&path, &whole[..offset]).unwrap();
+        assert!(matches!(scratch.dir.load("file", MAGIC), Err(Error::Damaged { .. })));
+        fs::write(&path, &whole).unwrap();
+        edit(&path, |bytes| bytes[offset] ^= 2);
+        let error = scratch.dir.load("file", MAGIC).unwrap_err();
+        assert_eq!(matches!(error, Error::UnknownVersion { .. }), (6..8).contains(&offset));
+        assert!(error.to_string().contains(path.to_str().unwrap()));
+    }
+}
+
+#[test]
+fn an_interrupted_store_is_not_listed_and_is_cleared_with_the_lock() {
+    let disk = SimDisk::new(0);
+    disk.dir().join("notes").create().unwrap();
+    disk.crash_at(disk.operations() + 2);
+    disk.dir().join("notes").store("file", MAGIC, b"half done").unwrap_err();
+    let disk = disk.before(disk.operations());
+    assert!(disk.bytes() > 0);
+    assert_eq!(disk.dir().join("notes").list().unwrap(), []);
+    disk.dir().lock().unwrap();
+    assert_eq!(disk.bytes(), 0);
+}
+
+#[test]
+fn one_holder_at_a_time_has_the_lock() {
+    let scratch = Scratch::new();
+    scratch.dir.create().unwrap();
+    let held = scratch.dir.lock().unwrap();
+    assert!(matches!(scratch.dir.lock(), Err(Error::Locked)));
+    drop(held);
+    scratch.dir.lock().unwrap();
+}
+
+#[test]
+fn everything_is_private_to_the_user() {
+    let scratch = Scratch::new();
+    commit(&open(&scratch.dir, options(SMALL)).0, 0).unwrap();
+    for (file, _) in scratch.snapshot() {
+        for path in file.ancestors().take(3) {
+            assert_eq!(fs::metadata(path).unwrap().permissions().mode() & 0o077, 0, "{path:?}");
+        }
+    }
+}
+
+#[test]
+fn a_survey_of_nothing_is_empty_and_makes_nothing() {
+    let scratch = Scratch::new();
+    assert_eq!(Survey::take(&scratch.dir).unwrap().backlog("out").waiting, 0);
+    assert!(!scratch.dir.path().exists());
+}
