@@ -1,0 +1,70 @@
+//! Each mistake in a dataset is reported at its key.
+
+use crate::{assert_has, compile};
+
+#[track_caller]
+fn check(keys: &str, key: &str, message: &str) {
+    let [mistake] = compile(keys).expect_err(keys).try_into().unwrap();
+    assert_eq!(mistake.key, key, "{keys}");
+    assert_has(&mistake.message, message);
+}
+
+#[test]
+fn in_a_field() {
+    for (field, key, message) in [
+        ("type: float", "type", "unknown type `float`"),
+        ("type: list<u7>", "type", "unknown type `u7`"),
+        ("type: ts", "type", "needs a `unit`"),
+        ("type: record", "type", "needs `fields`"),
+        ("type: u8, from: $.a.b", "from", "did you mean `/a/b`"),
+        ("type: u8, from: /a~", "from", "`~0`"),
+        ("type: u8, from: ^/a", "from", "needs `explode`"),
+        ("type: u8, default: 300", "default", "outside its type's range"),
+        ("type: u8, default: 3, max: 2", "default", "outside `min` and `max`"),
+        ("type: u8, default: 3, required: true", "default", "never takes"),
+        ("type: u8, min: 2, max: 1", "max", "below `min`"),
+        ("type: u8, min: low", "min", "must be a number"),
+        ("type: str, max: 1", "max", "for numbers"),
+        ("type: str, encoding: hex", "encoding", "for `bytes`"),
+        ("type: u64, unit: s", "unit", "for a `ts`"),
+        ("type: json, fields: []", "fields", "for a `record`"),
+        ("type: ts, unit: rfc3339, timezone: Mars/Gale", "timezone", "unknown time zone"),
+        ("type: record, fields: [{ name: '', type: u8 }]", "fields.0.name", "needs a name"),
+    ] {
+        check(&format!("fields: [{{ name: v, {field} }}]"), &format!("fields.0.{key}"), message);
+    }
+    check("fields: [{ name: v, type: u8 }, { name: v, type: u8 }]", "fields.1.name", "already");
+    let in_a_list = "explode: { path: '' }, \
+                     fields: [{ name: v, type: list<record>, fields: [{ name: x, type: u8, from: ^/x }] }]";
+    check(in_a_list, "fields.0.fields.0.from", "within a list");
+}
+
+#[test]
+fn elsewhere() {
+    for (keys, key, message) in [
+        ("identity: { a: '{topic}' }", "identity.a", "`{topic.N}`"),
+        ("identity: { a: '{topic.1' }", "identity.a", "pairs"),
+        ("identity: { a: '' }", "identity.a", "empty"),
+        ("identity: { dataset: x }", "identity.dataset", "built in"),
+        ("identity: { _topic: x }", "identity._topic", "built in"),
+        ("time: { field: ts, unit: s }", "time.field", "`/ts`"),
+        ("time: { field: /t, unit: s, timezone: UTC }", "time.timezone", "rfc3339"),
+        ("explode: { path: ^/a }", "explode.path", "`path`"),
+        ("quality: { field: q }", "quality.field", "`/q`"),
+        ("event_id: { key: [] }", "event_id.key", "at least one"),
+        ("event_id: { key: [/seq] }", "event_id.key.0", "not the name"),
+        ("event_id: { key: [seq] }, fields: []", "event_id.key.0", "not the name"),
+        ("decode: text, explode: { path: '' }", "explode", "`decode: json`"),
+        ("decode: raw, fields: []", "fields", "reads a record"),
+        ("decode: object_ref, identity: { a: '{/a}' }", "identity.a", "reads a record"),
+    ] {
+        check(keys, key, message);
+    }
+}
+
+#[test]
+fn all_at_once() {
+    let keys = "identity: { a: '{x}' }, fields: [{ name: v, type: int }], quality: { field: q }";
+    let found: Vec<_> = compile(keys).unwrap_err().into_iter().map(|mistake| mistake.key).collect();
+    assert_eq!(found, ["identity.a", "fields.0.type", "quality.field"]);
+}
