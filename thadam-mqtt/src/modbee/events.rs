@@ -34,8 +34,7 @@ struct Modbee {
 }
 
 impl Dialect for Modbee {
-    const REFUSAL_ADVICE: &'static str =
-        "reading modbee's events takes an admin login, so set `username` and `password_file` to one";
+    const REFUSAL_ADVICE: &'static str = "reading modbee's events takes an admin login, so set `username` and `password_file` to one";
 
     fn inspect<'a>(&'a mut self, message: Message<'a>) -> Message<'a> {
         self.fault = ClientEvent::parse(message.payload).err();

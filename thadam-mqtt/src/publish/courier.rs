@@ -194,6 +194,10 @@ impl Courier {
             true => None,
             false => self.best_witness(session, batch, suspect),
         };
+        if other.is_none() && (self.accepted.is_none() || !self.suspects.prefers_accepted_witness())
+        {
+            batch.ask_for_more();
+        }
         let is_repeat = other.is_none();
         let Some(witness) = other.or_else(|| self.accepted.clone()) else { return Ok(()) };
         let sent = self.send_alone(session, &witness, is_repeat).await;
