@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::document::{Document, NodeId, Value};
+use super::document::{Document, NodeId, Origin, Value};
 use super::feedback::{Flows, Reading};
 use super::kinds::{Builder, Kinds};
 use super::reader::Salvaged;
@@ -143,7 +143,7 @@ impl<'a> Assembly<'a> {
         let mut setup = Setup::new(&entry.label.id, &self.document.folder, monitor, &datasets);
         let plugin = (builder.value)(&mut setup);
         for (key, note) in setup.into_notes() {
-            let (Ok(node) | Err(node)) = self.document.find(entry.config, &key);
+            let node = self.document.nearest(entry.config, &key);
             let is_warning = match note {
                 Note::Warning(_) => true,
                 Note::Unusable(_) => self.strictness != Strictness::Validate,
@@ -172,12 +172,7 @@ impl<'a> Assembly<'a> {
                 vec![message]
             }
             Note::Levels(levels) => self.unknown_levels(&levels, taken),
-            Note::Claim(thing) => {
-                let earlier = self.claims.insert(thing.clone(), self.document[node].position.line);
-                Vec::from_iter(
-                    earlier.map(|line| format!("{thing} is already used on line {line}")),
-                )
-            }
+            Note::Claim(thing) => Vec::from_iter(self.claim(entry, node, thing)),
             Note::Reads { endpoint, filter } => {
                 self.flows.read(Reading { source: id, endpoint, filter });
                 Vec::new()
@@ -199,6 +194,14 @@ impl<'a> Assembly<'a> {
         }
     }
 
+    fn claim(&mut self, entry: &Entry, node: NodeId, thing: String) -> Option<String> {
+        let line = self.claims.insert(thing.clone(), self.document[node].position.line)?;
+        // The thing may be made of parts of resolved values, such as the host of a URL.
+        let may_show = self.document.origins(entry.config).all(|origin| *origin == Origin::Written);
+        let thing = if may_show { &thing } else { "this" };
+        Some(format!("{thing} is already used on line {line}; each plugin needs its own"))
+    }
+
     fn unknown_levels(&self, levels: &[String], taken: &[usize]) -> Vec<String> {
         if taken.is_empty() || taken.iter().any(|index| !self.datasets[*index].levels_are_known) {
             return Vec::new();
@@ -214,7 +217,7 @@ impl<'a> Assembly<'a> {
 
     /// A plugin that was not built has an error, or waits for a reference to be resolved.
     fn stand_in(&self, entry: &Entry) -> Unresolved {
-        if !self.document.is_resolved(entry.node) {
+        if self.document.origins(entry.node).any(|origin| *origin == Origin::Unresolved) {
             let message = "not fully checked, since it needs a `${...}` that was not resolved";
             self.document.warn(entry.node, message);
         } else if self.document.errors() == 0 && self.strictness != Strictness::AllowUnresolved {
@@ -326,8 +329,7 @@ fn compile(document: &Document, node: NodeId, config: Salvaged<DatasetConfig>) -
     let report = |mistakes: Vec<Mistake>| {
         for mistake in mistakes {
             if !follows_from(&config.omitted, &mistake.key, &mistake.message) {
-                let (Ok(place) | Err(place)) = document.find(node, &mistake.key);
-                document.error(place, mistake.message);
+                document.error(document.nearest(node, &mistake.key), mistake.message);
             }
         }
     };

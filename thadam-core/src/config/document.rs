@@ -187,6 +187,12 @@ impl Document {
         })
     }
 
+    /// The node that a problem at `path` is shown at.
+    pub(super) fn nearest(&self, from: NodeId, path: &str) -> NodeId {
+        let (Ok(node) | Err(node)) = self.find(from, path);
+        node
+    }
+
     pub(super) fn text(&self, from: NodeId, path: &str) -> Option<&str> {
         Some(&self[self.find(from, path).ok()?].scalar()?.text)
     }
@@ -202,9 +208,9 @@ impl Document {
         found
     }
 
-    pub(super) fn is_resolved(&self, node: NodeId) -> bool {
-        let scalars = self.descendants(node).into_iter().filter_map(|id| self[id].scalar());
-        scalars.into_iter().all(|scalar| scalar.origin != Origin::Unresolved)
+    /// Where each scalar at or below `node` came from.
+    pub(super) fn origins(&self, node: NodeId) -> impl Iterator<Item = &Origin> {
+        self.descendants(node).into_iter().filter_map(|id| Some(&self[id].scalar()?.origin))
     }
 
     /// Reports each key of `mapping` that is not `known`. A near miss then stands for the key

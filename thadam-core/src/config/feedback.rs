@@ -33,19 +33,18 @@ impl Flows {
         dataset: &Dataset,
     ) -> Option<&Reading> {
         let origin = dataset.source();
+        // `{_topic}` fits one of its source's filters, and its dataset's as well.
         let own = self.readings.iter().filter(|reading| reading.source == origin);
-        let mut captured: Vec<_> = own.flat_map(|reading| matched_by(&reading.filter)).collect();
-        if captured.is_empty() || !topic.pieces().contains(&Piece::Topic) {
-            captured = vec![vec![Token::Anything]];
-        }
-        let rendered: Vec<_> =
-            captured.iter().map(|captured| rendered_by(topic, dataset.id(), captured)).collect();
-
+        let bounds = [
+            renderings(topic, dataset, own.map(|reading| &reading.filter)),
+            renderings(topic, dataset, dataset.topic().into_iter()),
+        ];
         for reading in self.readings.iter().filter(|reading| reading.endpoint == endpoint) {
-            // A sink sends nothing to a broker's own topics, and a placeholder cannot name one.
             let wanted = matched_by(&reading.filter);
+            let is_wanted = |ours: &Vec<Token>| wanted.iter().any(|theirs| overlap(ours, theirs));
+            // No sink publishes under `$`, where a broker keeps its own topics.
             let is_fed = !reading.filter.as_str().starts_with('$')
-                && rendered.iter().any(|ours| wanted.iter().any(|theirs| overlap(ours, theirs)));
+                && bounds.iter().all(|patterns| patterns.iter().any(is_wanted));
             if !is_fed {
                 continue;
             }
@@ -89,6 +88,19 @@ fn matched_by(filter: &TopicFilter) -> Vec<Vec<Token>> {
     };
     let spellings = [Some(filter.as_str()), filter.as_str().strip_suffix("/#")];
     spellings.into_iter().flatten().map(|text| text.bytes().map(token).collect()).collect()
+}
+
+/// What `template` renders for messages that match one of `filters`, or for any if there is none.
+fn renderings<'a>(
+    template: &Template,
+    dataset: &Dataset,
+    filters: impl Iterator<Item = &'a TopicFilter>,
+) -> Vec<Vec<Token>> {
+    let mut captured: Vec<_> = filters.flat_map(matched_by).collect();
+    if captured.is_empty() || !template.pieces().contains(&Piece::Topic) {
+        captured = vec![vec![Token::Anything]];
+    }
+    captured.iter().map(|captured| rendered_by(template, dataset.id(), captured)).collect()
 }
 
 fn rendered_by(template: &Template, dataset: &str, captured: &[Token]) -> Vec<Token> {

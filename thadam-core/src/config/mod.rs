@@ -162,5 +162,5 @@ impl Pipeline {
 
 /// Resolves a path that a config in `folder` names.
 pub(crate) fn beside(folder: &Path, path: &Path) -> PathBuf {
-    folder.join(path).components().collect()
+    folder.join(path.strip_prefix(".").unwrap_or(path))
 }

@@ -150,25 +150,22 @@ pub(super) fn read(document: &mut Document, root: NodeId, strictness: Strictness
     Sections { outline, sources, sinks }
 }
 
-fn error(document: &Document, root: NodeId, key: &str, message: impl std::fmt::Display) {
-    let (Ok(node) | Err(node)) = document.find(root, key);
-    document.error(node, message);
-}
-
 fn pipeline(document: &Document, root: NodeId) -> Option<PipelineSection> {
     let PipelineSection { name, data_dir } = document.read(document.require(root, "pipeline")?)?;
     if name.is_empty() || name.contains(char::is_control) {
-        error(document, root, "pipeline.name", "expected some text, with no control character");
+        document.error(
+            document.nearest(root, "pipeline.name"),
+            "expected some text, with no control character",
+        );
     }
     let resolved = beside(&document.folder, &data_dir);
     let existing = resolved.ancestors().find(|path| path.exists());
     if data_dir.as_os_str().is_empty() {
-        error(document, root, "pipeline.data_dir", "expected the path of a directory");
+        document
+            .error(document.nearest(root, "pipeline.data_dir"), "expected the path of a directory");
     } else if let Some(file) = existing.filter(|path| !path.is_dir()) {
-        error(
-            document,
-            root,
-            "pipeline.data_dir",
+        document.error(
+            document.nearest(root, "pipeline.data_dir"),
             format!("{} is not a directory", file.display()),
         );
     }
@@ -179,11 +176,14 @@ fn wal(document: &Document, root: NodeId) -> WalSection {
     let wal = document.member(root, "wal").and_then(|section| document.read(section));
     let wal: WalSection = wal.unwrap_or_default();
     if wal.max_disk < LEAST_WAL {
-        error(document, root, "wal.max_disk", format!("expected at least {LEAST_WAL}"));
+        document.error(
+            document.nearest(root, "wal.max_disk"),
+            format!("expected at least {LEAST_WAL}"),
+        );
     }
     if wal.linger > LONGEST_LINGER {
         let message = "expected at most 60s; a bare number counts seconds, so add `ms` for less";
-        error(document, root, "wal.linger", message);
+        document.error(document.nearest(root, "wal.linger"), message);
     }
     wal
 }
@@ -193,7 +193,7 @@ fn quarantine(document: &Document, root: NodeId) -> QuarantineSection {
     let quarantine: QuarantineSection = quarantine.unwrap_or_default();
     if quarantine.max_disk < LEAST_QUARANTINE {
         let message = format!("expected at least {LEAST_QUARANTINE}");
-        error(document, root, "quarantine.max_disk", message);
+        document.error(document.nearest(root, "quarantine.max_disk"), message);
     }
     quarantine
 }
@@ -215,14 +215,14 @@ pub(super) fn admin(document: &Document, root: NodeId, strictness: Strictness) -
     }
     let Ok(listen) = listen.parse::<SocketAddr>() else {
         let message = "expected an IP address and a port, such as `127.0.0.1:9464`";
-        error(document, section, "listen", message);
+        document.error(document.nearest(section, "listen"), message);
         return None;
     };
     let has_token = token_node.is_some_and(|node| !matches!(document[node].value, Value::Null));
     if !listen.ip().to_canonical().is_loopback() && !has_token {
         let message = "other machines can reach this address, so it needs a `token_file`; \
                        or listen on 127.0.0.1";
-        error(document, section, "listen", message);
+        document.error(document.nearest(section, "listen"), message);
     }
     Some(Admin { listen, token_file })
 }

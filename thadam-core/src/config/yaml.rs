@@ -55,6 +55,9 @@ pub(super) fn parse(text: &str, file: &Path) -> Result<(Document, NodeId), Probl
     if let Some(at) = text.find(|found: char| found.is_control() && !"\t\n\r".contains(found)) {
         return Err(refuse(Position::after(&text[..at]), "YAML allows no control character here"));
     }
+    if let Some(at) = runaway_bracket(text) {
+        return Err(refuse(Position::after(&text[..at]), &too_deep()));
+    }
     let yaml = || serde_yaml::Deserializer::from_str(text);
     let syntax = |error| syntax_error(text, file, &error);
     let shape =
@@ -77,14 +80,29 @@ pub(super) fn parse(text: &str, file: &Path) -> Result<(Document, NodeId), Probl
     Ok((document, root))
 }
 
+fn too_deep() -> String {
+    format!("values are nested more than {MOST_NESTED} deep")
+}
+
+/// The parser's time grows with the square of the depth of brackets, and it reads the whole text
+/// before `Survey` can object. Comments and quotes are not understood here, so the bound is loose.
+fn runaway_bracket(text: &str) -> Option<usize> {
+    let mut open = 0_usize;
+    text.bytes().position(|byte| {
+        open += usize::from(matches!(byte, b'[' | b'{'));
+        open = open.saturating_sub(matches!(byte, b']' | b'}').into());
+        open > 10 * MOST_NESTED
+    })
+}
+
 fn syntax_error(text: &str, file: &Path, error: &serde_yaml::Error) -> Problems {
     let position = error
         .location()
         .map_or(Position::START, |at| Position { line: at.line(), column: at.column() });
     let line = text.lines().nth(position.line - 1).unwrap_or_default();
     let indent = &line[..line.len() - line.trim_start().len()];
-    let has_bare_braces = line.chars().nth(position.column - 1) == Some('{')
-        || line.contains(": {") && !line.trim_end().ends_with('}');
+    let before: String = line.chars().take(position.column - 1).collect();
+    let has_bare_braces = line[before.len()..].starts_with('{') || before.ends_with('}');
     let advice = if indent.contains('\t') {
         "; indent with spaces, since YAML allows no tabs there"
     } else if has_bare_braces {
@@ -125,9 +143,7 @@ impl<'de> DeserializeSeed<'de> for Survey<'_> {
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Shape, D::Error> {
         self.spend(2)?;
         if self.depth > MOST_NESTED {
-            return Err(D::Error::custom(format!(
-                "values are nested more than {MOST_NESTED} deep"
-            )));
+            return Err(D::Error::custom(too_deep()));
         }
         deserializer.deserialize_any(Self { depth: self.depth + 1, ..self })
     }

@@ -1,0 +1,113 @@
+//! The sections that belong to no plugin.
+
+use std::path::Path;
+use std::time::Duration;
+
+use thadam_core::config::Strictness;
+use thadam_wal::OnFull;
+
+use crate::{GOOD, assert_errors, assert_problems, edited, parse, valid, with_sink_keys};
+
+#[test]
+fn the_defaults_lose_nothing_and_open_no_port() {
+    let pipeline = valid(GOOD);
+    let outline = &pipeline.outline;
+    assert_eq!(outline.data_dir.as_os_str(), Path::new("/plant/data").as_os_str());
+    assert_eq!((outline.wal.max_disk, outline.wal.on_full), (1 << 30, OnFull::Block));
+    assert_eq!((outline.linger, outline.wal.retain_for), (Duration::from_millis(20), None));
+    assert_eq!(
+        (outline.quarantine.max_disk, outline.quarantine.on_full),
+        (256 << 20, OnFull::Block)
+    );
+    assert!(pipeline.admin.is_none() && pipeline.warnings.is_empty());
+}
+
+#[test]
+fn budgets_are_read() {
+    let outline = valid(&format!(
+        "{GOOD}wal: {{ max_disk: 4MiB, on_full: drop_oldest, linger: 0, retain_for: 7d }}\n\
+         quarantine: {{ max_disk: 1000000, on_full: drop_oldest }}"
+    ))
+    .outline;
+    assert_eq!((outline.wal.max_disk, outline.wal.on_full), (4 << 20, OnFull::DropOldest));
+    assert_eq!(outline.wal.retain_for, Some(Duration::from_secs(7 * 86_400)));
+    assert_eq!((outline.linger, outline.quarantine.max_disk), (Duration::ZERO, 1_000_000));
+    assert_eq!(outline.quarantine.on_full, OnFull::DropOldest);
+}
+
+#[test]
+fn budgets_have_bounds() {
+    assert_errors(
+        &format!(
+            "{GOOD}wal: {{ max_disk: 4MB, on_full: drop, linger: 500 }}\nquarantine: {{ max_disk: 0 }}"
+        ),
+        &[
+            ("4MB", "at least 4MiB"),
+            ("drop", "did you mean `drop_oldest`?"),
+            ("500", "at most 60s"),
+            ("0 }", "at least 64KiB"),
+        ],
+    );
+}
+
+#[test]
+fn a_section_with_its_keys_commented_out_has_its_defaults() {
+    let pipeline = valid(&format!("{GOOD}wal:\nquarantine:\nadmin:\n"));
+    assert_eq!(pipeline.outline.wal.max_disk, 1 << 30);
+    assert!(pipeline.admin.is_none());
+}
+
+#[test]
+fn every_missing_section_is_named() {
+    let missing = ["`pipeline`", "`sources`", "`sinks`", "`datasets`"];
+    let message = crate::errors("version: 1").to_string();
+    assert!(missing.iter().all(|key| message.contains(key)), "{message}");
+    assert_errors(&edited(&[("version: 1", "version: 2")]), &[("2", "expected `1`")]);
+}
+
+#[test]
+fn a_data_directory_cannot_be_a_file() {
+    assert_errors(&edited(&[("./data", "/dev/null/data")]), &[("/dev", "not a directory")]);
+}
+
+#[test]
+fn only_loopback_is_served_without_a_token() {
+    let admin = |keys: &str| format!("{GOOD}admin: {{ {keys} }}");
+    for address in ["127.0.0.1:9464", "[::1]:9464"] {
+        let listen = valid(&admin(&format!("listen: '{address}'"))).admin.unwrap().listen;
+        assert_eq!(listen.to_string(), address);
+    }
+    for address in ["0.0.0.0:9464", "[::]:9464", "192.0.2.1:9464"] {
+        assert_errors(&admin(&format!("listen: '{address}'")), &[("'", "needs a `token_file`")]);
+    }
+    assert_errors(&admin("listen: '0.0.0.0:1', token_file: "), &[("'0", "needs a `token_file`")]);
+    assert_errors(&admin("listen: 9464"), &[("9464", "an IP address and a port")]);
+    assert_errors(&admin("listen: '0.0.0.0:1', token_file: /dev/null"), &[("/dev", "empty")]);
+}
+
+#[test]
+fn an_unusable_credential_fails_validate_but_not_run() {
+    let text = with_sink_keys(&["password_file: secret"]);
+    let expected = [("secret", "cannot read /plant/secret")];
+    assert_errors(&text, &expected);
+    let warnings = parse(&text, Strictness::Run).unwrap().warnings;
+    assert_problems(&text, &warnings, &expected);
+    assert!(warnings[0].to_string().starts_with("/plant/line.yaml:17:22: warning: sinks.0."));
+}
+
+#[test]
+fn ids_are_safe_as_file_names() {
+    for id in ["../up", "a/b", ".hidden", "-x", "a b", "", "ü", &"x".repeat(65)] {
+        let text = edited(&[("id: out", &format!("id: '{id}'"))]);
+        assert_errors(&text, &[("'", "an id is 1 to 64")]);
+    }
+}
+
+#[test]
+fn ids_are_unique_in_their_section_whatever_their_case() {
+    let sink = "  - { id: OUT, kind: drain_pipe, config: { broker: far, topic: t } }\n";
+    assert_errors(&format!("{GOOD}{sink}"), &[("OUT", "taken on line 12")]);
+    let text = edited(&[("sinks:", "  - { id: imu, match: { source: fleet } }\nsinks:")]);
+    assert_errors(&text, &[("imu, match", "taken on line 8")]);
+    valid(&edited(&[("id: out", "id: fleet")]));
+}
