@@ -49,7 +49,7 @@ pub struct Writer {
     next_id: u64,
     /// How much may be appended before the free space is looked at again.
     allowance: u64,
-    /// A segment that has left the index, and whose removal failed.
+    /// A segment that is not in the index, and whose file has yet to be removed.
     unwanted: Option<Name>,
     /// The times of the first and the most recent frame of the last segment.
     times: Option<(u64, u64)>,
@@ -206,13 +206,13 @@ impl Writer {
             self.log.dir.create()?;
         }
         let file = self.log.dir.open(&name.to_string(), Mode::Create)?;
+        self.log.dir.sync().inspect_err(|_| self.unwanted = Some(name))?;
         let mut index = self.log.index();
         let empty = index.segments.back().filter(|last| last.name.first == name.first).copied();
         index.segments.push_back(Segment { name, bytes: 0, latest: None });
         let slot = index.segments.len().saturating_sub(2);
         drop(index);
         self.times = None;
-        self.log.dir.sync()?;
         if let Some(empty) = empty {
             self.log.index().take(slot);
             self.unwanted = Some(empty.name);
@@ -317,7 +317,7 @@ impl Writer {
         self.finish_removal().map(|()| true)
     }
 
-    /// Removes the file of the segment that left the index last, unless that is done.
+    /// Comes before any other change to the directory, so that the log never has a hole.
     fn finish_removal(&mut self) -> Result<()> {
         if let Some(name) = self.unwanted {
             self.log.dir.remove(&name.to_string())?;

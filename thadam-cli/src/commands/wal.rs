@@ -1,8 +1,242 @@
+//! `thadam wal verify` and `thadam wal dump`. Neither changes anything, or needs the lock.
+
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytesize::ByteSize;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+use serde_json::json;
+use thadam_core::config::Outline;
+use thadam_core::message::{BodyReader, Captured};
+use thadam_wal::{Dir, Finding, Inspection};
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    todo!()
+use crate::Usage;
+use crate::terminal::printable;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Check every frame and cursor, and exit with 1 if any is damaged
+    Verify {
+        /// The pipeline's config file
+        config: PathBuf,
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print every message that the log holds, delivered or not
+    Dump {
+        /// The pipeline's config file
+        config: PathBuf,
+        /// Start at the message with this number
+        #[arg(long, value_name = "NUMBER", default_value_t = 0)]
+        from: u64,
+        /// Print one JSON object a line
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    let mut sound = true;
+    match args.action {
+        Action::Verify { config, json } => {
+            let report = Report::of(&inspect(&config)?)?;
+            sound = report.sound;
+            if json { write_json(&mut out, &report)? } else { report.write(&mut out)? }
+        }
+        Action::Dump { config, from, json } => dump(&inspect(&config)?, from, json, &mut out)?,
+    }
+    out.flush()?;
+    Ok(if sound { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn inspect(config: &Path) -> anyhow::Result<Inspection> {
+    let data_dir = Outline::load(config)?.data_dir;
+    if !data_dir.join("wal").try_exists().unwrap_or(true) {
+        let place = data_dir.display();
+        let why =
+            format!("there is no WAL in {place}: check `data_dir`, or run the pipeline first");
+        return Err(Usage(why).into());
+    }
+    Ok(Inspection::of(&Dir::at(&data_dir))?)
+}
+
+/// Is drawn only if standard error is a terminal.
+fn progress_bar(inspection: &Inspection) -> anyhow::Result<ProgressBar> {
+    let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}")?;
+    Ok(ProgressBar::new(inspection.bytes()).with_style(style).with_finish(ProgressFinish::AndClear))
+}
+
+fn write_json(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    serde_json::to_writer(&mut *out, value)?;
+    writeln!(out)
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    sound: bool,
+    segments: usize,
+    bytes: u64,
+    frames: u64,
+    messages: u64,
+    damage: Vec<Damage>,
+    /// A write at the end of the log that is in progress, or that a crash interrupted.
+    unfinished_bytes: u64,
+    cursors: Vec<Cursor>,
+}
+
+#[derive(Serialize)]
+struct Damage {
+    file: String,
+    offset: u64,
+    bytes: u64,
+    first_message: u64,
+    messages: u64,
+}
+
+#[derive(Serialize)]
+struct Cursor {
+    sink: String,
+    next_message: Option<u64>,
+    error: Option<String>,
+}
+
+impl Damage {
+    fn new(file: &Path, bytes: Range<u64>, messages: Range<u64>) -> Damage {
+        Damage {
+            file: file.display().to_string(),
+            offset: bytes.start,
+            bytes: bytes.end - bytes.start,
+            first_message: messages.start,
+            messages: messages.end - messages.start,
+        }
+    }
+
+    fn describe(&self) -> String {
+        let Damage { file, offset, bytes, first_message, messages } = self;
+        let lost = match messages {
+            0 => "no message is lost".into(),
+            1 => format!("message {first_message} is lost"),
+            _ => format!("messages {first_message} to {} are lost", first_message + messages - 1),
+        };
+        printable(&match bytes {
+            0 => format!("damaged: {file} ends early, or the next file is missing; {lost}"),
+            _ => format!("damaged: {file}, {bytes} bytes at offset {offset}; {lost}"),
+        })
+    }
+}
+
+impl Report {
+    fn of(inspection: &Inspection) -> anyhow::Result<Report> {
+        let (segments, bytes) = (inspection.segments(), inspection.bytes());
+        let mut report = Report { segments, bytes, ..Report::default() };
+        let progress = progress_bar(inspection)?;
+        inspection.scan(0, |finding| {
+            match finding {
+                Finding::Frame { bytes, messages, .. } => {
+                    progress.inc(bytes.end - bytes.start);
+                    report.frames += 1;
+                    report.messages += messages.end - messages.start;
+                }
+                Finding::Damage { file, bytes, messages } => {
+                    report.damage.push(Damage::new(file, bytes, messages));
+                }
+                Finding::Unfinished { bytes, .. } => {
+                    report.unfinished_bytes = bytes.end - bytes.start
+                }
+            }
+            anyhow::Ok(())
+        })?;
+        report.cursors.extend(inspection.cursors().map(|(sink, position)| Cursor {
+            sink: sink.into(),
+            next_message: position.ok(),
+            error: position.err().map(ToString::to_string),
+        }));
+        report.sound =
+            report.damage.is_empty() && report.cursors.iter().all(|it| it.error.is_none());
+        Ok(report)
+    }
+
+    fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        let Report { segments, frames, messages, unfinished_bytes, .. } = self;
+        writeln!(out, "segments: {segments} ({})", ByteSize(self.bytes))?;
+        writeln!(out, "intact frames: {frames}\nintact messages: {messages}")?;
+        for Cursor { sink, next_message, error } in &self.cursors {
+            let state = next_message.map(|next| format!("at message {next}")).or(error.clone());
+            writeln!(out, "cursor {}: {}", printable(sink), printable(&state.unwrap_or_default()))?;
+        }
+        if *unfinished_bytes > 0 {
+            writeln!(out, "unfinished write: {unfinished_bytes} bytes at the end of the log")?;
+        }
+        for damage in &self.damage {
+            writeln!(out, "{}", damage.describe())?;
+        }
+        let advice = "Damage found. The pipeline still runs, and delivers every intact frame.";
+        writeln!(out, "{}", if self.sound { "No damage found." } else { advice })
+    }
+}
+
+fn dump(
+    inspection: &Inspection,
+    from: u64,
+    json: bool,
+    out: &mut impl Write,
+) -> anyhow::Result<()> {
+    // On a terminal the messages are the progress.
+    let to_terminal = io::stdout().is_terminal();
+    let progress = if to_terminal { ProgressBar::hidden() } else { progress_bar(inspection)? };
+    inspection.scan(from, |finding| {
+        match finding {
+            Finding::Frame { bytes, messages, body, .. } => {
+                progress.inc(bytes.end - bytes.start);
+                for captured in
+                    BodyReader::new(body, messages.start).filter(|it| it.sequence >= from)
+                {
+                    write_message(out, &captured, json)?;
+                }
+            }
+            Finding::Damage { file, bytes, messages } => {
+                out.flush()?;
+                let text = Damage::new(file, bytes, messages).describe();
+                progress.suspend(|| writeln!(io::stderr(), "{text}"))?;
+            }
+            Finding::Unfinished { .. } => {}
+        }
+        Ok(())
+    })
+}
+
+fn write_message(out: &mut impl Write, captured: &Captured<'_>, json: bool) -> anyhow::Result<()> {
+    let Captured { sequence, source, message, .. } = captured;
+    let time = jiff::Timestamp::from_nanosecond(captured.time_ns.into())?;
+    let (key, prefix, payload) = match str::from_utf8(message.payload) {
+        Ok(text) => ("payload", "", text.into()),
+        Err(_) => ("payload_base64", "base64:", BASE64_STANDARD.encode(message.payload)),
+    };
+    if json {
+        let line = json!({
+            "sequence": sequence,
+            "time": time,
+            "source": source,
+            "topic": message.topic,
+            "uncertain": message.uncertain,
+            "fault": message.fault,
+            key: payload,
+        });
+        return Ok(write_json(out, &line)?);
+    }
+    let fault = message.fault.map(|fault| format!(" ({fault})")).unwrap_or_default();
+    let line = format!("{sequence} {time:.3} {source} {} {prefix}{payload}{fault}", message.topic);
+    Ok(writeln!(out, "{}", printable(&line))?)
 }

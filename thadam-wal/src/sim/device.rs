@@ -9,7 +9,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use rustix::io::Errno;
 
-use super::image::{Image, Node, sectors};
+use super::image::{Image, Node, SECTOR_BYTES, sectors};
 use crate::disk::{Disk, Entry, File, Mapping, Mode};
 use crate::lock;
 
@@ -181,7 +181,11 @@ impl File for Handle {
         let fault = state.begin()?;
         let size = state.image.file(self.node)?.live.len() as u64;
         let room = state.free_bytes().saturating_add(size).saturating_sub(offset);
-        let wanted = if fault.is_ok() { bytes.len() } else { state.rng.usize(..=bytes.len()) };
+        let mut wanted = bytes.len();
+        if fault.is_err() {
+            let end = offset as usize + state.rng.usize(..=wanted);
+            wanted = (end - end % SECTOR_BYTES).saturating_sub(offset as usize);
+        }
         let count = room.min(wanted as u64) as usize;
         state.image.file_mut(self.node)?.write(offset as usize, &bytes[..count]);
         if count < wanted { Err(Errno::NOSPC.into()) } else { fault }

@@ -30,7 +30,7 @@ use device::{Device, State};
 use fastrand::Rng;
 use image::{Image, SECTOR_BYTES};
 
-use crate::Dir;
+use crate::{Dir, Result};
 
 /// Clones are the same disk. The seed decides every fault, and what survives a power cut.
 #[derive(Clone)]
@@ -78,7 +78,7 @@ impl SimDisk {
         self.0.state().crash_at = operation;
     }
 
-    /// Makes about one operation in `one_in` fail, or none for 0. A failed write is a short one.
+    /// Makes about one operation in `one_in` fail, or none for 0. A failed write ends at a sector.
     /// After a failed sync, a second succeeds without writing what the first did not.
     pub fn fail_one_in(&self, one_in: u32) {
         self.0.state().fail_one_in = one_in;
@@ -97,6 +97,12 @@ impl SimDisk {
     /// Makes each sync of a file take this long.
     pub fn set_sync_time(&self, time: Duration) {
         self.0.state().sync_time = time;
+    }
+
+    /// Durably sets a file to exactly `bytes`, with no header or checksum.
+    pub fn put(&self, subdirectory: &str, name: &str, bytes: &[u8]) -> Result<()> {
+let dir = self.dir().join(subdirectory);
+        dir.create().and_then(|()| dir.replace(name, bytes))
     }
 
     /// Makes the sector that holds `offset` unreadable.

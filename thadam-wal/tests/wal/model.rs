@@ -113,7 +113,7 @@ impl Pipeline {
     pub fn step(&mut self, rng: &mut Rng) {
         let sink = rng.usize(..SINKS.len());
         match rng.u8(..32) {
-            0..16 => drop(self.commit()),
+            0..16 => _ = self.commit(),
             16..23 => self.deliver(sink, rng.usize(..8)),
             23..27 => self.sync(sink),
             27 => self.rewind(sink, self.promises.next_id.saturating_sub(rng.u64(..12))),
@@ -128,7 +128,7 @@ impl Pipeline {
         self.promise(|promises| promises.next_id = id + 1);
         self.pending = Some(id);
         self.appender.commit(&body(id), COUNT as u32, time(id)).ok()?;
-        self.promise(|promises| drop(promises.safe.insert(id, None)));
+        self.promise(|promises| _ = promises.safe.insert(id, None));
         self.pending.take()
     }
 
@@ -148,14 +148,14 @@ impl Pipeline {
         match safe.get(&id) {
             Some(Some(number)) => assert_eq!(*number, messages.start, "a number has changed"),
             None if self.promises.haunted => {}
-            _ => self.promise(|promises| drop(promises.safe.insert(id, Some(messages.start)))),
+            _ => self.promise(|promises| _ = promises.safe.insert(id, Some(messages.start))),
         }
         self.read[sink] = Some(id + 1);
         Some(id)
     }
 
     fn deliver(&mut self, sink: usize, frames: usize) {
-        (0..frames).for_each(|_| drop(self.read_frame(sink)));
+        (0..frames).for_each(|_| _ = self.read_frame(sink));
         if let Some(position) = self.read[sink] {
             self.may_resume_at(sink, position);
         }
