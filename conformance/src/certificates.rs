@@ -91,6 +91,7 @@ impl Identity {
         clients_of: Option<&Authority>,
         alpn: &[&str],
     ) -> Arc<ServerConfig> {
+        #[expect(deprecated, reason = "ring, as in Thadam, has no post-quantum key exchange")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let verifier = clients_of.map_or_else(WebPkiClientVerifier::no_client_auth, |authority| {
             let mut roots = RootCertStore::empty();

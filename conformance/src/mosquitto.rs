@@ -11,7 +11,7 @@ use crate::{Output, Port, Process, Scratch, wait_until};
 /// The installed `mosquitto` on a loopback port, killed on drop. Mark a test that uses it
 /// `#[ignore = "needs mosquitto"]`.
 ///
-/// Its defaults are Mosquitto's, but that it admits anonymous clients and queues without limit.
+/// Its defaults are Mosquitto's, but that it admits anonymous clients and queues a million messages.
 ///
 /// ```no_run
 /// # use conformance::Mosquitto;
@@ -72,7 +72,7 @@ impl MosquittoSetup {
         }
         let port = Port::reserve().expect("a loopback port is free");
         let config = format!(
-            "listener {} 127.0.0.1\nallow_anonymous true\nmax_queued_messages 0\n{}\n",
+            "listener {} 127.0.0.1\nallow_anonymous true\nmax_queued_messages 1000000\n{}\n",
             port.address().port(),
             lines.join("\n")
         );
