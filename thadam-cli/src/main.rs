@@ -1,7 +1,13 @@
 //! The `thadam` binary. This file only maps results to exit codes.
 
+mod admin;
 mod commands;
+mod figures;
+mod logging;
+mod pipeline;
 mod plugins;
+mod progress;
+mod signals;
 mod terminal;
 
 use std::io::{self, Write};

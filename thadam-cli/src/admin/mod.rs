@@ -1,0 +1,103 @@
+//! The admin port: read-only HTTP for probes and Prometheus.
+//!
+//! It has a thread of its own, and nothing that goes wrong with it stops the pipeline.
+
+mod metrics;
+mod routes;
+
+use std::convert::Infallible;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use routes::Routes;
+use thadam_core::config::Admin;
+use thadam_core::runtime::Observer;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tracing::{error, info};
+
+/// Further clients wait in the kernel's queue.
+const CONNECTIONS: usize = 32;
+
+/// A connection has this long to send its one request and read the answer.
+const CONNECTION_TIME: Duration = Duration::from_secs(5);
+const REQUEST_BYTES: usize = 16 << 10;
+const LISTEN_AGAIN_AFTER: Duration = Duration::from_secs(2);
+
+pub struct Port {
+    config: Admin,
+    listener: io::Result<std::net::TcpListener>,
+}
+
+impl Port {
+    /// Binding comes before the pipeline starts, so that a ready pipeline refuses no probe.
+    pub fn bind(config: Admin) -> Self {
+        Self { listener: std::net::TcpListener::bind(config.listen), config }
+    }
+
+    /// Answers requests until the process ends.
+    pub fn serve(self, observer: Observer) {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let thread = std::thread::Builder::new().name("admin".to_owned());
+        let started = runtime.and_then(|runtime| {
+            thread.spawn(move || runtime.block_on(self.keep_listening(observer)))
+        });
+        if let Err(error) = started {
+            error!("cannot start the admin port's thread: {error}");
+        }
+    }
+
+    async fn keep_listening(self, observer: Observer) {
+        let Self { config: Admin { listen, token_file }, mut listener } = self;
+        let routes = Arc::new(Routes { observer, token_file });
+        loop {
+            let Err(error) = accept(listener, &routes).await;
+            error!(
+                "the admin port cannot listen on {listen}: {error}; check `admin.listen`. \
+                 The pipeline runs on, and the port is tried again"
+            );
+            sleep(LISTEN_AGAIN_AFTER).await;
+            listener = std::net::TcpListener::bind(listen);
+        }
+    }
+}
+
+async fn accept(
+    listener: io::Result<std::net::TcpListener>,
+    routes: &Arc<Routes>,
+) -> io::Result<Infallible> {
+    let listener = listener?;
+    listener.set_nonblocking(true)?;
+    let listener = TcpListener::from_std(listener)?;
+    info!("the admin port is at http://{}", listener.local_addr()?);
+    let mut connections = JoinSet::new();
+    loop {
+        if connections.len() == CONNECTIONS {
+            connections.join_next().await;
+        }
+        match listener.accept().await {
+            Ok((stream, _)) => drop(connections.spawn(converse(stream, Arc::clone(routes)))),
+            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+            Err(error) => return Err(error),
+        }
+        while connections.try_join_next().is_some() {}
+    }
+}
+
+async fn converse(stream: TcpStream, routes: Arc<Routes>) {
+    let service = service_fn(|request| std::future::ready(routes.answer(&request)));
+    let connection = http1::Builder::new()
+        .keep_alive(false)
+        .half_close(true)
+        // Hyper's date panics on a clock that reads before 1970.
+        .auto_date_header(false)
+        .max_buf_size(REQUEST_BYTES)
+        .serve_connection(TokioIo::new(stream), service);
+    // A client that is slow, rude or gone has only itself to blame.
+    timeout(CONNECTION_TIME, connection).await.ok();
+}

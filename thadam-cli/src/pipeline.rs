@@ -1,0 +1,66 @@
+//! The pipeline that `status`, `quarantine` and `replay` work on, running or not.
+
+use std::path::Path;
+use std::time::Duration;
+
+use thadam_core::config::Outline;
+use thadam_core::runtime::Operator;
+use thadam_core::runtime::status::{PluginStatus, State, Status};
+
+use crate::logging::{self, Log};
+use crate::terminal;
+
+pub struct Target<'a> {
+    pub operator: Operator,
+    config: &'a Path,
+    /// Reading the data directory may turn up damage.
+    _log: Log,
+}
+
+impl<'a> Target<'a> {
+    pub fn open(config: &'a Path) -> anyhow::Result<Self> {
+        let operator = Operator::new(Outline::load(config)?);
+        Ok(Self { operator, config, _log: logging::start(logging::Options::default())? })
+    }
+
+    /// A command on the same config, to suggest.
+    pub fn command(&self, words: &str) -> String {
+        format!("thadam {words} {}", terminal::argument(self.config))
+    }
+
+    /// Whether the config was saved after the running pipeline read it.
+    pub fn needs_restart(&self, status: &Status) -> bool {
+        let saved = self.config.metadata().and_then(|file| file.modified()).ok();
+        let age = saved.and_then(|saved| saved.elapsed().ok());
+        age.zip(status.uptime_seconds).is_some_and(|(age, up)| age < Duration::from_secs(up))
+    }
+}
+
+pub const STATES: [State; 5] =
+    [State::Running, State::Retrying, State::Blocked, State::Failed, State::Stopped];
+
+pub fn state_name(state: State) -> &'static str {
+    match state {
+        State::Running => "running",
+        State::Retrying => "retrying",
+        State::Blocked => "blocked",
+        State::Failed => "failed",
+        State::Stopped => "stopped",
+    }
+}
+
+/// Each source and then each sink, with the word for which it is.
+pub fn plugins(status: &Status) -> impl Iterator<Item = (&'static str, &PluginStatus)> {
+    let sources = status.sources.iter().map(|source| ("source", &source.plugin));
+    sources.chain(status.sinks.iter().map(|sink| ("sink", &sink.plugin)))
+}
+
+/// Such as `sink uplink is retrying`, for each plugin that keeps the pipeline from being ready.
+pub fn troubles(status: &Status) -> Vec<String> {
+    let troubled = plugins(status).filter(|(_, plugin)| plugin.state != State::Running);
+    let trouble = |(role, plugin): (_, &PluginStatus)| match plugin.state {
+        State::Failed => format!("{role} {} has failed", plugin.id),
+        state => format!("{role} {} is {}", plugin.id, state_name(state)),
+    };
+    troubled.map(trouble).collect()
+}
