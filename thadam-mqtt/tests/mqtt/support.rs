@@ -1,7 +1,10 @@
 //! Configs, and two ways to run them: a source inside a pipeline, and a sink by itself.
 
+use std::fs::File;
+use std::io::Write;
 use std::ops::Range;
 
+use conformance::scripted::{Answer, Connection, Publish, ScriptedBroker, Settings};
 use conformance::{InProcess, Scratch, json, wait_until};
 use thadam_core::batch::Batch;
 use thadam_core::config::{Pipeline, Problems, Strictness};
@@ -88,9 +91,14 @@ pub struct Capturing(Scratch);
 impl Capturing {
     #[track_caller]
     pub fn start(&self, url: &str, keys: &str) -> InProcess {
+        self.start_with(url, keys, "")
+    }
+
+    #[track_caller]
+    pub fn start_with(&self, url: &str, keys: &str, sections: &str) -> InProcess {
         let id = self.0.root().file_name().unwrap().display();
         let source = mqtt(&format!("url: '{url}', client_id: {id}, {keys}"));
-        InProcess::start(&self.0, &pipeline(&source, TO_FILE), &registry())
+        InProcess::start(&self.0, &(pipeline(&source, TO_FILE) + sections), &registry())
     }
 
     #[track_caller]
@@ -169,6 +177,10 @@ impl Driven {
         self.runtime.block_on(self.pipeline.sinks[0].sink.write(batch))
     }
 
+    pub fn close(&mut self) {
+        self.runtime.block_on(self.pipeline.sinks[0].sink.close());
+    }
+
     /// Returns the failure that ends the idling, if one comes within `limit`.
     pub fn idle(&mut self, limit: std::time::Duration) -> Option<Failure> {
         let idling = self.pipeline.sinks[0].sink.idle();
@@ -209,4 +221,36 @@ fn rejected(batch: &mut Batch, rejections: Vec<Rejection>) -> Vec<Rejected> {
     let named =
         |Rejection { event, reason, refused }| Rejected { n: numbers[&event], reason, refused };
     rejections.into_iter().map(named).collect()
+}
+
+/// The number of each event that the broker took, once, in the order in which they first came.
+pub fn accepted(broker: &ScriptedBroker) -> Vec<u64> {
+    first_arrivals(broker.accepted().iter().map(|publish| number(&publish.payload)))
+}
+
+/// The numbers of the events that were sent on one connection.
+pub fn sent_on(broker: &ScriptedBroker, connection: usize) -> Vec<u64> {
+    broker.connection(connection).publishes().iter().map(|sent| number(&sent.payload)).collect()
+}
+
+/// A broker that answers each publish as `script` says.
+pub fn answering(
+    script: impl FnMut(&Connection, &Publish) -> Answer + Send + 'static,
+) -> ScriptedBroker {
+    let broker = ScriptedBroker::start(Settings::default());
+    broker.on_publish(script);
+    broker
+}
+
+/// A pipeline that publishes to `url` each line that is added to `in.jsonl`.
+pub fn forwarding(folder: &Scratch, url: &str) -> InProcess {
+    let source = "kind: file, config: { path: in.jsonl, follow: true }";
+    let sink = mqtt_publish(&format!("url: '{url}', client_id: out, topic: out"));
+    InProcess::start(folder, &pipeline(source, &sink), &registry())
+}
+
+pub fn add_lines(folder: &Scratch, lines: impl IntoIterator<Item = String>) {
+    let file = File::options().create(true).append(true).open(folder.path("in.jsonl"));
+    let text: String = lines.into_iter().map(|line| line + "\n").collect();
+    file.unwrap().write_all(text.as_bytes()).unwrap();
 }

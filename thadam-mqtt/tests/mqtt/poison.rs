@@ -1,0 +1,150 @@
+//! Brokers that refuse an event by closing the connection.
+
+use conformance::scripted::{Answer, Packet, ScriptedBroker, Settings};
+use conformance::{Scratch, wait_until};
+
+use crate::support::*;
+
+fn closing_on(poison: u64, answer: Answer) -> ScriptedBroker {
+    answering(
+        move |_, publish| if number(&publish.payload) == poison { answer } else { Answer::Accept },
+    )
+}
+
+fn forbidding_r2() -> ScriptedBroker {
+    answering(|_, publish| if publish.topic == "out/r2" { Answer::Close } else { Answer::Accept })
+}
+
+#[test]
+fn an_event_over_an_unannounced_limit_is_rejected_and_its_neighbours_arrive() {
+    for protocol in PROTOCOLS {
+        let broker = ScriptedBroker::start(Settings {
+            maximum_packet_size: Some(149_504),
+            disconnects_above: Some(131_072),
+            ..Settings::default()
+        });
+        let mut driven = Driven::new(&broker.url(), &format!("protocol: {protocol}"));
+        let sizes = [9, 140_000, 130_000, 140_000, 140_000, 140_000, 140_000, 130_000, 9];
+        let mut batch = driven.batch((0..).zip(sizes).map(|(n, size)| ("r1", padded(n, size))));
+        let rejected = driven.deliver(&mut batch, 16);
+        assert_eq!(numbers_of(&rejected), [1, 3, 4, 5, 6]);
+        assert_says(&rejected[0].reason, "size limit");
+        assert_eq!(accepted(&broker), [0, 2, 7, 8]);
+    }
+}
+
+#[test]
+fn an_event_is_blamed_after_three_closes_alone_wherever_it_stands() {
+    for answer in [Answer::Close, Answer::Disconnect(0x87), Answer::Refuse(0x83)] {
+        for poison in [0, 4, 9] {
+            let broker = closing_on(poison, answer);
+            let mut driven = Driven::new(&broker.url(), "");
+            assert_eq!(numbers_of(&driven.deliver(&mut driven.readings(0..10), 8)), [poison]);
+            assert!(accepted(&broker).into_iter().eq((0..10).filter(|n| *n != poison)));
+
+            let alone = broker.connections().into_iter().filter(|connection| {
+                matches!(&connection.packets()[..], [.., Packet::Ping, Packet::Publish(last)]
+                    if number(&last.payload) == poison)
+            });
+            assert_eq!(alone.count(), 3);
+        }
+    }
+}
+
+#[test]
+fn an_event_alone_in_its_batch_is_judged_beside_an_earlier_one() {
+    let broker = closing_on(2, Answer::Close);
+    let mut driven = Driven::new(&broker.url(), "retain: true");
+    driven.deliver(&mut driven.readings(0..2), 1);
+    assert_eq!(numbers_of(&driven.deliver(&mut driven.readings(2..3), 6)), [2]);
+    let retained: Vec<_> = broker
+        .accepted()
+        .iter()
+        .map(|publish| (number(&publish.payload), publish.retain))
+        .collect();
+    assert_eq!(retained, [(0, true), (1, true), (0, false)], "the repeat must not be retained");
+}
+
+#[test]
+fn the_very_first_event_does_not_block_those_after_it() {
+    let (broker, folder) = (closing_on(0, Answer::Close), Scratch::default());
+    add_lines(&folder, readings(0..1));
+    let running = forwarding(&folder, &broker.url());
+    wait_until("it has been tried by itself", || broker.connections().len() >= 2);
+    add_lines(&folder, readings(1..3));
+    running
+        .wait_status(|status| (status.sinks[0].delivered, status.sinks[0].quarantined) == (2, 1));
+    assert_eq!(accepted(&broker), [1, 2]);
+}
+
+#[test]
+fn a_forbidden_topic_costs_a_few_reconnects_in_all() {
+    let broker = forbidding_r2();
+    let mut driven = Driven::new(&broker.url(), "");
+    for first in [1000, 2000] {
+        let mut batch =
+            driven.batch(["r1", "r2"].into_iter().cycle().zip(readings(first..first + 200)));
+        assert!(
+            numbers_of(&driven.deliver(&mut batch, 10))
+                .into_iter()
+                .eq((first + 1..first + 200).step_by(2))
+        );
+    }
+    assert!(accepted(&broker).into_iter().eq((1000..1200).chain(2000..2200).step_by(2)));
+    assert!(broker.connections().len() <= 9);
+}
+
+#[test]
+fn a_long_run_on_a_forbidden_topic_does_not_hide_a_good_event() {
+    let broker = forbidding_r2();
+    let mut driven = Driven::new(&broker.url(), "");
+    let robots = std::iter::repeat_n("r2", 300).chain(["r1"]);
+    let mut batch = driven.batch(robots.zip(readings(100..401)));
+    assert_eq!(numbers_of(&driven.deliver(&mut batch, 12)), all(100..400));
+    assert_eq!(accepted(&broker), [400]);
+}
+
+#[test]
+fn a_broker_that_refuses_everything_has_rejected_nothing() {
+    for failures in 5..16 {
+        let broker = ScriptedBroker::start(Settings::default());
+        let mut driven = Driven::new(&broker.url(), "");
+        driven.deliver(&mut driven.readings(0..1), 1);
+        broker.on_publish(|_, _| Answer::Close);
+        driven.open().unwrap();
+        let mut batch = driven.readings(1..6);
+        for _ in 0..failures {
+            driven.write(&mut batch).unwrap_err();
+        }
+        broker.on_publish(|_, _| Answer::Accept);
+        assert_eq!(driven.deliver(&mut batch, 1), []);
+        assert_eq!(accepted(&broker).len(), 6);
+    }
+}
+
+#[test]
+fn a_link_that_dies_at_every_second_publish_has_rejected_nothing() {
+    let broker =
+        answering(|_, publish| if publish.id == 1 { Answer::Accept } else { Answer::Close });
+    let mut driven = Driven::new(&broker.url(), "");
+    assert_eq!(driven.deliver(&mut driven.readings(0..10), 12), []);
+    assert_eq!(accepted(&broker), all(0..10));
+}
+
+#[test]
+fn timeouts_and_a_busy_broker_blame_no_event() {
+    std::thread::scope(|scope| {
+        for answer in [Answer::Withhold, Answer::Refuse(0x97), Answer::Disconnect(0x89)] {
+            scope.spawn(move || {
+                let broker = closing_on(1, answer);
+                let mut driven = Driven::new(&broker.url(), "request_timeout: 1");
+                let mut batch = driven.readings(0..2);
+                for _ in 0..7 {
+                    driven.write(&mut batch).unwrap_err();
+                }
+                broker.on_publish(|_, _| Answer::Accept);
+                assert_eq!(driven.deliver(&mut batch, 5), []);
+            });
+        }
+    });
+}

@@ -1,0 +1,167 @@
+//! The source, on a broker that shows each packet and misbehaves on demand.
+
+use std::time::Duration;
+
+use conformance::scripted::{Packet, Publish, ScriptedBroker, Settings};
+use conformance::{InProcess, wait_until};
+use thadam_core::runtime::status::State;
+
+use crate::support::*;
+
+fn reading(topic: &str, n: u64) -> Publish {
+    Publish::new(topic, padded(n, 0))
+}
+
+/// The source's error, once it has one.
+fn last_error(running: &InProcess) -> String {
+    let mut status = running.wait_status(|status| status.sources[0].plugin.last_error.is_some());
+    status.sources.remove(0).plugin.last_error.unwrap()
+}
+
+#[test]
+fn the_session_is_persistent_and_wide_and_outlives_a_stop() {
+    let (broker, capturing) = (ScriptedBroker::start(Settings::default()), Capturing::default());
+    capturing.start_ready(&broker.url(), "topics: ['a/+']").stop();
+    let first = broker.connection(0);
+    let connect = first.connect();
+    assert_eq!((connect.clean_start, connect.session_expiry), (false, Some(7 * 86_400)));
+    assert_eq!((connect.receive_maximum, connect.maximum_packet_size), (Some(u16::MAX), None));
+    wait_until("it has left", || !first.is_open());
+    assert!(matches!(
+        first.packets()[1..],
+        [Packet::Subscribe { .. }, Packet::Disconnect { code: 0 }]
+    ));
+
+    // These come straight after the CONNACK, before any SUBACK.
+    (0..5000).for_each(|n| broker.publish(reading("a/1", n)));
+    let _running = capturing.start(&broker.url(), "topics: ['a/+']");
+    assert_eq!(capturing.through(4999), all(0..5000));
+    wait_until("all are acknowledged", || broker.owed(&connect.client_id) == 0);
+    assert!(broker.connection(1).acknowledged_ids().into_iter().eq(1..=5000));
+}
+
+#[test]
+fn overlapping_filters_give_one_event_for_each_message() {
+    for copy_per_filter in [false, true] {
+        let broker = ScriptedBroker::start(Settings { copy_per_filter, ..Settings::default() });
+        let capturing = Capturing::default();
+        let _running = capturing.start_ready(&broker.url(), "topics: ['a/+', '+/b', '#']");
+        let published: Vec<u64> = (0..3000).map(|n| n / 2).chain([9999]).collect();
+        published.iter().for_each(|n| broker.publish(reading("a/b", *n)));
+        assert_eq!(capturing.through(9999), published);
+        wait_until("copies are acknowledged too", || {
+            broker.owed(&broker.connection(0).connect().client_id) == 0
+        });
+    }
+}
+
+#[test]
+fn copies_need_not_be_adjacent_and_a_lone_copy_is_kept() {
+    let (broker, capturing) = (ScriptedBroker::start(Settings::default()), Capturing::default());
+    let _running = capturing.start_ready(&broker.url(), "topics: ['a/+', '+/b']");
+    for (id, (n, subscription)) in
+        (1..).zip([(0, 1), (0, 1), (1, 2), (0, 2), (0, 2), (1, 2), (2, 1)])
+    {
+        let copy = Publish { id, subscription_ids: vec![subscription], ..reading("a/b", n) };
+        broker.connection(0).send(&copy);
+    }
+    assert_eq!(capturing.through(2), [0, 0, 1, 1, 2]);
+}
+
+#[test]
+fn subscription_identifiers_are_not_forced_on_a_broker() {
+    let settings = Settings { subscription_ids_available: false, ..Settings::default() };
+    let broker = ScriptedBroker::start(settings);
+    Capturing::default().start_ready(&broker.url(), "topics: ['a/+', '+/b']").stop();
+    assert_eq!(broker.violations(), [""; 0]);
+}
+
+#[test]
+fn a_retained_message_is_captured_once_over_three_restarts() {
+    for protocol in PROTOCOLS {
+        let (broker, capturing) =
+            (ScriptedBroker::start(Settings::default()), Capturing::default());
+        broker.publish(reading("a/1", 0).retained());
+        for start in 1..=4 {
+            let keys = format!("topics: ['a/+'], protocol: {protocol}");
+            let _running = capturing.start_ready(&broker.url(), &keys);
+            broker.publish(reading("a/2", start));
+            assert_eq!(capturing.through(start), all(0..start + 1));
+        }
+    }
+}
+
+#[test]
+fn a_broker_that_accepts_and_then_closes_is_retried_ever_more_slowly() {
+    let settings =
+        Settings { closes_after: Some(Duration::from_millis(100)), ..Settings::default() };
+    let (broker, capturing) = (ScriptedBroker::start(settings), Capturing::default());
+    let running = capturing.start(&broker.url(), "topics: ['a/+']");
+    assert!(broker.connection(5).opened() - broker.connection(4).opened() > Duration::from_secs(1));
+    assert_says(last_error(&running), "duplicate client id");
+}
+
+#[test]
+fn a_refused_subscription_fails_the_source_and_names_the_filter() {
+    for protocol in PROTOCOLS {
+        let (broker, capturing) = (ScriptedBroker::start(Settings::emqx()), Capturing::default());
+        let running =
+            capturing.start(&broker.url(), &format!("topics: [a, '#'], protocol: {protocol}"));
+        running.wait_status(|status| status.sources[0].plugin.state == State::Failed);
+        assert_says(last_error(&running), "refused the subscription to `#`");
+    }
+}
+
+#[test]
+fn a_subscription_that_is_never_answered_times_out() {
+    let broker =
+        ScriptedBroker::start(Settings { answers_subscribe: false, ..Settings::default() });
+    let capturing = Capturing::default();
+    let running = capturing.start(&broker.url(), "topics: [a], connect_timeout: 2");
+    assert_says(last_error(&running), "no answer to a subscription");
+}
+
+#[test]
+fn qos_0_survives_a_lost_connection_and_a_stop() {
+    let (broker, capturing) = (ScriptedBroker::start(Settings::default()), Capturing::default());
+    let send = |connection, n| {
+        broker.connection(connection).send(&Publish { qos: 0, ..reading("a/1", n) })
+    };
+    // Only the first message after a start is synced without lingering.
+    let start = || capturing.start_with(&broker.url(), "topics: ['a/+']", "wal: { linger: 1s }");
+    let running = start();
+    running.wait_ready();
+    send(0, 0);
+    capturing.through(0);
+    (1..100).for_each(|n| send(0, n));
+    broker.connection(0).close();
+
+    wait_until("it is back", || broker.connection(1).packets().len() > 1);
+    (100..200).for_each(|n| send(1, n));
+    running.stop();
+    let _running = start();
+    assert_eq!(capturing.through(199), all(0..200));
+}
+
+#[test]
+fn a_topic_that_is_not_utf8_is_quarantined_and_acknowledged() {
+    let (broker, capturing) = (ScriptedBroker::start(Settings::default()), Capturing::default());
+    let running = capturing.start_ready(&broker.url(), "topics: ['a/+'], protocol: v311");
+    broker.connection(0).send_raw(*b"\x32\x09\x00\x03a/\xff\x00\x07{}");
+    running.wait_status(|status| status.sinks[0].quarantined == 1);
+    let entry = &running.quarantined()[0];
+    assert_eq!((entry.topic.as_str(), &entry.payload[..]), ("a/\u{fffd}", &b"{}"[..]));
+    assert_says(&entry.reason, "not UTF-8");
+    wait_until("it is acknowledged", || broker.connection(0).acknowledged_ids() == [7]);
+}
+
+#[test]
+fn a_malformed_packet_ends_the_connection_and_what_came_before_it_is_kept() {
+    let (broker, capturing) = (ScriptedBroker::start(Settings::default()), Capturing::default());
+    let running = capturing.start_ready(&broker.url(), "topics: ['a/+'], protocol: v311");
+    broker.connection(0).send_raw(*b"\x30\x0c\x00\x03a/1{\"n\":0}\x30\xff\xff\xff\xff\xff");
+    assert_says(last_error(&running), "the broker sent a length");
+    running.wait_ready();
+    broker.publish(reading("a/1", 1));
+    assert_eq!(capturing.through(1), [0, 1]);
+}
