@@ -4,13 +4,13 @@ use jiff::tz::TimeZone;
 
 use super::config::{DatasetConfig, Decode, FieldConfig, Unit};
 use super::envelope::BUILT_IN;
-use super::fields::{Converter, Field, Integer, Limits, Record, Rival, Type};
+use super::fields::{Converter, Field, Limits, Ready, Record, Rival, Type};
 use super::identity::{Key, KeyPart, Level, Piece};
 use super::number::Number;
 use super::paths::{MESSAGE, Node, Paths, Pointer};
 use super::scanner::{MAX_DEPTH, Scanner};
 use super::time::{EventTime, TimeFormat, TimeWriter};
-use super::value::write_string;
+use super::value::Prefix;
 use super::{Dataset, Mistake};
 use crate::template;
 
@@ -128,7 +128,7 @@ impl Compiler {
             self.mistake(&key, message);
             Vec::new()
         });
-        Level { prefix: prefix(&name), name, pieces, namesake: None }
+        Level { prefix: Prefix::new(&name), name, pieces, namesake: None }
     }
 
     fn pieces(&mut self, template: &str) -> Result<Vec<Piece>, String> {
@@ -198,14 +198,16 @@ impl Compiler {
         let by_name = || format!("/{}", config.name.replace('~', "~0").replace('/', "~1"));
         let from = config.from.clone().unwrap_or_else(by_name);
         let from = self.pointer(&format!("{key}.from"), record, &from);
+        let (kind, limits) = (self.kind(key, from.node, config), self.limits(key, config));
         let mut field = Field {
             name: config.name.clone(),
-            prefix: prefix(&config.name),
-            kind: self.kind(key, from.node, config),
+            prefix: Prefix::new(&config.name),
+            ready: if limits.is_none() { Ready::of(&kind) } else { Ready::default() },
+            kind,
             from,
             required: config.required,
             default: None,
-            limits: self.limits(key, config),
+            limits,
             rival: None,
         };
         if let Some(default) = &config.default {
@@ -264,7 +266,7 @@ impl Compiler {
         Some(match name {
             "bool" => Type::Bool,
             "i8" | "i16" | "i32" | "i64" | "u8" | "u16" | "u32" | "u64" => {
-                Type::Integer(Integer::new(name.starts_with('i'), name[1..].parse().ok()?))
+                Type::integer(name.starts_with('i'), name[1..].parse().ok()?)
             }
             "f32" => Type::F32,
             "f64" => Type::F64,
@@ -368,11 +370,4 @@ impl Compiler {
         let with_element = !nodes.iter().any(|&node| self.paths.is_within(node, self.root));
         Key { parts, with_element }
     }
-}
-
-fn prefix(name: &str) -> Vec<u8> {
-    let mut prefix = vec![b','];
-    write_string(name, &mut prefix);
-    prefix.push(b':');
-    prefix
 }

@@ -139,13 +139,13 @@ impl Envelope {
         let is_object = scanner.found[dataset.root].kind == Kind::Object;
         for (index, level) in dataset.levels.iter().enumerate() {
             if let Some(value) = self.levels.get(index) {
-                self.bytes.extend_from_slice(&level.prefix);
+                level.prefix.write(&mut self.bytes);
                 write_string(value, &mut self.bytes);
             } else if let Some(member) = level.namesake.map(|node| scanner.found[node])
                 && is_object
                 && member.kind != Kind::Missing
             {
-                self.bytes.extend_from_slice(&level.prefix);
+                level.prefix.write(&mut self.bytes);
                 let copied =
                     scanner.copy(&dataset.paths, NOWHERE, json, member.start, &mut self.bytes);
                 copied.map_err(|malformed| malformed.reason(json))?;

@@ -10,7 +10,7 @@ use super::number::{NotScaled, Number, Scaled, is_digits, scale, split_sign};
 use super::paths::{NOWHERE, Node, Paths, Pointer};
 use super::scanner::{Scanner, next_element};
 use super::time::{TimeFormat, TimeWriter};
-use super::value::{Kind, Value};
+use super::value::{Kind, Prefix, Value, append};
 
 /// An `f32` keeps any number of this many digits.
 const F32_DIGITS: usize = f32::DIGITS as usize;
@@ -29,10 +29,10 @@ pub(super) struct Record {
 #[derive(Debug)]
 pub(super) struct Field {
     pub name: String,
-    /// `,"name":`
-    pub prefix: Vec<u8>,
+    pub prefix: Prefix,
     pub from: Pointer,
     pub kind: Type,
+    pub ready: Ready,
     pub required: bool,
     /// Already of the field's type.
     pub default: Option<Vec<u8>>,
@@ -50,7 +50,7 @@ pub(super) enum Rival {
 #[derive(Debug)]
 pub(super) enum Type {
     Bool,
-    Integer(Integer),
+    Integer(RangeInclusive<i128>),
     F32,
     F64,
     Str,
@@ -62,18 +62,43 @@ pub(super) enum Type {
     Json,
 }
 
-#[derive(Debug)]
-pub(super) struct Integer {
-    range: RangeInclusive<i128>,
-    /// Any number of fewer digits fits, if its sign does.
-    digits: usize,
+impl Type {
+    pub fn integer(signed: bool, bits: u32) -> Self {
+        let max = (1_i128 << (bits - u32::from(signed))) - 1;
+        Self::Integer(if signed { -max - 1 } else { 0 }..=max)
+    }
 }
 
-impl Integer {
-    pub fn new(signed: bool, bits: u32) -> Self {
-        let max = (1_i128 << (bits - u32::from(signed))) - 1;
-        let min = if signed { -max - 1 } else { 0 };
-        Self { range: min..=max, digits: max.ilog10() as usize + 1 }
+/// For each kind of value, the length up to which it is of a type as it stands, and is copied.
+#[derive(Debug, Default)]
+pub(super) struct Ready([usize; Kind::COUNT]);
+
+impl Ready {
+    pub fn of(kind: &Type) -> Self {
+        let floats = |decimal| {
+            [(Kind::Natural, SHORT_FLOAT), (Kind::Negative, SHORT_FLOAT), (Kind::Decimal, decimal)]
+        };
+        let lengths: &[(Kind, usize)] = match kind {
+            Type::Bool => &[(Kind::Bool, usize::MAX)],
+            Type::Str => &[(Kind::String, usize::MAX)],
+            Type::F32 => &floats(F32_DIGITS + ".".len()),
+            Type::F64 => &floats(SHORT_FLOAT),
+            Type::Integer(range) => {
+                let digits = range.end().ilog10() as usize;
+                let negative = if *range.start() < 0 { digits + "-".len() } else { 0 };
+                &[(Kind::Natural, digits), (Kind::Negative, negative)]
+            }
+            _ => &[],
+        };
+        let mut ready = Self::default();
+        lengths.iter().for_each(|&(kind, length)| ready.0[kind as usize] = length);
+        ready
+    }
+
+    #[inline(always)]
+    fn takes(&self, value: Value) -> bool {
+        // The range of a missing value may be empty, and must not be taken for that.
+        (value.end - value.start).wrapping_sub(1) < self.0[value.kind as usize]
     }
 }
 
@@ -147,7 +172,7 @@ impl Converter<'_> {
         let start = self.out.len();
         for field in &record.fields {
             let before = self.out.len();
-            self.out.extend_from_slice(&field.prefix);
+            field.prefix.write(self.out);
             self.field(field).map_err(|misfit| misfit.within(format!(".{}", field.name)))?;
             if field.rival.is_some_and(wins) {
                 self.out.truncate(before);
@@ -161,11 +186,26 @@ impl Converter<'_> {
         Ok(())
     }
 
+    /// Most values are of their type already.
     #[inline(always)]
     pub fn field(&mut self, field: &Field) -> Written {
         let value = self.scanner.found[field.from.node];
+        if self.copy(&field.ready, value) { Ok(()) } else { self.convert_field(field, value) }
+    }
+
+    #[inline(always)]
+    fn copy(&mut self, ready: &Ready, value: Value) -> bool {
+        let taken = ready.takes(value);
+        if taken {
+            append(&self.json[value.start..], value.end - value.start, self.out);
+        }
+        taken
+    }
+
+    #[inline(never)]
+    fn convert_field(&mut self, field: &Field, value: Value) -> Written {
         if !value.is_absent() {
-            return self.value(&field.kind, field.limits.as_ref(), value);
+            return self.convert(&field.kind, field.limits.as_ref(), value);
         }
         if field.required {
             let state = if value.kind == Kind::Null { "null" } else { "missing" };
@@ -177,53 +217,19 @@ impl Converter<'_> {
         Ok(())
     }
 
-    /// Copies a value that is of its type already, which most are.
-    #[inline(always)]
-    pub fn value(&mut self, kind: &Type, limits: Option<&Limits>, value: Value) -> Written {
-        let bytes = value.bytes(self.json);
-        let negative = bytes.first() == Some(&b'-');
-        let ready = match (kind, value.kind) {
-            (Type::Bool, Kind::Bool) | (Type::Str, Kind::String) => true,
-            (Type::Integer(integer), Kind::Integer) => {
-                bytes.len() < integer.digits
-                    && (!negative || *integer.range.start() < 0 && bytes != b"-0")
-            }
-            (Type::F32, Kind::Decimal) => bytes.len() <= F32_DIGITS + 1 + usize::from(negative),
-            (Type::F32 | Type::F64, Kind::Integer) | (Type::F64, Kind::Decimal) => {
-                bytes.len() <= SHORT_FLOAT
-            }
-            _ => false,
-        };
-        if ready && limits.is_none() {
-            self.out.extend_from_slice(bytes);
-            return Ok(());
-        }
-        self.convert(kind, limits, value, ready)
-    }
-
-    #[inline(never)]
-    fn convert(
-        &mut self,
-        kind: &Type,
-        limits: Option<&Limits>,
-        value: Value,
-        ready: bool,
-    ) -> Written {
+    fn convert(&mut self, kind: &Type, limits: Option<&Limits>, value: Value) -> Written {
         let (json, start) = (self.json, self.out.len());
         let converted = match (kind, value.kind) {
             (_, Kind::Null) => {
                 self.out.extend_from_slice(b"null");
                 return Ok(());
             }
-            _ if ready => {
-                self.out.extend_from_slice(value.bytes(json));
-                Ok(())
-            }
+            _ if limits.is_some() && self.copy(&Ready::of(kind), value) => Ok(()),
             (Type::List(element, node), Kind::Array) => {
                 return self.list(element, *node, limits, value);
             }
             (Type::Record(record), _) => return self.record(record, value, &|_| false),
-            (Type::Integer(integer), _) => return self.integer(integer, limits, value),
+            (Type::Integer(range), _) => return self.integer(range, limits, value),
             (Type::Json, _) => {
                 let copied = self.scanner.copy(self.paths, NOWHERE, json, value.start, self.out);
                 copied.map(drop).map_err(|_| "is not JSON")
@@ -250,6 +256,7 @@ impl Converter<'_> {
         list: Value,
     ) -> Written {
         self.out.push(b'[');
+        let ready = if limits.is_none() { Ready::of(element) } else { Ready::default() };
         let (mut at, mut index) = (list.start + 1, 0);
         while let Some(start) = next_element(self.json, at) {
             if index > 0 {
@@ -257,17 +264,24 @@ impl Converter<'_> {
             }
             let scanned = self.scanner.scan(self.paths, node, self.json, start);
             let value = scanned.map_err(|_| self.misfit(list, "is not JSON"))?;
-            self.value(element, limits, value).map_err(|m| m.within(format!("[{index}]")))?;
+            if !self.copy(&ready, value) {
+                self.convert(element, limits, value).map_err(|m| m.within(format!("[{index}]")))?;
+            }
             (at, index) = (value.end, index + 1);
         }
         self.out.push(b']');
         Ok(())
     }
 
-    fn integer(&mut self, integer: &Integer, limits: Option<&Limits>, value: Value) -> Written {
+    fn integer(
+        &mut self,
+        range: &RangeInclusive<i128>,
+        limits: Option<&Limits>,
+        value: Value,
+    ) -> Written {
         let start = self.out.len();
         let problem = match scale(value.text(self.json, &mut self.scanner.buffer).trim_ascii(), 0) {
-            Ok(Scaled { floor, exact: true }) if integer.range.contains(&floor) => {
+            Ok(Scaled { floor, exact: true }) if range.contains(&floor) => {
                 self.out.extend_from_slice(itoa::Buffer::new().format(floor).as_bytes());
                 self.hold_against(limits, start);
                 return Ok(());
@@ -275,7 +289,7 @@ impl Converter<'_> {
             Err(NotScaled::NotANumber) => "is not a number".to_owned(),
             Ok(Scaled { exact: false, .. }) => "is not a whole number".to_owned(),
             Ok(_) | Err(NotScaled::TooLarge) => {
-                let (min, max) = (integer.range.start(), integer.range.end());
+                let (min, max) = (range.start(), range.end());
                 format!("is outside its type's range of {min} to {max}")
             }
         };

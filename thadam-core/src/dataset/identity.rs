@@ -8,14 +8,13 @@ use super::Dataset;
 use super::fields::{Converter, Type};
 use super::paths::{NOWHERE, Node, Pointer};
 use super::scanner::Scanner;
-use super::value::{Kind, write_string};
+use super::value::{Kind, Prefix, write_string};
 use crate::event::EventId;
 
 #[derive(Debug)]
 pub(super) struct Level {
     pub name: String,
-    /// `,"name":`
-    pub prefix: Vec<u8>,
+    pub prefix: Prefix,
     pub pieces: Vec<Piece>,
     /// The member of the same name, which passes through only when an event lacks the level.
     pub namesake: Option<Node>,

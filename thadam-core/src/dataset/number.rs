@@ -1,5 +1,21 @@
 //! Exact arithmetic on decimal text, as devices write it: with any sign, zeros and exponent.
 
+/// The value of at most 19 digits.
+#[inline]
+pub(super) fn natural(digits: &[u8]) -> u64 {
+    let (words, rest) = digits.as_chunks();
+    let sum = words.iter().fold(0, |sum, word| sum * 100_000_000 + eight_digits(*word));
+    rest.iter().fold(sum, |sum, digit| sum * 10 + u64::from(digit - b'0'))
+}
+
+/// Joins the digits into pairs, those into fours, and those into one.
+fn eight_digits(digits: [u8; 8]) -> u64 {
+    let ones = u64::from_le_bytes(digits) & 0x0f0f_0f0f_0f0f_0f0f;
+    let pairs = (ones * 10 + (ones >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    (fours & 0xffff) * 10_000 + (fours >> 32)
+}
+
 /// A whole number, and what was cut off to make it whole.
 pub(super) struct Scaled {
     pub floor: i128,
@@ -13,6 +29,11 @@ pub(super) enum NotScaled {
 
 /// The number in `text`, times ten to the power of `shift`.
 pub(super) fn scale(text: &str, shift: i64) -> Result<Scaled, NotScaled> {
+    if shift == 0
+        && let Ok(floor) = text.parse()
+    {
+        return Ok(Scaled { floor, exact: true });
+    }
     let (negative, unsigned) = split_sign(text);
     let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));

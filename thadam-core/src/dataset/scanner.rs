@@ -5,15 +5,13 @@
 //! value counts.
 
 use super::members::{Member, Members};
+use super::order::{Key, Order};
 use super::paths::{NOWHERE, Node, Paths};
+use super::scalar;
 use super::value::{Kind, Value, excerpt, read_string, write_string};
 
 /// How deep arrays and objects may nest in a payload.
 pub const MAX_DEPTH: usize = 64;
-
-/// How many keys of an object are remembered, and how long each may be with its quotes and colon.
-const REMEMBERED_KEYS: usize = 256;
-const REMEMBERED_BYTES: usize = 32;
 
 /// What a walk expected, where it had to stop.
 #[derive(Clone, Copy, Debug)]
@@ -25,7 +23,6 @@ pub(super) struct Malformed {
 #[derive(Clone, Copy, Debug)]
 enum Expected {
     Value,
-    Digit,
     Key,
     Colon,
     NextMember,
@@ -50,7 +47,6 @@ impl Malformed {
         }
         let expected = match self.expected {
             Expected::Value => "a value",
-            Expected::Digit => "a digit",
             Expected::Key => "a key in double quotes",
             Expected::Colon => "`:`",
             Expected::NextMember => "`,` or `}`",
@@ -77,23 +73,6 @@ pub(super) struct Scanner {
     pub buffer: Vec<u8>,
     orders: Vec<Order>,
     members: Members,
-}
-
-/// The keys that the object at a node had last time. A device sends the same ones in the same order,
-/// so most keys are known by one comparison.
-#[derive(Clone, Default)]
-struct Order {
-    keys: Vec<Key>,
-    /// This many of the first keys are known to be distinct, and none of them reserved.
-    distinct: usize,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Key {
-    /// `"name":`, or nothing for a key that cannot be remembered.
-    text: [u8; REMEMBERED_BYTES],
-    length: usize,
-    child: Node,
 }
 
 impl Scanner {
@@ -172,15 +151,18 @@ impl<const COPY: bool> Walk<'_, COPY> {
         for &below in &self.paths[node].descendants {
             self.scanner.found[below].kind = Kind::Missing;
         }
-        let kind = match first {
-            b'0'..=b'9' | b'-' => self.number()?,
-            b'"' => self.string().map(|()| Kind::String)?,
-            b'{' | b'[' if depth == MAX_DEPTH => return self.expected(Expected::LessNesting),
-            b'{' => self.object(node, depth + 1).map(|()| Kind::Object)?,
-            b'[' => self.array(node, depth + 1).map(|()| Kind::Array)?,
-            _ if self.take(b"true") || self.take(b"false") => Kind::Bool,
-            _ if self.take(b"null") => Kind::Null,
-            _ => self.not_finite(start)?,
+        let kind = match (scalar::scan(self.json, start), first) {
+            (Some((kind, end)), _) => {
+                self.at = end;
+                kind
+            }
+            (None, b'"') => self.string().map(|()| Kind::String)?,
+            (None, b'{' | b'[') if depth == MAX_DEPTH => {
+                return self.expected(Expected::LessNesting);
+            }
+            (None, b'{') => self.object(node, depth + 1).map(|()| Kind::Object)?,
+            (None, b'[') => self.array(node, depth + 1).map(|()| Kind::Array)?,
+            (None, _) => self.not_finite()?,
         };
         self.scanner.found[node] = Value { kind, start, end: self.at };
         Ok(())
@@ -192,30 +174,19 @@ impl<const COPY: bool> Walk<'_, COPY> {
         let mut count = 0;
         let mut more = self.peek() != b'}';
         while more {
-            self.peek();
-            let start = self.written();
-            let child = match self.scanner.orders[node].keys.get(count) {
-                Some(key) if key.starts(&self.json[self.at..]) => {
-                    self.at += key.length;
-                    key.child
-                }
-                _ => self.unexpected_key(node, count)?,
-            };
-            if COPY {
-                let dropped = self.paths[child].reserved;
-                let member = Member { start, key_end: self.written(), dropped };
-                self.scanner.members.open.push(member);
+            if self.familiar_members(node, &mut count) {
+                break;
             }
-            self.value(child, depth)?;
+            self.member(node, count, depth)?;
             count += 1;
             more = self.separator(b'}', Expected::NextMember)?;
         }
         if COPY {
-            if count > self.scanner.orders[node].distinct {
+            if !self.scanner.orders[node].vouches_for(count) {
                 self.flush();
-                let all_kept = self.scanner.members.prune(first, self.out);
-                let order = &mut self.scanner.orders[node];
-                order.distinct = if all_kept { count.min(order.keys.len()) } else { 0 };
+                if self.scanner.members.prune(first, self.out) {
+                    self.scanner.orders[node].trust(count);
+                }
             }
             self.scanner.members.open.truncate(first);
         }
@@ -223,7 +194,58 @@ impl<const COPY: bool> Walk<'_, COPY> {
         Ok(())
     }
 
+    /// Takes members for as long as they have the keys of last time, plain scalars and no white space.
+    /// Returns whether that reached the closing brace. Most objects need nothing but this loop.
+    #[inline(always)]
+    fn familiar_members(&mut self, node: Node, count: &mut usize) -> bool {
+        let Scanner { found, orders, members, .. } = &mut *self.scanner;
+        let (json, mut at) = (self.json, self.at);
+        let shift = self.out.len().wrapping_sub(self.copied);
+        let mut closed = false;
+        for key in orders[node].starting_at(*count) {
+            if !key.is_leaf || !key.is_at(json, at) {
+                break;
+            }
+            let start = at + key.length;
+            let Some((kind, end)) = scalar::scan(json, start) else { break };
+            let Some(&after @ (b',' | b'}')) = json.get(end) else { break };
+            found[key.child] = Value { kind, start, end };
+            if COPY {
+                let (start, key_end) = (at.wrapping_add(shift), start.wrapping_add(shift));
+                members.open.push(Member { start, key_end, dropped: false });
+            }
+            *count += 1;
+            if after == b'}' {
+                (at, closed) = (end, true);
+                break;
+            }
+            at = end + 1;
+        }
+        self.at = at;
+        closed
+    }
+
+    #[inline(never)]
+    fn member(&mut self, node: Node, index: usize, depth: usize) -> Result<(), Malformed> {
+        self.peek();
+        let start = self.written();
+        let child = match self.scanner.orders[node].starting_at(index).first() {
+            Some(key) if key.is_at(self.json, self.at) => {
+                self.at += key.length;
+                key.child
+            }
+            _ => self.unexpected_key(node, index)?,
+        };
+        if COPY {
+            let dropped = self.paths[child].reserved;
+            let member = Member { start, key_end: self.written(), dropped };
+            self.scanner.members.open.push(member);
+        }
+        self.value(child, depth)
+    }
+
     /// Reads a key and its colon, and expects them at `index` from now on.
+    #[inline(never)]
     fn unexpected_key(&mut self, node: Node, index: usize) -> Result<Node, Malformed> {
         if self.byte() != b'"' {
             return self.expected(Expected::Key);
@@ -248,11 +270,13 @@ impl<const COPY: bool> Walk<'_, COPY> {
         if node != NOWHERE {
             let text = &self.json[start..self.at];
             let plain = text.len() == plain_length + 3;
-            self.scanner.orders[node].remember(index, if plain { text } else { b"" }, child);
+            let key = Key::new(if plain { text } else { b"" }, child, &paths[child]);
+            self.scanner.orders[node].remember(index, key);
         }
         Ok(child)
     }
 
+    #[inline(never)]
     fn array(&mut self, node: Node, depth: usize) -> Result<(), Malformed> {
         self.at += 1;
         let wanted = self.paths[node].elements;
@@ -293,39 +317,9 @@ impl<const COPY: bool> Walk<'_, COPY> {
         Ok(())
     }
 
-    #[inline(always)]
-    fn number(&mut self) -> Result<Kind, Malformed> {
-        let start = self.at;
-        self.take(b"-");
-        match self.byte() {
-            b'0' => self.at += 1,
-            b'1'..=b'9' => self.digits()?,
-            _ => return self.not_finite(start),
-        }
-        let mut kind = Kind::Integer;
-        if self.take(b".") {
-            self.digits()?;
-            kind = Kind::Decimal;
-        }
-        if matches!(self.byte(), b'e' | b'E') {
-            self.at += 1;
-            self.at += usize::from(matches!(self.byte(), b'+' | b'-'));
-            self.digits()?;
-            kind = Kind::Scientific;
-        }
-        Ok(kind)
-    }
-
-    #[inline(always)]
-    fn digits(&mut self) -> Result<(), Malformed> {
-        let count = self.json[self.at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
-        self.at += count;
-        if count == 0 { self.expected(Expected::Digit) } else { Ok(()) }
-    }
-
     #[cold]
-    fn not_finite(&mut self, start: usize) -> Result<Kind, Malformed> {
-        self.at = start;
+    fn not_finite(&mut self) -> Result<Kind, Malformed> {
+        let start = self.at;
         let sign = usize::from(matches!(self.byte(), b'+' | b'-'));
         let rest = &self.json[start + sign..];
         let starts =
@@ -364,13 +358,6 @@ impl<const COPY: bool> Walk<'_, COPY> {
         self.json.get(self.at).copied().unwrap_or(0)
     }
 
-    #[inline(always)]
-    fn take<const N: usize>(&mut self, word: &[u8; N]) -> bool {
-        let found = self.json.get(self.at..self.at + N) == Some(word);
-        self.at += if found { N } else { 0 };
-        found
-    }
-
     /// Leaves the bytes from `start` to here out of the copy.
     fn cut(&mut self, start: usize) {
         if COPY {
@@ -390,28 +377,5 @@ impl<const COPY: bool> Walk<'_, COPY> {
 
     fn expected<T>(&self, expected: Expected) -> Result<T, Malformed> {
         Err(Malformed { at: self.at, expected })
-    }
-}
-
-impl Order {
-    fn remember(&mut self, index: usize, text: &[u8], child: Node) {
-        let mut key = Key { child, ..Key::default() };
-        if let Some(room) = key.text.get_mut(..text.len()) {
-            room.copy_from_slice(text);
-            key.length = text.len();
-        }
-        self.distinct = self.distinct.min(index);
-        if let Some(slot) = self.keys.get_mut(index) {
-            *slot = key;
-        } else if index < REMEMBERED_KEYS {
-            self.keys.push(key);
-        }
-    }
-}
-
-impl Key {
-    #[inline(always)]
-    fn starts(&self, json: &[u8]) -> bool {
-        self.length != 0 && json.starts_with(&self.text[..self.length])
     }
 }

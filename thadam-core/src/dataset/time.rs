@@ -8,7 +8,7 @@ use jiff::fmt::temporal::Pieces;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
 use super::config::Unit;
-use super::number::{NotScaled, scale};
+use super::number::{NotScaled, natural, scale};
 use super::paths::Pointer;
 use super::value::{Kind, Value};
 
@@ -83,8 +83,8 @@ impl TimeFormat {
             }
         };
         let digits = value.bytes(json);
-        if value.kind == Kind::Integer && digits.len() <= 19 && digits[0] != b'-' {
-            let count = digits.iter().fold(0, |sum, digit| sum * 10 + u64::from(digit - b'0'));
+        if value.kind == Kind::Natural && digits.len() <= 19 {
+            let count = natural(digits);
             if let Some(time_ns) = i64::try_from(count).ok().and_then(|n| n.checked_mul(unit_ns)) {
                 return Ok(Time::captured(time_ns));
             }
@@ -138,7 +138,10 @@ impl TimeWriter {
             self.set_second(time.seconds);
         }
         if time.nanoseconds != self.last.nanoseconds {
-            put_digits(&mut self.text[21..30], time.nanoseconds);
+            let mut digits = itoa::Buffer::new();
+            // The leading 1 keeps the zeros.
+            let digits = digits.format(1_000_000_000 + time.nanoseconds).as_bytes();
+            self.text[21..30].copy_from_slice(&digits[1..10]);
         }
         self.last = time;
         &self.text

@@ -5,14 +5,19 @@ use jiter::{Jiter, JiterError};
 /// How much of a value a reason quotes, in bytes.
 const QUOTED: usize = 80;
 
+const BLOCK: usize = 16;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Kind {
     #[default]
     Missing,
     Null,
     Bool,
-    Integer,
-    /// A number with a fraction and no exponent.
+    /// Digits alone.
+    Natural,
+    /// An integer below zero.
+    Negative,
+    /// Any other number with no exponent.
     Decimal,
     /// A number with an exponent.
     Scientific,
@@ -21,6 +26,10 @@ pub(super) enum Kind {
     String,
     Array,
     Object,
+}
+
+impl Kind {
+    pub const COUNT: usize = Self::Object as usize + 1;
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -82,6 +91,43 @@ pub(super) fn read_string<T>(
 pub(super) fn write_string(text: &str, out: &mut Vec<u8>) {
     // Writing to a vector cannot fail.
     let _ = serde_json::to_writer(out, text);
+}
+
+/// Appends the first `length` bytes of `source`. Most are short, and then moving a fixed block and
+/// giving back the excess is much quicker than a call to `memcpy`.
+#[inline(always)]
+pub(super) fn append(source: &[u8], length: usize, out: &mut Vec<u8>) {
+    match source.first_chunk::<BLOCK>() {
+        Some(block) if length <= BLOCK => {
+            let end = out.len() + length;
+            out.extend_from_slice(block);
+            out.truncate(end);
+        }
+        _ => out.extend_from_slice(&source[..length]),
+    }
+}
+
+/// `,"name":`, padded for [`append`].
+#[derive(Debug)]
+pub(super) struct Prefix {
+    padded: Vec<u8>,
+    length: usize,
+}
+
+impl Prefix {
+    pub fn new(name: &str) -> Self {
+        let mut padded = vec![b','];
+        write_string(name, &mut padded);
+        padded.push(b':');
+        let length = padded.len();
+        padded.resize(length.max(BLOCK), 0);
+        Self { padded, length }
+    }
+
+    #[inline(always)]
+    pub fn write(&self, out: &mut Vec<u8>) {
+        append(&self.padded, self.length, out);
+    }
 }
 
 /// The start of some bytes, as one line that is safe to print.
