@@ -2,6 +2,7 @@
 //!
 //! | To | Use |
 //! |---|---|
+//! | Check that a sink keeps its contract | [`suite`] |
 //! | Run the `thadam` binary | [`Thadam`] |
 //! | Run a pipeline inside the test | [`InProcess`] |
 //! | Have a broker | [`Broker`] (embedded), [`Mosquitto`] (a local process) |
@@ -20,6 +21,7 @@ mod mosquitto;
 mod process;
 mod scratch;
 pub mod scripted;
+pub mod suite;
 mod wait;
 
 pub use binary::{Output, Thadam};

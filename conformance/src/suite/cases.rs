@@ -1,0 +1,235 @@
+//! What each [`Case`] does.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use thadam_core::batch::Batch;
+use thadam_core::plugin::Class;
+
+use super::driver::{Driver, Reading};
+use super::evidence::{Arrivals, Evidence};
+use super::{Case, Flaw, Outage, Target};
+use crate::wait_within;
+
+/// How long a write that must not succeed is watched.
+const WATCH: Duration = Duration::from_secs(1);
+
+/// How long a write is given to run into a cut.
+const UNTIL_CUT: Duration = Duration::from_secs(5);
+
+const IDLE: Duration = Duration::from_millis(200);
+
+const AWKWARD_PAYLOADS: [&str; 8] = [
+    r#"{"text":"\"quoted\" \\ \n\r\t \u0000 \u001b[0m \u2028"}"#,
+    r#"{"text":"தடம் 🤖 é","ключ":""}"#,
+    r#"{"largest":18446744073709551615,"smallest":-9223372036854775808,"odd":9007199254740993}"#,
+    r#"{"tenth":0.1,"tiny":5e-324,"huge":1.7976931348623157e308}"#,
+    r#"{"nested":{"list":[1,[2,[]],{"deep":null}],"yes":true}}"#,
+    r#"{"_event_id":"forged","robot":"another"}"#,
+    "{}",
+    "41.5",
+];
+
+pub fn check(case: Case, target: &mut impl Target, patience: Duration) -> Result<()> {
+    if case == Case::FatalError {
+        target.cause(Outage::Fatal)?;
+    }
+    let driver = Driver::new(target, patience);
+    let mut trial = Trial { target, driver, evidence: Evidence::default(), patience };
+    match case {
+        Case::Fidelity => trial.fidelity(),
+        Case::Order => (0..8).try_for_each(|round| trial.send_some(1 + round * 25)),
+        Case::EmptyBatch => trial.empty_batch(),
+        Case::LargeBatch => trial.send_some(trial.target.large_batch()),
+        Case::Rejection => trial.rejection(),
+        Case::WithheldAcknowledgement => trial.fails_during(Outage::Silent),
+        Case::CutMidBatch => trial.cut_mid_batch(),
+        Case::Retry => trial.fails_during(Outage::Down),
+        Case::Restart => trial.restart(),
+        Case::FatalError => trial.fatal_error(),
+        Case::ReportedClass => trial.reported_class(),
+        Case::Close => trial.close(),
+    }?;
+    trial.verify()?;
+    // One more batch shows that the sink still works, and brings out what it sent too many of.
+    trial.send_some(3).and_then(|()| trial.verify()).context("in the batch after the case")
+}
+
+struct Trial<'a, T> {
+    target: &'a mut T,
+    driver: Driver,
+    evidence: Evidence,
+    patience: Duration,
+}
+
+impl<T: Target> Trial<'_, T> {
+    fn fidelity(&mut self) -> Result<()> {
+        let mut readings = AWKWARD_PAYLOADS.map(|payload| Reading::new("r7", payload)).to_vec();
+        readings.extend(Reading::numbered(0..1, 20_000));
+        self.send(&readings)
+    }
+
+    fn empty_batch(&mut self) -> Result<()> {
+        self.send(&[])?;
+        self.send(&[Reading::new("r7", "not JSON, so the sink is given no event")])
+    }
+
+    fn rejection(&mut self) -> Result<()> {
+        let mut readings = Reading::numbered(0..10, 0);
+        readings[4] = match self.target.flaw() {
+            Flaw::Robot(robot) => Reading::new(robot, "{}"),
+            Flaw::LargerThan(bytes) => Reading::numbered(4..5, bytes).remove(0),
+            Flaw::Raw => Reading { topic: "blobs".to_owned(), payload: "bytes".to_owned() },
+        };
+        let mut batch = self.driver.batch(&readings);
+        let mut events = batch.events();
+        let flawed = std::iter::from_fn(|| events.read().map(|event| event.key)).nth(4);
+        self.evidence.expect(&mut batch, Arrivals::Once, flawed);
+
+        let rejections = self.driver.deliver(&mut batch)?;
+        ensure!(
+            rejections.iter().map(|rejection| rejection.event).eq(flawed),
+            "only the flawed event, {flawed:?}, should be rejected, but these were: {rejections:?}"
+        );
+        ensure!(!rejections[0].reason.is_empty(), "the rejection gives no reason");
+        Ok(())
+    }
+
+    fn fails_during(&mut self, outage: Outage) -> Result<()> {
+        ensure!(
+            self.target.class() == Class::AtLeastOnce,
+            "this case is for at-least-once sinks; skip it by name"
+        );
+        self.send_some(5)?;
+        self.verify()?;
+        self.target.cause(outage)?;
+        let mut batch = self.expected(&Reading::numbered(0..20, 0), Arrivals::AtLeastOnce);
+        // The first attempt meets the outage on an open sink, and the second while opening.
+        for _ in 0..2 {
+            let succeeded = self.attempt(&mut batch, WATCH)?;
+            ensure!(!succeeded, "a write succeeded that nothing had acknowledged");
+        }
+        self.target.restore()?;
+        self.deliver(&mut batch)
+    }
+
+    fn cut_mid_batch(&mut self) -> Result<()> {
+        self.send_some(5)?;
+        self.verify()?;
+        self.target.cause(Outage::CutAfter(50_000))?;
+        let readings = Reading::numbered(0..300, 1000);
+        if self.target.class() == Class::AtMostOnce {
+            let mut batch = self.expected(&readings, Arrivals::AtMostOnce);
+            if self.attempt(&mut batch, UNTIL_CUT)? {
+                self.driver.idle(UNTIL_CUT)?;
+            }
+            return self.target.restore();
+        }
+        let mut batch = self.expected(&readings, Arrivals::AtLeastOnce);
+        // A sink may resume where it was cut, or mend the cut itself. Either way all must arrive.
+        for _ in 0..3 {
+            if self.attempt(&mut batch, UNTIL_CUT)? {
+                return self.target.restore();
+            }
+        }
+        self.target.restore()?;
+        self.deliver(&mut batch)
+    }
+
+    fn restart(&mut self) -> Result<()> {
+        self.send_some(10)?;
+        self.verify()?;
+        self.target.cause(Outage::Down)?;
+        if let Some(failure) = self.driver.idle(IDLE)? {
+            ensure!(!failure.is_fatal(), "an outage that passes was called fatal: {failure}");
+        }
+        self.target.restore()?;
+
+        let may_repeat = self.target.class() == Class::AtLeastOnce;
+        let arrivals = if may_repeat { Arrivals::AtLeastOnce } else { Arrivals::AtMostOnce };
+        let mut batch = self.expected(&Reading::numbered(0..10, 0), arrivals);
+        self.deliver(&mut batch)?;
+        self.verify()?;
+
+        self.driver.crash();
+        self.send_some(10)
+    }
+
+    fn fatal_error(&mut self) -> Result<()> {
+        let config = self.target.sink();
+        let mut batch = self.expected(&Reading::numbered(0..5, 0), Arrivals::AtMostOnce);
+        match self.driver.attempt(&mut batch, self.patience)? {
+            Some(Err(failure)) if failure.is_fatal() && !failure.message.is_empty() => {}
+            other => bail!("expected a fatal failure with a message, but got {other:?}"),
+        }
+        self.target.restore()?;
+        if self.target.sink() != config {
+            self.driver = Driver::new(self.target, self.patience);
+        }
+        Ok(())
+    }
+
+    fn reported_class(&mut self) -> Result<()> {
+        let before = self.driver.class();
+        self.send_some(1)?;
+        let (promised, reported) = (self.target.class(), [before, self.driver.class()]);
+        ensure!(
+            reported == [promised; 2],
+            "the class should be {promised:?}, but before and after a write it is {reported:?}"
+        );
+        Ok(())
+    }
+
+    fn close(&mut self) -> Result<()> {
+        self.driver.close().context("before the first `open`")?;
+        self.send_some(50)?;
+        self.driver.close()?;
+        self.driver.close().context("the second time")
+    }
+
+    fn expected(&mut self, readings: &[Reading], arrivals: Arrivals) -> Batch {
+        let mut batch = self.driver.batch(readings);
+        self.evidence.expect(&mut batch, arrivals, None);
+        batch
+    }
+
+    /// Delivers readings with no fault about, so each must arrive exactly once.
+    fn send(&mut self, readings: &[Reading]) -> Result<()> {
+        let mut batch = self.expected(readings, Arrivals::Once);
+        self.deliver(&mut batch)
+    }
+
+    fn send_some(&mut self, count: usize) -> Result<()> {
+        self.send(&Reading::numbered(0..count, 0))
+    }
+
+    fn deliver(&mut self, batch: &mut Batch) -> Result<()> {
+        let rejections = self.driver.deliver(batch)?;
+        ensure!(rejections.is_empty(), "good events were rejected: {:?}", rejections[0]);
+        Ok(())
+    }
+
+    /// One attempt during an outage that will pass. Says whether it succeeded.
+    fn attempt(&mut self, batch: &mut Batch, limit: Duration) -> Result<bool> {
+        match self.driver.attempt(batch, limit)? {
+            Some(Ok(rejections)) if rejections.is_empty() => Ok(true),
+            Some(Ok(rejections)) => bail!("an outage was blamed on events: {:?}", rejections[0]),
+            Some(Err(failure)) if failure.is_fatal() => {
+                bail!("an outage that passes was called fatal: {failure}")
+            }
+            Some(Err(_)) | None => Ok(false),
+        }
+    }
+
+    fn verify(&mut self) -> Result<()> {
+        let mut missing = Ok(0);
+        wait_within(self.patience, || {
+            missing = self.evidence.missing(&self.target.read_back(), self.target.has_one_order());
+            (!matches!(missing, Ok(1..))).then_some(())
+        });
+        match missing? {
+            0 => Ok(()),
+            count => bail!("{count} events that were reported delivered never arrived"),
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Compares what a sink was given with what its destination holds.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{Context, bail, ensure};
+use serde_json::Value;
+use thadam_core::batch::Batch;
+use thadam_core::event::EventKey;
+
+/// Every event that the sink was given, by `_event_id`.
+#[derive(Default)]
+pub struct Evidence {
+    given: HashMap<String, Given>,
+}
+
+struct Given {
+    place: usize,
+    envelope: Value,
+    arrivals: Arrivals,
+}
+
+/// How often an event may reach the destination.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arrivals {
+    Once,
+    AtLeastOnce,
+    AtMostOnce,
+}
+
+impl Evidence {
+    /// Notes the events of a batch, but for one that must never arrive.
+    pub fn expect(&mut self, batch: &mut Batch, arrivals: Arrivals, except: Option<EventKey>) {
+        let mut events = batch.events();
+        while let Some(event) = events.read() {
+            if let Some(envelope) = event.envelope.filter(|_| Some(event.key) != except) {
+                let (place, envelope) = (self.given.len(), crate::json(envelope));
+                self.given.insert(event.id.to_string(), Given { place, envelope, arrivals });
+            }
+        }
+    }
+
+    /// How many events have yet to arrive. An error is a fault that waiting cannot mend.
+    pub fn missing(&self, arrived: &[Vec<u8>], has_one_order: bool) -> anyhow::Result<usize> {
+        let mut seen = HashSet::new();
+        let mut latest = HashMap::new();
+        for bytes in arrived {
+            let shown = || String::from_utf8_lossy(&bytes[..bytes.len().min(300)]);
+            let envelope: Value = serde_json::from_slice(bytes)
+                .with_context(|| format!("what arrived is not JSON: {}", shown()))?;
+            let Some(given) = envelope["_event_id"].as_str().and_then(|id| self.given.get(id))
+            else {
+                bail!("an event arrived that should not have: {}", shown());
+            };
+            let Given { place, arrivals, .. } = *given;
+            ensure!(envelope == given.envelope, "event {place} arrived changed: {}", shown());
+            if !seen.insert(place) {
+                ensure!(arrivals == Arrivals::AtLeastOnce, "event {place} arrived twice");
+                continue;
+            }
+            let lane = given.envelope["robot"].as_str().filter(|_| !has_one_order);
+            if let Some(before) = latest.insert(lane, place) {
+                ensure!(before < place, "event {place} arrived out of order, after {before}");
+            }
+        }
+        let owed = self.given.values().filter(|given| given.arrivals != Arrivals::AtMostOnce);
+        Ok(owed.filter(|given| !seen.contains(&given.place)).count())
+    }
+}
