@@ -39,7 +39,9 @@ impl Forecast {
         let rises = sizes.clone().zip(sizes.skip(1)).map(|(from, to)| to.saturating_sub(from));
         let written: u64 = rises.sum();
         let seconds = (now.at - self.samples.front()?.at).as_secs_f64();
-        let room = max_disk.min(usage.bytes + usage.free_bytes).saturating_sub(usage.owed_bytes);
+        let room = max_disk
+            .min(usage.bytes.saturating_add(usage.free_bytes))
+            .saturating_sub(usage.owed_bytes);
         (written > 0).then(|| (room as f64 * seconds / written as f64) as u64)
     }
 }

@@ -2,4 +2,5 @@
 
 mod delivery;
 mod memory;
+mod power_cuts;
 mod quarantine;

@@ -15,6 +15,7 @@ use thadam_core::plugin::*;
 use thadam_core::runtime::status::Status;
 use thadam_core::runtime::{Error, Observer, Operator, Running, Selection};
 use thadam_wal::Dir;
+use thadam_wal::sim::SimDisk;
 use tokio::sync::{Notify, oneshot};
 
 pub const ANY: &str = "[{ id: all, match: { source: in } }]";
@@ -46,7 +47,9 @@ pub struct Input(Arc<(Mutex<Queue>, Notify)>);
 #[derive(Default)]
 pub struct Queue {
     frames: VecDeque<Vec<String>>,
-    pub acknowledged: Vec<String>,
+    /// Each payload, and how many operations the disk had seen by then.
+    pub acknowledged: Vec<(String, u64)>,
+    pub disk: Option<SimDisk>,
     ended: bool,
 }
 
@@ -88,7 +91,8 @@ impl Source for Input {
                     capture.commit().await;
                     let mut queue = self.queue();
                     queue.frames.pop_front();
-                    queue.acknowledged.extend(frame);
+                    let now = operations(&queue.disk);
+                    queue.acknowledged.extend(frame.into_iter().map(|payload| (payload, now)));
                 }
                 None if ended => return Ok(()),
                 None => self.0.1.notified().await,
@@ -112,6 +116,9 @@ pub struct Destination {
     pub refuses: Option<&'static str>,
     pub batches: Vec<BatchId>,
     pub envelopes: Vec<Value>,
+    /// For each envelope, how many operations the disk had seen when it arrived.
+    pub arrivals: Vec<u64>,
+    pub disk: Option<SimDisk>,
 }
 
 impl Output {
@@ -149,9 +156,15 @@ impl Sink for Output {
             batch.ask_for_more();
             return Err(Failure::interrupted("too few to tell"));
         }
+        let now = operations(&destination.disk);
+        destination.arrivals.extend(taken.iter().map(|_| now));
         destination.envelopes.extend(taken);
         destination.write_fails.pop_front().map_or(Ok(rejections), Err)
     }
+}
+
+fn operations(disk: &Option<SimDisk>) -> u64 {
+    disk.as_ref().map_or(0, SimDisk::operations)
 }
 
 /// A folder, an input and two outputs, which outlast the pipelines that run on them.
@@ -213,17 +226,17 @@ impl Site {
     }
 
     pub fn start(&self) -> Started {
-        self.start_on(Dir::at(&self.outline().data_dir)).unwrap()
+        self.start_on(Dir::at(&self.outline().data_dir))
     }
 
-    pub fn start_on(&self, dir: Dir) -> Result<Started, Error> {
-        let running = Running::start_on(dir, self.pipeline())?;
+    pub fn start_on(&self, dir: Dir) -> Started {
+        let running = Running::start_on(dir, self.pipeline()).unwrap();
         let (observer, (stop, stopped)) = (running.observer(), oneshot::channel());
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
         let thread = std::thread::spawn(move || {
             runtime.block_on(running.until(async { stopped.await.unwrap_or(()) }))
         });
-        Ok(Started { observer, stop, thread })
+        Started { observer, stop, thread }
     }
 
     pub fn operator(&self) -> Operator {

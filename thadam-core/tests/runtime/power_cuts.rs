@@ -1,0 +1,134 @@
+//! The whole runtime on a simulated disk that loses power before each of its operations.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
+use thadam_wal::sim::SimDisk;
+use thadam_wal::{Dir, Lock};
+
+use crate::memory::*;
+
+const FRAMES: u64 = 8;
+const FRAME: u64 = 5;
+
+/// Sink `a` refuses the numbers with this digit, until they are retried.
+const REFUSED: &str = "3";
+
+/// A site on `disk`, whose sink `b` sends at most once. The real folder holds only the socket for
+/// commands, and is locked so that they wait for it.
+fn site_on(disk: &SimDisk) -> (Site, Lock) {
+    let site = Site::new(ANY);
+    site.input.queue().disk = Some(disk.clone());
+    site.a.get().disk = Some(disk.clone());
+    site.b.get().disk = Some(disk.clone());
+    site.a.get().refuses = Some(REFUSED);
+    site.b.get().at_most_once = true;
+    let real = Dir::at(&site.outline().data_dir);
+    real.join("wal").create().unwrap();
+    let lock = real.lock().unwrap();
+    (site, lock)
+}
+
+/// Captures, delivers, quarantines and retries, some of it in vain.
+fn workload(disk: &SimDisk) -> Site {
+    let (site, _lock) = site_on(disk);
+    let pipeline = site.start_on(disk.dir());
+    for frame in 0..FRAMES {
+        site.input.send(numbered(frame * FRAME..(frame + 1) * FRAME));
+        pipeline.settled((frame + 1) * FRAME);
+        if frame % 3 == 2 {
+            site.a.get().refuses = Some("13");
+            site.operator().retry(&of_sink("a")).unwrap();
+            pipeline.settled((frame + 1) * FRAME);
+            site.a.get().refuses = Some(REFUSED);
+        }
+    }
+    pipeline.stop();
+    site
+}
+
+fn arrived_by(output: &Output, operation: u64) -> Vec<Value> {
+    let destination = output.get();
+    let count = destination.arrivals.partition_point(|arrival| *arrival <= operation);
+    destination.envelopes[..count].to_vec()
+}
+
+fn number(envelope: &Value) -> u64 {
+    envelope["n"].as_u64().unwrap()
+}
+
+/// Starts on what a power cut left, captures one more message, and empties quarantine.
+fn check_recovery(before: &Site, operation: u64, disk: &SimDisk) {
+    let (site, _lock) = site_on(disk);
+    let pipeline = site.start_on(disk.dir());
+    site.input.send(numbered([1000]));
+    pipeline.settled(1);
+    let from_the_wal = site.a.numbers();
+    site.a.get().refuses = None;
+    site.operator().retry(&of_sink("a")).unwrap();
+    let status = pipeline.settled(1);
+    pipeline.stop();
+
+    let context = format!("power cut before operation {operation}");
+    assert_eq!((status.sinks[0].quarantined, status.sinks[0].damaged), (0, 0), "{context}");
+    assert!(from_the_wal.is_sorted_by(|a, b| a < b), "{context}: {from_the_wal:?}");
+    let retried = &site.a.numbers()[from_the_wal.len()..];
+    assert_eq!(
+        retried.iter().collect::<HashSet<_>>().len(),
+        retried.len(),
+        "{context}: {retried:?}"
+    );
+
+    let [a, b] = [(&before.a, &site.a), (&before.b, &site.b)].map(|(before, after)| {
+        [arrived_by(before, operation), after.get().envelopes.clone()].concat()
+    });
+    let delivered: HashSet<String> = numbered(a.iter().map(number)).into_iter().collect();
+    for (payload, _) in before.input.queue().acknowledged.iter().filter(|(_, at)| *at <= operation)
+    {
+        assert!(delivered.contains(payload), "{context}: {payload} was acknowledged and is lost");
+    }
+    assert!(b.iter().map(number).is_sorted_by(|a, b| a < b), "{context}: sent twice at most once");
+
+    let (mut ids, mut numbers) = (HashMap::new(), HashMap::new());
+    for envelope in a.iter().chain(&b) {
+        let (id, number) = (envelope["_event_id"].as_str().unwrap(), number(envelope));
+        assert!(number < FRAMES * FRAME || number == 1000, "{context}: {number} was never sent");
+        assert_eq!(*ids.entry(number).or_insert(id), id, "{context}: an event changed its id");
+        assert_eq!(*numbers.entry(id).or_insert(number), number, "{context}: an id is shared");
+    }
+}
+
+#[test]
+fn every_acknowledged_message_is_delivered_or_in_quarantine_once() {
+    let mut points = 0;
+    for seed in 0..2 {
+        let disk = SimDisk::new(seed);
+        let before = workload(&disk);
+        assert!(before.a.numbers().contains(&3) && !before.a.numbers().contains(&13));
+        for operation in 0..=disk.operations() {
+            check_recovery(&before, operation, &disk.before(operation).power_cut());
+            points += 1;
+        }
+    }
+    println!("{points} crash points");
+}
+
+/// What a killed process wrote without a sync must not be relied on by the next one.
+#[test]
+fn a_kill_and_then_a_power_cut_during_the_recovery_lose_nothing() {
+    let disk = SimDisk::new(2);
+    let before = workload(&disk);
+    let mut random = fastrand::Rng::with_seed(2);
+    for operation in 0..=disk.operations() {
+        let killed = disk.before(operation);
+        let (site, _lock) = site_on(&killed);
+        site.a.get().open_fails = Some(thadam_core::plugin::Failure::fatal("down"));
+        site.b.get().open_fails = site.a.get().open_fails.clone();
+        site.start_on(killed.dir()).stop();
+        check_recovery(
+            &before,
+            operation,
+            &killed.before(random.u64(..=killed.operations())).power_cut(),
+        );
+    }
+}
