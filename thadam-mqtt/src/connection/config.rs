@@ -140,8 +140,13 @@ impl ClientKeys<'_> {
             (Some(name), Some(file)) => {
                 let password_file = setup.path(file);
                 let login = Login { username: name.to_owned(), password_file };
-                if let Err(problem) = login.password() {
-                    setup.unusable("password_file", problem);
+                match login.password() {
+                    Err(problem) => setup.unusable("password_file", problem),
+                    Ok(password) if password.starts_with('\u{feff}') => setup.warn(
+                        "password_file",
+                        "the file starts with a byte order mark, which counts as part of the password",
+                    ),
+                    Ok(_) => {}
                 }
                 return Some(Some(login));
             }

@@ -190,12 +190,10 @@ impl Courier {
         batch: &mut Batch,
         suspect: &Held,
     ) -> Result<(), Setback> {
-        let other = match self.accepted.is_some() && self.suspects.prefers_accepted_witness() {
-            true => None,
-            false => self.best_witness(session, batch, suspect),
-        };
-        if other.is_none() && (self.accepted.is_none() || !self.suspects.prefers_accepted_witness())
-        {
+        let mut other = None;
+        if self.accepted.is_none() || !self.suspects.prefers_accepted_witness() {
+            other = self.best_witness(session, batch, suspect);
+            // The batch may hold nothing but events that the broker refuses.
             batch.ask_for_more();
         }
         let is_repeat = other.is_none();

@@ -35,7 +35,7 @@ pub(super) struct Negotiation {
 }
 
 enum Request {
-    Subscribe { filter: String, qos: u8 },
+    Subscribe { filter: String, qos: u8, id: Option<usize> },
     Unsubscribe { filter: String },
 }
 
@@ -62,13 +62,17 @@ impl Negotiation {
         // Subscribing comes first, so that a topic of both an old and a new filter is never missed.
         let requests = wanted
             .iter()
-            .map(|wanted| Request::Subscribe { filter: wanted.filter.clone(), qos: wanted.qos })
+            .map(|wanted| Request::Subscribe {
+                filter: wanted.filter.clone(),
+                qos: wanted.qos,
+                id: with_ids.then(|| wanted.id()),
+            })
             .chain(stale.into_iter().map(|filter| Request::Unsubscribe { filter }));
         let mut packets = BytesMut::new();
         let mut awaited = HashMap::new();
         for (id, request) in (1..=u16::MAX).zip(requests) {
             let written = match version {
-                Version::V5 => request.v5(id, retained, with_ids).write(&mut packets, None).ok(),
+                Version::V5 => request.v5(id, retained).write(&mut packets, None).ok(),
                 Version::V311 => request.v311(id).write(&mut packets, usize::MAX).ok(),
             };
             written.ok_or_else(|| Failure::fatal("a topic filter is too long for MQTT"))?;
@@ -86,7 +90,7 @@ impl Negotiation {
             Some(Request::Subscribe { filter, .. }) if reason.is_failure() => {
                 self.refused.get_or_insert((filter, reason));
             }
-            Some(Request::Subscribe { filter, qos }) => {
+            Some(Request::Subscribe { filter, qos, .. }) => {
                 if reason.0 < qos {
                     self.downgraded.push(filter.clone());
                 }
@@ -101,9 +105,9 @@ impl Negotiation {
 }
 
 impl Request {
-    fn v5(&self, pkid: u16, retained: Retained, with_id: bool) -> v5::Packet {
+    fn v5(&self, pkid: u16, retained: Retained) -> v5::Packet {
         match self {
-            Self::Subscribe { filter, qos } => {
+            Self::Subscribe { filter, qos, id } => {
                 let qos = if *qos == 0 { QoS::AtMostOnce } else { QoS::AtLeastOnce };
                 let retain_forward_rule = match retained {
                     Retained::First => v5::RetainForwardRule::OnNewSubscribe,
@@ -112,10 +116,8 @@ impl Request {
                 };
                 let filters =
                     vec![v5::Filter { retain_forward_rule, ..v5::Filter::new(filter, qos) }];
-                let properties = with_id.then(|| v5::SubscribeProperties {
-                    id: Some(pkid.into()),
-                    user_properties: Vec::new(),
-                });
+                let properties =
+                    id.map(|_| v5::SubscribeProperties { id: *id, user_properties: Vec::new() });
                 v5::Packet::Subscribe(v5::Subscribe { pkid, filters, properties })
             }
             Self::Unsubscribe { filter } => v5::Packet::Unsubscribe(v5::Unsubscribe {
@@ -127,7 +129,7 @@ impl Request {
 
     fn v311(&self, pkid: u16) -> v4::Packet {
         match self {
-            Self::Subscribe { filter, qos } => {
+            Self::Subscribe { filter, qos, .. } => {
                 let qos =
                     if *qos == 0 { rumqttc::QoS::AtMostOnce } else { rumqttc::QoS::AtLeastOnce };
                 v4::Packet::Subscribe(v4::Subscribe { pkid, ..v4::Subscribe::new(filter, qos) })

@@ -140,7 +140,7 @@ impl<D: Dialect> Source for Subscriber<D> {
         link.send(&requests);
         let sieve = Sieve {
             retained: RetainedRule::new(self.retained, &grant, wanted, held),
-            copies: with_ids.then(Copies::default),
+            copies: with_ids.then(|| Copies::new(wanted)),
             longest_payload: self.persistence.longest_payload,
         };
         let intake = self.intake.insert(Intake::new(link, negotiation, sieve));

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
@@ -15,6 +16,8 @@ use crate::connection::config::{at_least_once, check_qos, reported};
 
 /// Each filter takes a packet id, and so does each that an earlier config had.
 const MOST_TOPICS: usize = 10_000;
+
+const LARGEST_ID: u64 = (1 << 28) - 1;
 
 /// A filter alone, or a filter with its QoS.
 pub(crate) struct Topic(Entry);
@@ -38,6 +41,14 @@ pub(super) struct Subscription {
     /// What topics are matched against: the filter less any `$share/GROUP/`.
     pub pattern: TopicFilter,
     pub qos: u8,
+}
+
+impl Subscription {
+    /// Made of the filter, so that it means the same in messages that an earlier config queued.
+    pub fn id(&self) -> usize {
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(&self.filter);
+        (hash % LARGEST_ID) as usize + 1
+    }
 }
 
 impl Topic {

@@ -135,7 +135,7 @@ fn a_failure_code_is_never_a_delivery() {
 fn a_sink_whose_every_event_is_refused_is_not_ready() {
     let (broker, folder) = (answering(|_, _| Answer::Refuse(0x87)), Scratch::default());
     add_lines(&folder, readings(0..50));
-    let running = forwarding(&folder, &broker.url());
+    let running = forwarding(&folder, &broker.url(), "");
     running.wait_status(|now| {
         now.sinks[0].quarantined == 50 && now.sinks[0].plugin.state == State::Blocked
     });
@@ -147,10 +147,10 @@ fn a_sink_whose_every_event_is_refused_is_not_ready() {
 
 #[test]
 fn a_backlog_drains_unprompted_and_in_order_over_a_slow_link() {
-    let broker = answering(|_, _| Answer::AcceptAfter(Duration::from_millis(10)));
+    let broker = answering(|_, _| Answer::AcceptAfter(Duration::from_millis(100)));
     let folder = Scratch::default();
     add_lines(&folder, readings(0..20_000));
-    let running = forwarding(&folder, &broker.url());
+    let running = forwarding(&folder, &broker.url(), "max_in_flight: 1000");
     running.wait_status(|status| status.sinks[0].delivered == 20_000);
     assert_eq!(sent_on(&broker, 0), all(0..20_000));
 }

@@ -69,7 +69,7 @@ fn an_event_alone_in_its_batch_is_judged_beside_an_earlier_one() {
 fn the_very_first_event_does_not_block_those_after_it() {
     let (broker, folder) = (closing_on(0, Answer::Close), Scratch::default());
     add_lines(&folder, readings(0..1));
-    let running = forwarding(&folder, &broker.url());
+    let running = forwarding(&folder, &broker.url(), "");
     wait_until("it has been tried by itself", || broker.connections().len() >= 2);
     add_lines(&folder, readings(1..3));
     running

@@ -1,9 +1,11 @@
 //! The source, on a broker that shows each packet and misbehaves on demand.
 
+use std::io::{Read, Write};
+use std::net::TcpListener;
 use std::time::Duration;
 
 use conformance::scripted::{Packet, Publish, ScriptedBroker, Settings};
-use conformance::{InProcess, wait_until};
+use conformance::{InProcess, PATIENCE, wait_until};
 use thadam_core::runtime::status::State;
 
 use crate::support::*;
@@ -59,13 +61,15 @@ fn overlapping_filters_give_one_event_for_each_message() {
 fn copies_need_not_be_adjacent_and_a_lone_copy_is_kept() {
     let (broker, capturing) = (ScriptedBroker::start(Settings::default()), Capturing::default());
     let _running = capturing.start_ready(&broker.url(), "topics: ['a/+', '+/b']");
-    for (id, (n, subscription)) in
-        (1..).zip([(0, 1), (0, 1), (1, 2), (0, 2), (0, 2), (1, 2), (2, 1)])
-    {
+    let held = broker.subscriptions(&broker.connection(0).connect().client_id);
+    let [a, b] = [0, 1].map(|index| held[index].id.unwrap());
+    let dropped = a ^ b;
+    let copies = [(0, a), (0, a), (1, b), (0, b), (0, b), (1, b), (2, dropped), (2, a), (3, a)];
+    for (id, (n, subscription)) in (1..).zip(copies) {
         let copy = Publish { id, subscription_ids: vec![subscription], ..reading("a/b", n) };
         broker.connection(0).send(&copy);
     }
-    assert_eq!(capturing.through(2), [0, 0, 1, 1, 2]);
+    assert_eq!(capturing.through(3), [0, 0, 1, 1, 2, 2, 3]);
 }
 
 #[test]
@@ -164,4 +168,26 @@ fn a_malformed_packet_ends_the_connection_and_what_came_before_it_is_kept() {
     running.wait_ready();
     broker.publish(reading("a/1", 1));
     assert_eq!(capturing.through(1), [0, 1]);
+}
+
+#[test]
+fn qos_2_that_another_program_left_in_the_session_is_completed() {
+    let (listener, capturing) = (TcpListener::bind("127.0.0.1:0").unwrap(), Capturing::default());
+    let url = format!("mqtt://{}", listener.local_addr().unwrap());
+    let _running = capturing.start(&url, "topics: [a], protocol: v311");
+    let (mut socket, _) = listener.accept().unwrap();
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    let mut heard = Vec::new();
+    for (said, answer) in [
+        (&b"\x20\x02\x01\x00\x34\x0c\x00\x01a\x00\x07{\"n\":0}"[..], b"\x50\x02\x00\x07"),
+        (b"\x62\x02\x00\x07", b"\x70\x02\x00\x07"),
+    ] {
+        socket.write_all(said).unwrap();
+        while !heard.ends_with(answer) {
+            let mut byte = [0];
+            socket.read_exact(&mut byte).unwrap();
+            heard.extend(byte);
+        }
+    }
+    assert_eq!(capturing.through(0), [0]);
 }

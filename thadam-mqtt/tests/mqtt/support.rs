@@ -243,9 +243,9 @@ pub fn answering(
 }
 
 /// A pipeline that publishes to `url` each line that is added to `in.jsonl`.
-pub fn forwarding(folder: &Scratch, url: &str) -> InProcess {
+pub fn forwarding(folder: &Scratch, url: &str, keys: &str) -> InProcess {
     let source = "kind: file, config: { path: in.jsonl, follow: true }";
-    let sink = mqtt_publish(&format!("url: '{url}', client_id: out, topic: out"));
+    let sink = mqtt_publish(&format!("url: '{url}', client_id: out, topic: out, {keys}"));
     InProcess::start(folder, &pipeline(source, &sink), &registry())
 }
 
