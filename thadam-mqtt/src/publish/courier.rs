@@ -190,15 +190,32 @@ impl Courier {
         batch: &mut Batch,
         suspect: &Held,
     ) -> Result<(), Setback> {
-        let mut other = None;
-        if self.accepted.is_none() || !self.suspects.prefers_accepted_witness() {
-            other = self.best_witness(session, batch, suspect);
+        if let Some(witness) = self.accepted.clone()
+            && self.suspects.prefers_accepted_witness()
+        {
+            return self.hear(session, &witness, true).await;
+        }
+        let heard = match self.best_witness(session, batch, suspect) {
+            Some(witness) => self.hear(session, &witness, false).await,
+            None => {
+                self.suspects.no_witness();
+                Ok(())
+            }
+        };
+        if !session.has_accepted {
             // The batch may hold nothing but events that the broker refuses.
             batch.ask_for_more();
         }
-        let is_repeat = other.is_none();
-        let Some(witness) = other.or_else(|| self.accepted.clone()) else { return Ok(()) };
-        let sent = self.send_alone(session, &witness, is_repeat).await;
+        heard
+    }
+
+    async fn hear(
+        &mut self,
+        session: &mut Session,
+        witness: &Held,
+        is_repeat: bool,
+    ) -> Result<(), Setback> {
+        let sent = self.send_alone(session, witness, is_repeat).await;
         if !session.has_accepted {
             self.suspects.witness_failed(witness.profile());
         }

@@ -119,6 +119,10 @@ impl Suspects {
         (by_topic, by_event, witness.size > suspect.size / 2)
     }
 
+    pub fn no_witness(&mut self) {
+        self.witnesses.failures += 1;
+    }
+
     pub fn witness_failed(&mut self, witness: Profile<'_>) {
         self.witnesses.failures += 1;
         self.witnesses.just_failed = true;
