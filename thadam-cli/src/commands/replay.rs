@@ -1,8 +1,68 @@
+//! `thadam replay`
+
+use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use jiff::Timestamp;
+use serde_json::json;
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    todo!()
+use crate::figures::messages;
+use crate::pipeline::Target;
+use crate::progress;
+use crate::terminal::write_json;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The pipeline's config
+    config: PathBuf,
+    /// The sink that is to send them
+    #[arg(long, value_name = "ID")]
+    sink: String,
+    /// From when: a time such as 2026-10-10T06:00:00Z, or how long ago, such as 10m
+    #[arg(long, value_name = "TIME", value_parser = parse_since, allow_hyphen_values = true)]
+    since: Timestamp,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(Args { config, sink, since, json }: Args) -> anyhow::Result<ExitCode> {
+    let target = Target::open(&config)?;
+    let running = target.operator.status()?.uptime_seconds.is_some();
+    let from = since.try_into()?;
+    let count = progress::during("Searching the WAL", || target.operator.replay(&sink, from))?;
+
+    let mut out = io::stdout();
+    let what = format!("{} again, captured since {since:.0}", messages(count));
+    if json {
+        let report = json!({ "sink": sink, "since": since, "messages": count, "running": running });
+        write_json(&mut out, &report)?;
+    } else if count == 0 {
+        writeln!(out, "Nothing to replay: the WAL holds nothing captured since {since:.0}")?;
+        writeln!(out, "that sink {sink} has already sent.")?;
+    } else if running {
+        writeln!(out, "Sink {sink} will send {what}.")?;
+        writeln!(out, "Follow it: {} --watch", target.command("status"))?;
+    } else {
+        writeln!(out, "Sink {sink} will send {what}.")?;
+        writeln!(out, "That happens at the next start: {}", target.command("run"))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn parse_since(text: &str) -> Result<Timestamp, String> {
+    let now = Timestamp::now();
+    let since = match humantime::parse_duration(text) {
+        // No more than everything can be replayed.
+        Ok(ago) => now.checked_sub(ago).unwrap_or_default(),
+        Err(_) => text.parse().map_err(|_| {
+            "give a time with its offset, such as 2026-10-10T06:00:00Z, or how long ago, \
+             such as 90s, 10m or 2h"
+        })?,
+    };
+    if since > now {
+        return Err(format!("that is in the future; this machine's clock reads {now:.0}"));
+    }
+    Ok(since.max(Timestamp::UNIX_EPOCH))
 }

@@ -1,0 +1,173 @@
+//! `thadam demo`: a real pipeline rides out an outage of its uplink.
+
+mod screen;
+mod world;
+
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use console::Color;
+use screen::{Figures, Screen, Uplink};
+use thadam_core::config::{Pipeline, Strictness};
+use thadam_core::runtime::status::State;
+use thadam_core::runtime::{Observer, Running};
+use world::World;
+
+use crate::figures::counted;
+use crate::pipeline::plugins;
+use crate::signals::{self, StopSignals};
+
+const TICK: Duration = Duration::from_millis(50);
+const EXAMPLES: usize = 2;
+
+/// It ends just before a step of the sink's back-off, so the recovery is not long in coming.
+const LONGEST_OUTAGE: Duration = Duration::from_millis(4500);
+
+/// What has not moved for this long, which is more than the longest back-off, is not coming.
+const PATIENCE: Duration = Duration::from_secs(12);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// How long the robots send
+    #[arg(long, value_name = "N", default_value_t = 15, value_parser = clap::value_parser!(u32).range(1..=3600))]
+    seconds: u32,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let length = Duration::from_secs(args.seconds.into());
+    signals::catching(async |signals| {
+        let folder = tempfile::TempDir::with_prefix("thadam-demo-")
+            .context("cannot make a folder for the demo's data; check TMPDIR")?;
+        let (world, screen) = (World::start()?, Screen::new(length)?);
+        let (file, registry) = (folder.path().join("thadam.yaml"), crate::plugins::registry());
+        let running =
+            Running::start(Pipeline::parse(&world.config(), &file, &registry, Strictness::Run)?)?;
+
+        let observer = running.observer();
+        let mut demo = Demo { world, screen, observer, signals, uplink: Uplink::Up };
+        let mut played = Ok(());
+        running.until(async { played = demo.play(length).await }).await?;
+        played?;
+        demo.screen.conclude(&demo.world.count)?;
+        Ok(if demo.world.count.missing() == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    })
+}
+
+struct Demo {
+    world: World,
+    screen: Screen,
+    observer: Observer,
+    signals: StopSignals,
+    uplink: Uplink,
+}
+
+impl Demo {
+    async fn play(&mut self, length: Duration) -> anyhow::Result<()> {
+        self.screen.introduce(self.world.broker.address())?;
+        self.wait_for(|demo| demo.observer.status().ready.then_some(())).await?;
+        for _ in 0..EXAMPLES {
+            let reading = self.world.send_reading()?;
+            let envelope = self.wait_for(|demo| demo.world.collect().pop()).await?;
+            self.screen.example(&reading, &envelope)?;
+        }
+        self.ride_out_outage(length).await?;
+        self.drain().await
+    }
+
+    /// Ends early on a signal.
+    async fn ride_out_outage(&mut self, length: Duration) -> anyhow::Result<()> {
+        let began = Instant::now();
+        let mut cut_at = Some(length / 4);
+        let mut restore_at = length;
+        self.screen.begin();
+        self.screen.event(Color::Green, "The robots are at work.", "Readings flow through.")?;
+        while began.elapsed() < length {
+            if self.tick().await {
+                let detail = "Counting what was sent; Ctrl-C again to quit.";
+                return Ok(self.screen.event(Color::Yellow, "Interrupted.", detail)?);
+            }
+            if cut_at.take_if(|cut_at| began.elapsed() >= *cut_at).is_some() {
+                self.world.uplink.cut();
+                self.uplink = Uplink::Down;
+                restore_at = began.elapsed() + LONGEST_OUTAGE.min(length / 3);
+                self.screen.event(Color::Red, "The uplink is cut.", "Capture goes on, to disk.")?;
+            } else if began.elapsed() >= restore_at {
+                self.restore_uplink()?;
+            }
+            self.world.send_due(began.elapsed().min(length))?;
+            self.observe()?;
+        }
+        Ok(())
+    }
+
+    /// Waits for what is still missing, for as long as any of it keeps coming.
+    async fn drain(&mut self) -> anyhow::Result<()> {
+        self.restore_uplink()?;
+        let (mut missing, mut last_arrival) = (self.world.count.missing(), Instant::now());
+        while missing > 0 && last_arrival.elapsed() < PATIENCE {
+            if self.tick().await {
+                bail!("interrupted, with {} still on the way", readings(missing));
+            }
+            self.observe()?;
+            if self.world.count.missing() < missing {
+                (missing, last_arrival) = (self.world.count.missing(), Instant::now());
+            }
+        }
+        Ok(())
+    }
+
+    fn restore_uplink(&mut self) -> anyhow::Result<()> {
+        if self.uplink == Uplink::Down {
+            self.world.uplink.restore().context("cannot restore the uplink")?;
+            self.uplink = Uplink::Reconnecting;
+            let waiting = self.observer.status().sinks.iter().map(|sink| sink.waiting).sum();
+            let detail = format!("The log holds {} to catch up on.", readings(waiting));
+            self.screen.event(Color::Yellow, "The uplink is back.", detail)?;
+        }
+        Ok(())
+    }
+
+    fn observe(&mut self) -> anyhow::Result<()> {
+        self.world.collect();
+        let status = self.observer.status();
+        let connected = status.sinks.iter().all(|sink| sink.plugin.state == State::Running);
+        if self.uplink == Uplink::Reconnecting && connected {
+            self.uplink = Uplink::Up;
+            self.screen.event(
+                Color::Green,
+                "Reconnected.",
+                "The backlog goes out, oldest first.",
+            )?;
+        }
+        Ok(self.screen.update(&Figures {
+            uplink: self.uplink,
+            captured: status.sources.iter().map(|source| source.captured).sum(),
+            waiting: status.sinks.iter().map(|sink| sink.waiting).sum(),
+            delivered: self.world.count.delivered,
+        })?)
+    }
+
+    async fn wait_for<T>(&mut self, probe: impl Fn(&mut Self) -> Option<T>) -> anyhow::Result<T> {
+        let began = Instant::now();
+        while began.elapsed() < PATIENCE {
+            if let Some(found) = probe(self) {
+                return Ok(found);
+            } else if self.tick().await {
+                bail!("interrupted before the robots started");
+            }
+        }
+        let status = self.observer.status();
+        let cause = plugins(&status).find_map(|(_, plugin)| plugin.last_error.as_deref());
+        bail!("the pipeline delivers nothing: {}", cause.unwrap_or("no plugin reports an error"))
+    }
+
+    /// Returns whether a signal cut it short.
+    async fn tick(&mut self) -> bool {
+        tokio::time::timeout(TICK, self.signals.next()).await.is_ok()
+    }
+}
+
+fn readings(count: u64) -> String {
+    counted(count, "reading", "readings")
+}

@@ -1,0 +1,19 @@
+version: 1
+pipeline: { name: demo, data_dir: data }
+sources:
+  - id: fleet
+    kind: mqtt
+    config: { url: "BROKER_URL", client_id: demo-in, topics: ["robots/+/imu"] }
+datasets:
+  - id: imu
+    match: { source: fleet, topic: "robots/+/imu" }
+    identity: { robot: "{topic.1}" }
+    time: { field: /ts_us, unit: us }
+    fields:
+      - { name: seq, type: u64 }
+      - { name: tilt, type: f32 }
+      - { name: temp, type: f32 }
+sinks:
+  - id: uplink
+    kind: mqtt_publish
+    config: { url: "UPLINK_URL", client_id: demo-out, topic: "thadam/{dataset}/{robot}" }

@@ -1,0 +1,68 @@
+//! `thadam quarantine`
+
+mod list;
+mod purge;
+mod retry;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use thadam_core::runtime::Selection;
+
+use crate::pipeline::Target;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Show each entry, with its reason and its payload
+    List(Scope),
+    /// Send entries again, through today's config
+    Retry(Scope),
+    /// Delete entries for good
+    Purge {
+        #[command(flatten)]
+        scope: Scope,
+        /// Do not ask first
+        #[arg(short, long)]
+        yes: bool,
+    },
+}
+
+#[derive(clap::Args)]
+struct Scope {
+    /// The pipeline's config
+    config: PathBuf,
+    /// Only this sink's entries
+    #[arg(long, value_name = "ID")]
+    sink: Option<String>,
+    /// Only this entry; the first eight digits of its id will do
+    #[arg(long, value_name = "ID")]
+    id: Option<String>,
+    /// Print JSON, one object a line
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(Args { action }: Args) -> anyhow::Result<ExitCode> {
+    let (Action::List(scope) | Action::Retry(scope) | Action::Purge { scope, .. }) = &action;
+    let target = Target::open(&scope.config)?;
+    let selection = Selection { sink: scope.sink.clone(), id: scope.id.clone() };
+    match action {
+        Action::List(_) => list::run(&target, &selection, scope.json),
+        Action::Retry(_) => retry::run(&target, &selection, scope.json),
+        Action::Purge { yes, .. } => purge::run(&target, &selection, scope.json, yes),
+    }
+}
+
+/// A `quarantine` command on the same entries, to suggest.
+fn command(target: &Target, action: &str, selection: &Selection) -> String {
+    let options = [("sink", &selection.sink), ("id", &selection.id)].into_iter();
+    let options =
+        options.filter_map(|(name, value)| Some(format!(" --{name} {}", value.as_ref()?)));
+    target.command(&format!("quarantine {action}")) + &options.collect::<String>()
+}
