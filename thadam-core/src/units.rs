@@ -32,7 +32,8 @@ impl<'de> Deserialize<'de> for Span {
             parse: |text| {
                 let seconds = text.parse().map(Duration::from_secs);
                 let duration = seconds.or_else(|_| humantime::parse_duration(text)).ok()?;
-                (duration <= LONGEST).then_some(Self(duration))
+                // `5M` would be months, where minutes are most likely meant.
+                (duration <= LONGEST && !text.contains('M')).then_some(Self(duration))
             },
         })
     }

@@ -272,6 +272,9 @@ impl<'a> Assembly<'a> {
         let source = self.document.text(node, "match.source").unwrap_or_default();
         let defaults = self.defaults.get(source);
         let source_was_built = defaults.is_some();
+        // The defaults read the source's own JSON.
+        let is_json = self.document.text(node, "decode").is_none_or(|decode| decode == "json");
+        let defaults = defaults.filter(|_| is_json);
         for (key, value) in defaults.and_then(|json| json.as_object()).into_iter().flatten() {
             if self.document.member(node, key).is_none() {
                 self.document.supply(node, key, value);

@@ -22,10 +22,18 @@ pub(crate) struct Node {
     pub(super) key_position: Position,
     pub(super) position: Position,
     pub(super) value: Value,
-    /// The key that `name` is taken to be a slip for.
-    meant: Cell<Option<&'static str>>,
+    spelling: Cell<Spelling>,
     /// Whatever else is wrong at or below it would follow from something already reported.
     muted: Cell<bool>,
+}
+
+/// What became of a node's key when its mapping was closed.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Spelling {
+    #[default]
+    Accepted,
+    SlipFor(&'static str),
+    Unknown,
 }
 
 pub(super) enum Value {
@@ -61,7 +69,11 @@ pub(super) enum Origin {
 
 impl Node {
     pub(super) fn key(&self) -> &str {
-        self.meant.get().unwrap_or(&self.name)
+        if let Spelling::SlipFor(key) = self.spelling.get() { key } else { &self.name }
+    }
+
+    pub(super) fn is_unknown(&self) -> bool {
+        self.spelling.get() == Spelling::Unknown
     }
 
     pub(super) fn children(&self) -> &[NodeId] {
@@ -120,7 +132,7 @@ impl Document {
             key_position: position,
             position,
             value,
-            meant: Cell::default(),
+            spelling: Cell::default(),
             muted: Cell::default(),
         });
         NodeId(self.nodes.len() - 1)
@@ -216,20 +228,27 @@ impl Document {
     /// Reports each key of `mapping` that is not `known`. A near miss then stands for the key
     /// that it resembles, so that this one is not missed as well.
     pub(super) fn close(&self, mapping: NodeId, known: &[&'static str]) {
-        for &member in self[mapping].children() {
-            if !known.contains(&self[member].key()) && !self[member].muted.get() {
-                self.unknown_key(member, known);
-            }
-        }
+        self.close_with(mapping, known, |key| suggest::unknown("key", key, known));
     }
 
-    pub(super) fn unknown_key(&self, member: NodeId, known: &[&'static str]) {
-        let node = &self[member];
-        let Some(mapping) = node.parent else { return };
-        self.error_at(mapping, node.key_position, suggest::unknown("key", &node.name, known));
-        node.mute();
-        let meant = suggest::closest(&node.name, known);
-        node.meant.set(meant.filter(|key| self.member(mapping, key).is_none()));
+    pub(super) fn close_with(
+        &self,
+        mapping: NodeId,
+        known: &[&'static str],
+        complaint: impl Fn(&str) -> String,
+    ) {
+        let mut absent = known.to_vec();
+        absent.retain(|key| self.member(mapping, key).is_none());
+        for node in self[mapping].children().iter().map(|member| &self[*member]) {
+            if known.contains(&node.key()) || node.is_unknown() {
+                continue;
+            }
+            self.error_at(mapping, node.key_position, complaint(&node.name));
+            node.mute();
+            let meant = suggest::closest(&node.name, known).filter(|key| absent.contains(key));
+            absent.retain(|key| Some(*key) != meant);
+            node.spelling.set(meant.map_or(Spelling::Unknown, Spelling::SlipFor));
+        }
     }
 
     pub(super) fn require(&self, mapping: NodeId, key: &str) -> Option<NodeId> {

@@ -5,6 +5,7 @@ mod document;
 mod feedback;
 mod interpolate;
 mod kinds;
+mod passes;
 mod problem;
 mod reader;
 mod schema;

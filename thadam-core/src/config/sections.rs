@@ -11,11 +11,12 @@ use serde::{Deserialize, Serialize};
 use super::document::{Document, NodeId, Value};
 use super::interpolate::resolve;
 use super::yaml::read_bounded;
-use super::{Admin, Budget, Label, Outline, Strictness, beside};
+use super::{Admin, Budget, Label, Outline, Strictness, beside, suggest};
 use crate::units::{Size, Span};
 
 const SECTIONS: [&str; 8] =
     ["version", "pipeline", "sources", "datasets", "sinks", "wal", "quarantine", "admin"];
+const ENTRY: [&str; 3] = ["id", "kind", "config"];
 const LEAST_WAL: Size = Size(4 << 20);
 const LEAST_QUARANTINE: Size = Size(64 << 10);
 const LONGEST_LINGER: Span = Span::seconds(60);
@@ -255,7 +256,10 @@ fn entries(
     let mut entries = Vec::new();
     let mut ids = Ids::default();
     for node in items(document, root, section) {
-        document.close(node, &["id", "kind", "config"]);
+        document.close_with(node, &ENTRY, |key| match suggest::closest(key, &ENTRY) {
+            Some(_) => suggest::unknown("key", key, &ENTRY),
+            None => format!("unknown key `{key}`; a plugin's own keys go under `config`"),
+        });
         let [id, kind] = ["id", "kind"].map(|key| {
             let member = document.require(node, key)?;
             resolve(document, member, strictness);

@@ -27,7 +27,8 @@ pub(crate) fn unknown(what: &str, written: &str, known: &[&str]) -> String {
         None if known.is_empty() || known.len() > MOST_LISTED => String::new(),
         None => format!("; expected {}", alternatives(known)),
     };
-    format!("unknown {what} `{written}`{advice}")
+    // Escaped, so that a character that cannot be seen is shown.
+    format!("unknown {what} `{}`{advice}", written.escape_debug())
 }
 
 /// Such as "`a`, `b` or `c`".

@@ -96,7 +96,7 @@ impl<'a> Setup<'a> {
         self.note(key, Note::Writes { endpoint: endpoint.to_owned(), topic: topic.clone() });
     }
 
-    /// Dataset keys, such as `identity` and `time`, for this source's datasets that leave them out.
+    /// Dataset keys, such as `identity` and `time`, for this source's JSON datasets that leave them out.
     pub fn dataset_defaults(&mut self, defaults: serde_json::Value) {
         self.note("", Note::DatasetDefaults(defaults));
     }

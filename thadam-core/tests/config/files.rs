@@ -53,6 +53,16 @@ fn a_tab_in_the_indentation_is_named() {
 }
 
 #[test]
+fn what_pasting_leaves_behind_is_named() {
+    assert_errors(&format!("```yaml\n{GOOD}```\n"), &[("```", "backticks")]);
+    assert_errors(&edited(&[("version: ", "version:\u{a0}")]), &[(":", "no-break space")]);
+    assert_errors(&edited(&[("kind: tap", "kind: tap\u{a0}")]), &[("tap", r"`tap\u{a0}`")]);
+    assert_errors(&format!("// line 3\n{GOOD}"), &[(":", "a comment starts with `#`")]);
+    assert_errors(&with_sink_keys(&["window: '5'"]), &[("'5'", "without quotes")]);
+    assert_errors(&with_sink_keys(&["window: 5.0"]), &[("5.0", "found a decimal number")]);
+}
+
+#[test]
 fn a_file_with_no_config_in_it_says_so() {
     for text in ["", "\n", "# nothing\n", "\u{feff}", "---\n"] {
         assert!(errors(text).to_string().starts_with("/plant/line.yaml:1:1: the config is empty"));

@@ -56,6 +56,10 @@ fn a_source_gives_defaults_to_the_datasets_that_leave_them_out() {
     let pipeline = valid(&edited(&[("broker: near", defaults), ("sinks:", SECOND_DATASET)]));
     let levels: Vec<Vec<_>> = pipeline.datasets.iter().map(|set| set.levels().collect()).collect();
     assert_eq!(levels, [["robot"], ["unit"]]);
+
+    let raw = SECOND_DATASET.replace("gps,", "gps, decode: raw,");
+    let pipeline = valid(&edited(&[("broker: near", defaults), ("sinks:", &raw)]));
+    assert_eq!(pipeline.datasets[1].levels().count(), 0);
 }
 
 #[test]

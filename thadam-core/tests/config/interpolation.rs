@@ -115,6 +115,13 @@ fn unresolved_references_can_be_allowed_and_the_rest_is_still_checked() {
 }
 
 #[test]
+fn an_unresolved_value_does_not_excuse_its_key() {
+    let text = with_sink_keys(&["usrname: ${env:UNSET_IN_TESTS}"]);
+    let problems = parse(&text, Strictness::AllowUnresolved).err().unwrap();
+    assert_problems(&text, &problems.0, &[("usrname", "did you mean `username`?")]);
+}
+
+#[test]
 fn a_plugin_that_cannot_do_without_a_reference_says_so() {
     let text = edited(&[("kind: tap", "kind: ${env:UNSET_IN_TESTS}")]);
     let warnings = parse(&text, Strictness::AllowUnresolved).unwrap().warnings;

@@ -134,6 +134,19 @@ fn an_unquoted_template_is_explained() {
 }
 
 #[test]
+fn a_key_beside_its_config_block_is_told_where_it_goes() {
+    assert_errors(&format!("{GOOD}    datasets: [imu]"), &[("datasets", "go under `config`")]);
+}
+
+#[test]
+fn a_duration_that_is_negative_or_ambiguous_is_refused() {
+    for written in ["-5", "0.5", "5M", "1000y", "soon"] {
+        let text = with_sink_keys(&[&format!("timeout: {written}")]);
+        assert_errors(&text, &[(written, "a duration such as")]);
+    }
+}
+
+#[test]
 fn a_dash_in_a_kind_is_an_underscore() {
     assert_eq!(valid(&edited(&[("drain_pipe", "drain-pipe")])).outline.sinks[0].kind, "drain_pipe");
 }

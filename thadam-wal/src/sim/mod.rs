@@ -101,7 +101,7 @@ impl SimDisk {
 
     /// Durably sets a file to exactly `bytes`, with no header or checksum.
     pub fn put(&self, subdirectory: &str, name: &str, bytes: &[u8]) -> Result<()> {
-let dir = self.dir().join(subdirectory);
+        let dir = self.dir().join(subdirectory);
         dir.create().and_then(|()| dir.replace(name, bytes))
     }
 

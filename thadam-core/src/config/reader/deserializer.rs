@@ -29,7 +29,6 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Text made by interpolation is tried as text first, and as a literal if that fails.
 impl<'de> Deserializer<'de> for Reader<'_> {
     type Error = Fault;
 
@@ -40,6 +39,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
             Value::Mapping(_) => return visitor.visit_map(self.members(None)),
             Value::Scalar(scalar) => scalar,
         };
+        // An interpolated value is tried as text first, and as a literal if that fails.
         let as_literal =
             scalar.origin == Origin::Written || self.reading.as_literal.borrow().contains(&self.id);
         match scalar.literal.filter(|_| as_literal) {
@@ -129,10 +129,11 @@ impl Members<'_> {
     }
 
     fn is_wanted(&self, member: NodeId) -> bool {
-        let key = self.of.reading.document[member].key();
+        let node = &self.of.reading.document[member];
+        let key = node.key();
         match self.keys {
             Some(keys) => keys.contains(&key) && !self.of.reading.bad.borrow().contains(&member),
-            None => !self.of.reserved().contains(&key),
+            None => !node.is_unknown() && !self.of.reserved().contains(&key),
         }
     }
 
@@ -184,7 +185,7 @@ impl<'de> MapAccess<'de> for Members<'_> {
         seed.deserialize(StrDeserializer::new(node.key())).map(Some).map_err(|fault| {
             match fault {
                 _ if !self.of.reading.searching.get() => return Fault::Finished,
-                Fault::UnknownKey(known) => document.unknown_key(member, known),
+                Fault::UnknownKey(known) => document.close(self.of.id, known),
                 other => document.error_at(self.of.id, node.key_position, other.to_string()),
             }
             self.next += 1;

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use serde::de::{Error, Expected, Unexpected};
 
-use crate::config::document::{Node, Value};
+use crate::config::document::{Literal, Node, Value};
 use crate::config::suggest;
 
 #[derive(Debug, thiserror::Error)]
@@ -38,8 +38,12 @@ impl Fault {
             }
             Value::Mapping(_) => "a mapping",
             Value::Scalar(_) if expected == "a list" => "one value; put it in `[` and `]`",
-            Value::Scalar(scalar) if scalar.literal.is_none() => "text",
-            Value::Scalar(_) => return self.to_string(),
+            Value::Scalar(scalar) => match (scalar.literal, Literal::parse(&scalar.text)) {
+                (None, None) => "text",
+                (None, Some(_)) => "text; write it without quotes or leading zeros",
+                (Some(Literal::Float(_)), _) => "a decimal number",
+                (Some(_), _) => return self.to_string(),
+            },
         };
         format!("expected {expected}, but found {found}")
     }
