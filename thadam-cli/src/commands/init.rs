@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 
 use crate::Usage;
-use crate::terminal::printable;
+use crate::terminal::{argument, printable};
 
 const DEFAULT_NAME: &str = "thadam.yaml";
 const STARTER: &str = include_str!("../../../packaging/starter.yaml");
@@ -34,9 +34,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     })?;
     file.write_all(STARTER.as_bytes()).with_context(|| format!("cannot write {shown}"))?;
 
-    let is_plain = shown.chars().all(|letter| letter.is_alphanumeric() || "/._-".contains(letter));
-    let argument =
-        if is_plain { shown.clone() } else { format!("'{}'", shown.replace('\'', r"'\''")) };
+    let argument = argument(&path);
     writeln!(
         io::stdout(),
         r#"Wrote {shown}. It expects an MQTT broker, such as Mosquitto, on localhost:1883.

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use thadam_core::config::{Pipeline, Problems, Strictness};
 
+use crate::figures::counted;
 use crate::plugins;
 use crate::terminal::printable;
 
@@ -41,11 +42,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn contents(pipeline: &Pipeline) -> String {
-    let count = |count, what| format!("{count} {what}{}", if count == 1 { "" } else { "s" });
     format!(
         "{}, {} and {}",
-        count(pipeline.sources.len(), "source"),
-        count(pipeline.datasets.len(), "dataset"),
-        count(pipeline.sinks.len(), "sink"),
+        counted(pipeline.sources.len() as u64, "source", "sources"),
+        counted(pipeline.datasets.len() as u64, "dataset", "datasets"),
+        counted(pipeline.sinks.len() as u64, "sink", "sinks"),
     )
 }

@@ -122,5 +122,5 @@ fn completions_and_man_pages_cover_the_commands() {
     thadam.exec(&["completions"]).expect_code(2);
     thadam.exec(&["completions", "--man-pages", "."]).expect_code(0);
     assert!(thadam.read("thadam.1").contains("validate"));
-    assert!(thadam.path("thadam-quarantine-retry.1").exists());
+    assert!(thadam.path("thadam-wal-verify.1").exists());
 }
