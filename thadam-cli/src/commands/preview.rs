@@ -11,7 +11,7 @@ use thadam_core::dataset::Dataset;
 use thadam_core::message::Message;
 use thadam_core::plugin::Preview;
 
-use crate::terminal::printable;
+use crate::terminal::{printable, write_json};
 use crate::{Usage, plugins};
 
 const MAX_PAYLOAD_BYTES: u64 = 16 << 20;
@@ -76,7 +76,8 @@ fn choose_source(pipeline: &Pipeline, args: &Args) -> Result<String, Usage> {
     match (args.source.as_deref(), likely.as_slice(), all.as_slice()) {
         (Some(id), ..) if all.contains(&id) => Ok(id.to_owned()),
         (Some(id), ..) => Err(Usage(format!("there is no source `{id}`; there are: {listed}"))),
-        (None, &[id], _) | (None, _, &[id]) => Ok(id.to_owned()),
+        // If no dataset takes it, any source shows that.
+        (None, &[id], _) | (None, [], &[id, ..]) => Ok(id.to_owned()),
         _ => Err(Usage(format!("say which source captures it, with --source: {listed}"))),
     }
 }
@@ -180,5 +181,5 @@ fn print_json(Outcome { sink, dataset, sent }: &Outcome, out: &mut impl Write) -
         }
         Err(reason) => line["reason"] = json!(reason),
     }
-    writeln!(out, "{line}")
+    write_json(out, &line)
 }

@@ -12,10 +12,13 @@ use super::scanner::{MAX_DEPTH, Scanner};
 use super::time::{EventTime, TimeFormat, TimeWriter};
 use super::value::Prefix;
 use super::{Dataset, Mistake};
+use crate::config::suggest;
 use crate::template;
 
-const TYPES: &str = "bool, i8, i16, i32, i64, u8, u16, u32, u64, f32, f64, str, bytes, ts, \
-                     list<T>, record and json";
+const TYPES: [&str; 17] = [
+    "bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f32", "f64", "str", "bytes",
+    "ts", "list<T>", "record", "json",
+];
 
 pub(super) fn dataset(config: DatasetConfig) -> Result<Dataset, Vec<Mistake>> {
     let mut paths = Paths::new();
@@ -234,7 +237,7 @@ impl Compiler {
             elements.push(node);
         }
         let Some(innermost) = self.named_kind(key, name, node, config) else {
-            let message = format!("unknown type `{name}`; the types are {TYPES}");
+            let message = suggest::unknown("type", name, &TYPES);
             self.mistake(format!("{key}.type"), message);
             return Type::Json;
         };
@@ -362,8 +365,9 @@ impl Compiler {
                 parts.push(KeyPart::Member(member));
                 nodes.push(member);
             } else {
-                let message =
-                    format!("`{name}` is not the name of a level or field of this dataset");
+                let levels = levels.iter().map(|level| level.name.as_str());
+                let known: Vec<_> = levels.chain(fields.iter().map(|f| f.name.as_str())).collect();
+                let message = suggest::unknown("level or field", name, &known);
                 self.mistake(format!("event_id.key.{index}"), message);
             }
         }

@@ -28,7 +28,7 @@ impl SinkConfig for FileSinkConfig {
         for dataset in setup.datasets().to_vec().iter().filter(|dataset| !dataset.has_records()) {
             let id = dataset.id();
             setup.warn(
-                "",
+                "datasets",
                 format!("dataset `{id}` has no envelopes, so its events will be rejected"),
             );
         }

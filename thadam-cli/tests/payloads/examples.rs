@@ -1,0 +1,73 @@
+//! Each example turns its sample message into the events that it should.
+
+use conformance::{Thadam, json};
+use serde_json::{Value, json};
+
+use crate::BINARY;
+
+/// The envelopes, less the id and the time of capture.
+fn envelopes(example: &str, topic: &str) -> Value {
+    let folder = format!("{}/../examples/{example}", env!("CARGO_MANIFEST_DIR"));
+    let (config, message) = (format!("{folder}/pipeline.yaml"), format!("{folder}/message.json"));
+    let thadam = Thadam::new(BINARY);
+    thadam.exec(&["validate", &config]).expect_code(0);
+    let output = thadam.exec(&["preview", &config, "--topic", topic, &message, "--json"]);
+    let envelope = |line: &Value| {
+        let mut envelope = json(line["payload"].as_str().unwrap());
+        envelope
+            .as_object_mut()
+            .unwrap()
+            .retain(|key, _| key != "_event_id" && key != "_ingest_time");
+        envelope
+    };
+    output.expect_code(0).json_lines().iter().map(envelope).collect()
+}
+
+#[test]
+fn robot_fleet() {
+    let expected = json!([
+        {
+            "_event_time": "2026-10-10T05:59:59.500000000Z", "_quality_status": "good", "robot": "r7",
+            "ts_us": 1_791_611_999_500_000_u64, "accel": [0.01, -0.02, 9.81], "temp": 43.25, "battery": 87,
+        },
+        {
+            "_event_time": "2026-10-10T05:59:59.510000000Z", "_quality_status": "bad", "robot": "r7",
+            "ts_us": 1_791_611_999_510_000_u64, "accel": [0.02, -0.01, 9.79], "temp": null, "battery": 87,
+        },
+    ]);
+    assert_eq!(envelopes("robot-fleet", "robots/r7/imu"), expected);
+}
+
+#[test]
+fn tasmota() {
+    let expected = json!([{
+        "_event_time": "2026-07-15T10:00:00.000000000Z", "_quality_status": "good",
+        "device": "plug-1", "watts": 57, "volts": 231, "total_kwh": 128.417,
+    }]);
+    assert_eq!(envelopes("tasmota", "tele/plug-1/SENSOR"), expected);
+}
+
+#[test]
+fn zigbee2mqtt() {
+    let expected = json!([{
+        "_event_time": "2026-03-02T07:45:10.412000000Z", "_quality_status": "good", "name": "kitchen",
+        "battery": 91, "humidity": 48.52, "last_seen": "2026-03-02T07:45:10.412Z",
+        "linkquality": 116, "temperature": 21.37, "update": { "state": "idle" },
+    }]);
+    assert_eq!(envelopes("zigbee2mqtt", "zigbee2mqtt/kitchen"), expected);
+}
+
+#[test]
+fn lorawan() {
+    let expected = json!([{
+        "_event_time": "2026-05-04T06:30:01.204518733Z", "_quality_status": "good",
+        "application": "farm", "dev_eui": "70B3D57ED0000012",
+        "counter": 0, "port": 2, "frame": "016700d7026861",
+        "decoded": { "temperature_1": 21.5, "relative_humidity_2": 48.5 },
+        "gateways": [
+            { "id": "barn", "rssi": -87, "snr": 7.25 },
+            { "id": "mast", "rssi": -112, "snr": -3.5 },
+        ],
+    }]);
+    assert_eq!(envelopes("lorawan", "v3/farm/devices/soil-12/up"), expected);
+}

@@ -1,0 +1,58 @@
+//! The `file` source and sink, in a running pipeline.
+
+mod sink;
+mod source;
+
+use std::fs::File;
+use std::io::Write;
+
+use conformance::{InProcess, Scratch};
+use thadam_core::file::{FileSinkConfig, FileSourceConfig};
+use thadam_core::plugin::Registry;
+
+fn registry() -> Registry {
+    Registry::default().source::<FileSourceConfig>().sink::<FileSinkConfig>()
+}
+
+/// From the file `in` to the file `out`, as text. `keys` go to the source.
+fn config(keys: &str) -> String {
+    format!(
+        "version: 1
+pipeline: {{ name: test, data_dir: data }}
+sources: [{{ id: lines, kind: file, config: {{ path: in, {keys} }} }}]
+datasets: [{{ id: all, match: {{ source: lines }}, decode: text, identity: {{ at: '{{topic.1}}' }} }}]
+sinks: [{{ id: out, kind: file, config: {{ path: out }} }}]
+"
+    )
+}
+
+fn follow(folder: &Scratch) -> InProcess {
+    InProcess::start(folder, &config("follow: true"), &registry())
+}
+
+fn run_to_end(folder: &Scratch, keys: &str) -> InProcess {
+    let mut pipeline = InProcess::start(folder, &config(keys), &registry());
+    pipeline.wait_for_end().unwrap();
+    pipeline
+}
+
+fn append(folder: &Scratch, name: &str, text: &str) {
+    let mut file = File::options().append(true).create(true).open(folder.path(name)).unwrap();
+    file.write_all(text.as_bytes()).unwrap();
+}
+
+fn rename(folder: &Scratch, from: &str, to: &str) {
+    std::fs::rename(folder.path(from), folder.path(to)).unwrap();
+}
+
+/// The lines that have come through.
+fn delivered(folder: &Scratch) -> Vec<String> {
+    let envelopes = folder.json_lines("out");
+    envelopes.iter().map(|envelope| envelope["value"].as_str().unwrap().to_owned()).collect()
+}
+
+#[track_caller]
+fn expect(folder: &Scratch, lines: &[&str]) {
+    conformance::wait_until("the lines are delivered", || delivered(folder).len() >= lines.len());
+    assert_eq!(delivered(folder), lines);
+}
