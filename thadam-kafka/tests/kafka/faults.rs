@@ -1,0 +1,187 @@
+//! Records that Kafka will not take, and clusters that fail.
+
+use std::time::Duration;
+
+use conformance::{InProcess, Relay, Scratch, holds_for};
+use rdkafka::types::RDKafkaRespErr::{
+    RD_KAFKA_RESP_ERR_INVALID_RECORD as INVALID_RECORD,
+    RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE as TOO_LARGE, RD_KAFKA_RESP_ERR_NO_ERROR as NO_ERROR,
+    RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED as DENIED,
+};
+use thadam_core::plugin::Severity;
+use thadam_core::runtime::status::State;
+
+use crate::mock::{Mock, TOPIC};
+use crate::reader::{Record, assert_all_in_order, read};
+use crate::rig::{KEYED, Rig, append, readings, start};
+
+const IMPATIENT: &str = "topic: readings, key: '{robot}', request_timeout: 1s";
+
+fn small_large_small() -> [String; 3] {
+    [(1, 0), (2, 20_000), (3, 0)]
+        .map(|(n, size)| format!(r#"{{"robot":"r1","n":{n},"text":"{}"}}"#, "x".repeat(size)))
+}
+
+fn numbers(records: &[Record]) -> Vec<usize> {
+    records.iter().map(Record::n).collect()
+}
+
+#[track_caller]
+fn wait_for_error(pipeline: &InProcess, text: &str) {
+    pipeline.wait_status(|status| {
+        let sink = &status.sinks[0].plugin;
+        sink.state == State::Retrying && sink.last_error.as_ref().is_some_and(|e| e.contains(text))
+    });
+}
+
+#[track_caller]
+fn wait_for_delivery(pipeline: &InProcess, count: u64) {
+    pipeline.wait_status(|status| status.ready && status.sinks[0].delivered == count);
+}
+
+#[test]
+fn only_the_record_over_max_message_bytes_goes_to_quarantine() {
+    let (mock, folder, lines) = (Mock::new(1), Scratch::default(), small_large_small());
+    let keys = format!("{KEYED}, max_message_bytes: 10KB");
+    let pipeline = start(&folder, &mock.bootstrap(), &keys, &lines);
+    pipeline.wait_status(|status| (status.sinks[0].delivered, status.sinks[0].quarantined) == (2, 1));
+
+    let entry = &pipeline.quarantined()[0];
+    assert_eq!(entry.payload, lines[1].as_bytes());
+    assert!(entry.reason.contains("`max_message_bytes` is 10000"), "{}", entry.reason);
+    assert_eq!(numbers(&mock.records()), [1, 3]);
+}
+
+#[test]
+fn a_record_too_large_for_the_broker_is_found_among_its_batch_mates() {
+    let mock = Mock::new(1);
+    // The linger puts all three in the first request. Then each goes in its own.
+    let mut rig = Rig::opened(&mock.bootstrap(), &format!("{KEYED}, properties: {{ linger.ms: 500 }}"));
+    mock.fail_next(&[TOO_LARGE, NO_ERROR, TOO_LARGE]);
+    let rejections = rig.send(&small_large_small());
+
+    assert_eq!(numbers(&mock.records()), [1, 3]);
+    assert_eq!(rejections.len(), 1);
+    assert!(rejections[0].refused && rejections[0].reason.contains("max.message.bytes"));
+}
+
+#[test]
+fn records_that_are_too_large_only_together_all_arrive() {
+    let mock = Mock::new(1);
+    let mut rig = Rig::opened(&mock.bootstrap(), &format!("{KEYED}, properties: {{ linger.ms: 500 }}"));
+    mock.fail_next(&[TOO_LARGE, TOO_LARGE]);
+    assert_eq!(rig.send(&readings(0..200)), []);
+    assert_eq!(numbers(&mock.records()), Vec::from_iter(0..200));
+}
+
+#[test]
+fn an_invalid_record_is_rejected_and_those_behind_it_arrive() {
+    let mock = Mock::new(1);
+    let keys = format!("{KEYED}, properties: {{ batch.num.messages: 1 }}");
+    let mut rig = Rig::opened(&mock.bootstrap(), &keys);
+    mock.fail_next(&[NO_ERROR, INVALID_RECORD]);
+    let rejections = rig.send(&readings(0..10));
+
+    assert_eq!(rejections.len(), 1);
+    assert_eq!(numbers(&mock.records()), [0, 2, 3, 4, 5, 6, 7, 8, 9]);
+}
+
+#[test]
+fn no_record_overtakes_one_that_failed_and_a_retry_sends_only_the_rest() {
+    let mock = Mock::new(1);
+    let keys = format!("{KEYED}, properties: {{ batch.num.messages: 10 }}");
+    let mut rig = Rig::opened(&mock.bootstrap(), &keys);
+    let mut batch = rig.batch(&readings(0..200));
+    mock.fail_next(&[NO_ERROR, NO_ERROR, DENIED]);
+
+    assert_eq!(rig.write(&mut batch).unwrap_err().severity, Severity::Interrupted);
+    rig.open().unwrap();
+    assert_eq!(rig.write(&mut batch), Ok(vec![]));
+    assert_eq!(numbers(&mock.records()), Vec::from_iter(0..200));
+}
+
+#[test]
+fn order_holds_through_a_lost_leader_and_a_swallowed_response() {
+    let (mock, folder) = (Mock::with_brokers(3, 6), Scratch::default());
+    for partition in 0..6 {
+        mock.cluster().partition_leader(TOPIC, partition, Some(partition % 3 + 1)).unwrap();
+    }
+    let pipeline = start(&folder, &mock.bootstrap(), IMPATIENT, &readings(0..1000));
+    wait_for_delivery(&pipeline, 1000);
+    let failures = pipeline.status().sinks[0].plugin.failures;
+
+    mock.cluster().partition_leader(TOPIC, 1, None).unwrap();
+    mock.swallow_next_response();
+    append(&folder, &readings(1000..10_000));
+    pipeline.wait_status(|status| status.sinks[0].plugin.failures > failures);
+    mock.cluster().partition_leader(TOPIC, 1, Some(3)).unwrap();
+
+    wait_for_delivery(&pipeline, 10_000);
+    assert_all_in_order(&mock.records(), 10_000);
+    assert_eq!(pipeline.quarantined(), []);
+}
+
+#[test]
+fn a_long_outage_and_a_denied_topic_lose_nothing() {
+    let (mock, folder) = (Mock::new(3), Scratch::default());
+    let pipeline = start(&folder, &mock.bootstrap(), IMPATIENT, &readings(0..100));
+    wait_for_delivery(&pipeline, 100);
+
+    mock.cluster().broker_down(1).unwrap();
+    append(&folder, &readings(100..200));
+    wait_for_error(&pipeline, "cannot reach Kafka");
+    holds_for(Duration::from_secs(3), "the events wait", || {
+        let status = pipeline.status();
+        !status.ready && status.sinks[0].delivered == 100
+    });
+    mock.cluster().broker_up(1).unwrap();
+    wait_for_delivery(&pipeline, 200);
+
+    mock.cluster().topic_error(TOPIC, DENIED).unwrap();
+    mock.fail_next(&[DENIED; 3]);
+    append(&folder, &readings(200..300));
+    wait_for_error(&pipeline, "grant this login Write");
+    mock.cluster().topic_error(TOPIC, NO_ERROR).unwrap();
+    wait_for_delivery(&pipeline, 300);
+
+    assert_all_in_order(&mock.records(), 300);
+    assert_eq!(pipeline.quarantined(), []);
+}
+
+#[test]
+fn a_missing_topic_of_the_config_is_waited_for() {
+    let (mock, folder) = (Mock::new(1), Scratch::default());
+    let pipeline = start(&folder, &mock.bootstrap(), "topic: 'edge.{dataset}'", &readings(0..10));
+    wait_for_error(&pipeline, "no topic `edge.imu`; create it");
+
+    mock.cluster().create_topic("edge.imu", 1, 1).unwrap();
+    wait_for_delivery(&pipeline, 10);
+    assert_all_in_order(&read(&mock.bootstrap(), "edge.imu"), 10);
+    assert_eq!(pipeline.quarantined(), []);
+}
+
+#[test]
+fn an_idle_sink_notices_an_outage_long_before_its_timeout() {
+    let (mock, folder) = (Mock::new(1), Scratch::default());
+    let pipeline = start(&folder, &mock.bootstrap(), "topic: readings, request_timeout: 5m", &[]);
+    pipeline.wait_ready();
+
+    mock.cluster().broker_down(1).unwrap();
+    wait_for_error(&pipeline, "cannot reach Kafka");
+    mock.cluster().broker_up(1).unwrap();
+    pipeline.wait_ready();
+}
+
+#[test]
+fn an_idle_sink_notices_a_frozen_link() {
+    let (mock, folder) = (Mock::new(1), Scratch::default());
+    let relay = Relay::start(mock.address()).unwrap();
+    mock.advertise(&relay);
+    let pipeline = start(&folder, &relay.address().to_string(), IMPATIENT, &[]);
+    pipeline.wait_ready();
+
+    relay.freeze();
+    wait_for_error(&pipeline, "Kafka");
+    relay.restore().unwrap();
+    pipeline.wait_ready();
+}
