@@ -67,7 +67,10 @@ fn main() -> Result<()> {
     cluster.create_topic(TOPIC, PARTITIONS, 1)?;
     let bootstrap = cluster.bootstrap_servers();
 
-    println!("{events} events of {} bytes, {PARTITIONS} partitions", envelopes.len() / records.len().max(1));
+    println!(
+        "{events} events of {} bytes, {PARTITIONS} partitions",
+        envelopes.len() / records.len().max(1)
+    );
     println!("{:>6} {:>12} {:>12} {:>7}", "round", "thadam/s", "bare/s", "ratio");
     let mut ratios = Vec::new();
     for round in 1..=ROUNDS {
@@ -141,7 +144,8 @@ fn send_bare(bootstrap: &str, records: &[Record<'_>]) -> Result<()> {
         let headers = OwnedHeaders::new_with_capacity(2)
             .insert(Header { key: "thadam-event-id", value: Some(&record.id) })
             .insert(Header { key: "mqtt-topic", value: Some(MQTT_TOPIC) });
-        let mut next = BaseRecord::to(TOPIC).key(&record.key).payload(record.value).headers(headers);
+        let mut next =
+            BaseRecord::to(TOPIC).key(&record.key).payload(record.value).headers(headers);
         while let Err((error, refused)) = producer.send(next) {
             if error.rdkafka_error_code() != Some(QueueFull) {
                 return Err(error.into());
@@ -171,6 +175,7 @@ fn rate(bootstrap: &str, events: u32, send: impl FnOnce() -> Result<()>) -> Resu
 
 fn stored(bootstrap: &str) -> Result<i64> {
     let client: BaseProducer = ClientConfig::new().set("bootstrap.servers", bootstrap).create()?;
-    let end = |partition| client.client().fetch_watermarks(TOPIC, partition, Duration::from_secs(10));
+    let end =
+        |partition| client.client().fetch_watermarks(TOPIC, partition, Duration::from_secs(10));
     (0..PARTITIONS).map(|partition| Ok(end(partition)?.1)).sum()
 }

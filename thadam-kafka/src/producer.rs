@@ -1,10 +1,12 @@
 //! One librdkafka producer, made fit for async code: nothing here blocks for long, and every wait
 //! ends when Kafka falls silent.
 
+use std::ffi::{CString, NulError};
 use std::thread;
 use std::time::Duration;
 
 use rdkafka::ClientConfig;
+use rdkafka::bindings::{rd_kafka_brokers_add, rd_kafka_flush, rd_kafka_sasl_set_credentials};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, ThreadedProducer};
@@ -69,10 +71,30 @@ fn why_not_made(error: KafkaError) -> String {
     }
 }
 
+/// librdkafka trims white space from the start of a property, even a password. So the login is set
+/// again as it is, and only then does the producer learn of its brokers.
+fn connect(
+    client: &ThreadedProducer<Context>,
+    settings: &ClientConfig,
+    bootstrap: &str,
+) -> Result<(), NulError> {
+    let producer = client.client().native_ptr();
+    if let Some((username, password)) =
+        settings.get("sasl.username").zip(settings.get("sasl.password"))
+    {
+        let (username, password) = (CString::new(username)?, CString::new(password)?);
+        // SAFETY: the producer is live, and copies the C strings. Only null ones give an error.
+        unsafe { rd_kafka_sasl_set_credentials(producer, username.as_ptr(), password.as_ptr()) };
+    }
+    let bootstrap = CString::new(bootstrap)?;
+    // SAFETY: the producer is live, and copies the C string.
+    unsafe { rd_kafka_brokers_add(producer, bootstrap.as_ptr()) };
+    Ok(())
+}
+
 impl Producer {
     pub fn new(cluster: &Cluster, batch_size: usize) -> Result<Self, Failure> {
         let mut settings = cluster.settings.clone();
-        settings.set("bootstrap.servers", &cluster.bootstrap);
         settings.set("batch.size", batch_size.to_string());
         cluster.security.apply(&mut settings).map_err(|file| Failure::fatal(file.problem))?;
         let context =
@@ -80,6 +102,8 @@ impl Producer {
         let client = settings.create_with_context(context).map_err(|error| {
             Failure::fatal(cluster.security.blame(&why_not_made(error)).problem)
         })?;
+        connect(&client, &settings, &cluster.bootstrap)
+            .map_err(|_| Failure::fatal("the login holds a NUL"))?;
         let (bootstrap, timeout) = (cluster.bootstrap.clone(), cluster.timeout);
         Ok(Self { client, bootstrap, timeout, sent: 0, queued_bytes: 0, missing_topics: 0 })
     }
@@ -117,7 +141,7 @@ impl Producer {
         self.context().reports().awaited = self.sent;
         // SAFETY: the pointer is that of a live producer. The call ends lingering for as long as
         // it lasts; the crate's own `flush` would do so for an instant, and then sleep for 100 ms.
-        unsafe { rdkafka::bindings::rd_kafka_flush(self.client.client().native_ptr(), 5) };
+        unsafe { rd_kafka_flush(self.client.client().native_ptr(), 5) };
         let all_reported = async {
             while self.context().reports().count() < self.sent {
                 self.context().changed.notified().await;

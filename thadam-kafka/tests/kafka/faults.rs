@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use conformance::{InProcess, Relay, Scratch, holds_for};
+use rdkafka::types::RDKafkaApiKey;
 use rdkafka::types::RDKafkaRespErr::{
     RD_KAFKA_RESP_ERR_INVALID_RECORD as INVALID_RECORD,
     RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE as TOO_LARGE, RD_KAFKA_RESP_ERR_NO_ERROR as NO_ERROR,
@@ -44,7 +45,8 @@ fn only_the_record_over_max_message_bytes_goes_to_quarantine() {
     let (mock, folder, lines) = (Mock::new(1), Scratch::default(), small_large_small());
     let keys = format!("{KEYED}, max_message_bytes: 10KB");
     let pipeline = start(&folder, &mock.bootstrap(), &keys, &lines);
-    pipeline.wait_status(|status| (status.sinks[0].delivered, status.sinks[0].quarantined) == (2, 1));
+    pipeline
+        .wait_status(|status| (status.sinks[0].delivered, status.sinks[0].quarantined) == (2, 1));
 
     let entry = &pipeline.quarantined()[0];
     assert_eq!(entry.payload, lines[1].as_bytes());
@@ -56,7 +58,8 @@ fn only_the_record_over_max_message_bytes_goes_to_quarantine() {
 fn a_record_too_large_for_the_broker_is_found_among_its_batch_mates() {
     let mock = Mock::new(1);
     // The linger puts all three in the first request. Then each goes in its own.
-    let mut rig = Rig::opened(&mock.bootstrap(), &format!("{KEYED}, properties: {{ linger.ms: 500 }}"));
+    let mut rig =
+        Rig::opened(&mock.bootstrap(), &format!("{KEYED}, properties: {{ linger.ms: 500 }}"));
     mock.fail_next(&[TOO_LARGE, NO_ERROR, TOO_LARGE]);
     let rejections = rig.send(&small_large_small());
 
@@ -68,7 +71,8 @@ fn a_record_too_large_for_the_broker_is_found_among_its_batch_mates() {
 #[test]
 fn records_that_are_too_large_only_together_all_arrive() {
     let mock = Mock::new(1);
-    let mut rig = Rig::opened(&mock.bootstrap(), &format!("{KEYED}, properties: {{ linger.ms: 500 }}"));
+    let mut rig =
+        Rig::opened(&mock.bootstrap(), &format!("{KEYED}, properties: {{ linger.ms: 500 }}"));
     mock.fail_next(&[TOO_LARGE, TOO_LARGE]);
     assert_eq!(rig.send(&readings(0..200)), []);
     assert_eq!(numbers(&mock.records()), Vec::from_iter(0..200));
@@ -103,6 +107,8 @@ fn no_record_overtakes_one_that_failed_and_a_retry_sends_only_the_rest() {
 #[test]
 fn order_holds_through_a_lost_leader_and_a_swallowed_response() {
     let (mock, folder) = (Mock::with_brokers(3, 6), Scratch::default());
+    // From version 10 the mock names a partition's leader in its answer, and crashes if it has none.
+    mock.cluster().apiversion(RDKafkaApiKey::Produce, Some(3), Some(9)).unwrap();
     for partition in 0..6 {
         mock.cluster().partition_leader(TOPIC, partition, Some(partition % 3 + 1)).unwrap();
     }

@@ -10,7 +10,8 @@ use crate::mock::Mock;
 use crate::reader::assert_all_in_order;
 use crate::rig::{KEYED, Rig, readings};
 
-const LOGIN: &str = "topic: readings, sasl: { mechanism: plain, username: edge, password_file: pw }";
+const LOGIN: &str =
+    "topic: readings, sasl: { mechanism: plain, username: edge, password_file: pw }";
 
 /// Answers a client until it has logged in with PLAIN, and then joins it to `broker`.
 fn gate(mut client: TcpStream, broker: SocketAddr, password: &str) -> io::Result<()> {
@@ -29,13 +30,18 @@ fn gate(mut client: TcpStream, broker: SocketAddr, password: &str) -> io::Result
                 // Version 3: for each API its oldest and newest version.
                 let apis = [(0, 3, 7), (1, 4, 4), (3, 4, 8), (22, 0, 1), (17, 1, 1), (36, 0, 0)];
                 response.extend([0, 0, apis.len() as u8 + 1]);
-                response.extend(apis.iter().flat_map(|&(api, from, to)| [0, api, 0, from, 0, to, 0]));
+                response
+                    .extend(apis.iter().flat_map(|&(api, from, to)| [0, api, 0, from, 0, to, 0]));
                 response.extend([0; 5]);
             }
             HANDSHAKE => response.extend(b"\0\0\0\0\0\x01\0\x05PLAIN"),
             AUTHENTICATE => {
                 admitted = request.ends_with(format!("\0edge\0{password}").as_bytes());
-                response.extend(if admitted { &b"\0\0\0\0"[..] } else { b"\0\x3a\0\x0dInvalid login" });
+                response.extend(if admitted {
+                    &b"\0\0\0\0"[..]
+                } else {
+                    b"\0\x3a\0\x0dInvalid login"
+                });
                 response.extend([0; 4]);
             }
             api => panic!("request {api} came before the login"),
@@ -69,7 +75,9 @@ fn a_refused_login_is_fatal_and_a_corrected_password_heals_it() {
     let failure = rig.open().unwrap_err();
     assert!(failure.is_fatal(), "{failure}");
     assert!(failure.message.contains("Invalid login"), "{failure}");
-    assert!(failure.message.contains("`sasl.password_file`") && !failure.message.contains("hunter2"));
+    assert!(
+        failure.message.contains("`sasl.password_file`") && !failure.message.contains("hunter2")
+    );
 
     folder.write("pw", " right \r\n");
     rig.open().unwrap();

@@ -1,7 +1,6 @@
-//! librdkafka's mock cluster, with a relay in front of its first broker.
+//! librdkafka's mock cluster.
 
 use std::net::SocketAddr;
-use std::time::Duration;
 
 use conformance::Relay;
 use rdkafka::ClientConfig;
@@ -55,7 +54,7 @@ impl Mock {
     /// Has the first broker store the records of its next produce request, and not answer.
     pub fn swallow_next_response(&self) {
         let (produce, no_error) = (RDKafkaApiKey::Produce.into(), 0_i32);
-        let delay = Duration::from_secs(3600).as_millis() as i32;
+        let delay_ms = 3_600_000_i32;
         // SAFETY: the cluster is live, and one pair of an error and a delay follows the count.
         unsafe {
             bindings::rd_kafka_mock_broker_push_request_error_rtts(
@@ -64,7 +63,7 @@ impl Mock {
                 produce,
                 1,
                 no_error,
-                delay,
+                delay_ms,
             );
         }
     }

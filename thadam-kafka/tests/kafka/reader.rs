@@ -52,7 +52,8 @@ pub fn read(bootstrap: &str, topic: &str) -> Vec<Record> {
         .create()
         .unwrap();
     let metadata = consumer.fetch_metadata(Some(topic), PATIENCE).unwrap();
-    let mut unfinished: Vec<i32> = metadata.topics()[0].partitions().iter().map(|p| p.id()).collect();
+    let mut unfinished: Vec<i32> =
+        metadata.topics()[0].partitions().iter().map(|p| p.id()).collect();
     let mut assignment = TopicPartitionList::new();
     for &partition in &unfinished {
         assignment.add_partition_offset(topic, partition, Offset::Offset(0)).unwrap();

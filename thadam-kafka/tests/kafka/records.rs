@@ -14,9 +14,11 @@ fn keys_go_to_the_partitions_that_java_picks() {
     let expected =
         [("100:48069", 9), ("sensor-1", 1), ("sensor-2", 7), ("sensor-3", 8), ("sensor-4", 2)];
     let mock = Mock::new(12);
-    Rig::opened(&mock.bootstrap(), KEYED).send(&expected.map(|(key, _)| format!(r#"{{"robot":"{key}"}}"#)));
+    Rig::opened(&mock.bootstrap(), KEYED)
+        .send(&expected.map(|(key, _)| format!(r#"{{"robot":"{key}"}}"#)));
 
-    let mut found: Vec<_> = mock.records().into_iter().map(|r| (r.key.unwrap(), r.partition)).collect();
+    let mut found: Vec<_> =
+        mock.records().into_iter().map(|r| (r.key.unwrap(), r.partition)).collect();
     found.sort();
     assert_eq!(found, expected.map(|(key, partition)| (key.to_owned(), partition)));
 }

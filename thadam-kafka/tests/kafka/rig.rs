@@ -79,7 +79,8 @@ impl Rig {
 
     pub fn batch(&self, payloads: &[impl AsRef<[u8]>]) -> Batch {
         let mut batch = self.pipeline.batch_for(0);
-        batch.add("in", payloads.iter().map(|payload| Message::new("robots/imu", payload.as_ref())));
+        batch
+            .add("in", payloads.iter().map(|payload| Message::new("robots/imu", payload.as_ref())));
         batch
     }
 

@@ -17,7 +17,11 @@ fn assert_agrees(table: &Table, broker: &BrokerModel, seed: u64) {
     for (id, session) in known {
         let client = &table.clients[id.as_str()];
         assert_eq!(*client.username, format!("{id}-login"), "{context}");
-        assert_eq!((client.connected, client.reason), (session.online, session.reason), "{context}");
+        assert_eq!(
+            (client.connected, client.reason),
+            (session.online, session.reason),
+            "{context}"
+        );
         assert_eq!(client.complete, session.followed, "{context}");
         if client.complete {
             assert_eq!(client.filters, session.filters, "{context}");

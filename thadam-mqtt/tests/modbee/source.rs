@@ -28,7 +28,9 @@ fn publish(broker: &Broker, events: &[Value]) {
 }
 
 fn envelopes(folder: &Scratch, count: usize) -> Vec<Value> {
-    wait_for("the events arrive", || Some(folder.json_lines("out.jsonl")).filter(|l| l.len() >= count))
+    wait_for("the events arrive", || {
+        Some(folder.json_lines("out.jsonl")).filter(|l| l.len() >= count)
+    })
 }
 
 #[test]
@@ -36,11 +38,14 @@ fn a_bare_dataset_gets_the_levels_the_time_and_every_member() {
     let (broker, folder) = (Broker::start().unwrap(), Scratch::default());
     let pipeline = start(&folder, &broker.url());
     pipeline.wait_ready();
-    publish(&broker, &[
-        event("connected", "pump-07", 0, json!({ "resumed": false, "address": "10.0.0.7:5" })),
-        json!({ "event": "started", "time": START }),
-        event("handshake-failed", "", 0, json!({ "reason": "bad certificate" })),
-    ]);
+    publish(
+        &broker,
+        &[
+            event("connected", "pump-07", 0, json!({ "resumed": false, "address": "10.0.0.7:5" })),
+            json!({ "event": "started", "time": START }),
+            event("handshake-failed", "", 0, json!({ "reason": "bad certificate" })),
+        ],
+    );
 
     let mut envelopes = envelopes(&folder, 3);
     let first = envelopes[0].as_object_mut().unwrap();
@@ -63,7 +68,8 @@ fn an_invalid_event_goes_to_quarantine_for_every_sink() {
     pipeline.wait_ready();
     publish(&broker, &[event("subscribed", "a", 0, json!({ "qos": 1 })), connected("b", 0, false)]);
 
-    pipeline.wait_status(|s| s.sinks.iter().all(|sink| (sink.delivered, sink.quarantined) == (1, 1)));
+    pipeline
+        .wait_status(|s| s.sinks.iter().all(|sink| (sink.delivered, sink.quarantined) == (1, 1)));
     for entry in pipeline.quarantined() {
         assert!(entry.reason.contains("not a valid client event: it has no `filter`"), "{entry:?}");
     }
@@ -84,8 +90,12 @@ fn a_lost_session_is_a_gap_and_a_restart_of_our_own_is_not() {
     pipeline.wait_status(|status| status.sinks.iter().all(|sink| sink.delivered == 3));
 
     let envelopes = envelopes(&folder, 3);
-    let told: Vec<_> = envelopes.iter().map(|e| json!([e["event"], e["_quality_status"]])).collect();
-    assert_eq!(json!(told), json!([["connected", "good"], ["gap", "uncertain"], ["connected", "good"]]));
+    let told: Vec<_> =
+        envelopes.iter().map(|e| json!([e["event"], e["_quality_status"]])).collect();
+    assert_eq!(
+        json!(told),
+        json!([["connected", "good"], ["gap", "uncertain"], ["connected", "good"]])
+    );
     let table = table(&folder);
     assert_eq!(table.since.unwrap().as_millisecond(), envelopes[1]["time"]);
     assert_eq!(Vec::from_iter(table.clients.keys().map(|id| &**id)), ["after"]);
