@@ -3,6 +3,10 @@
 mod commands;
 #[cfg(feature = "kafka")]
 mod manual;
+#[cfg(feature = "kafka")]
+mod reference;
+#[cfg(feature = "kafka")]
+mod schema;
 
 use std::fs;
 use std::path::{Path, PathBuf};
