@@ -5,7 +5,7 @@
 //! | Check that a sink keeps its contract | [`suite`] |
 //! | Run the `thadam` binary | [`Thadam`] |
 //! | Run a pipeline inside the test | [`InProcess`] |
-//! | Have a broker | [`Broker`] (embedded), [`Mosquitto`] (a local process) |
+//! | Have a broker | [`Broker`] (embedded), [`Mosquitto`] (a local process), [`Container`] |
 //! | Have a broker that misbehaves on demand | [`scripted`] |
 //! | Publish and subscribe independently | [`Publisher`], [`Subscriber`] |
 //! | Cut, freeze or delay a link, or put TLS on it | [`Relay`], [`Authority`] |
@@ -16,6 +16,7 @@
 
 mod binary;
 mod certificates;
+mod container;
 mod in_process;
 mod mosquitto;
 mod process;
@@ -26,6 +27,7 @@ mod wait;
 
 pub use binary::{Output, Thadam};
 pub use certificates::{Authority, Identity};
+pub use container::Container;
 pub use in_process::{InProcess, Quarantined};
 pub use mosquitto::{Mosquitto, MosquittoSetup};
 pub use process::Process;

@@ -93,10 +93,13 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
         if std::thread::panicking() {
-            let log = self.log();
-            let lines: Vec<&str> = log.lines().collect();
-            let last = &lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..];
-            eprintln!("--- the log of {} ends:\n{}", self.name, last.join("\n"));
+            show_log(&self.name, &self.log());
         }
     }
+}
+
+pub(crate) fn show_log(name: &str, log: &str) {
+    let lines: Vec<&str> = log.lines().collect();
+    let last = &lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..];
+    eprintln!("--- the log of {name} ends:\n{}", last.join("\n"));
 }

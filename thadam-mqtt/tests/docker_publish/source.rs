@@ -1,0 +1,193 @@
+//! The cases of the `mqtt` source, in a pipeline that ends in a file.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use conformance::{Direction, InProcess, Publisher, QoS, Relay, Scratch, wait_until};
+use thadam_core::file::FileSinkConfig;
+use thadam_core::plugin::Registry;
+use thadam_mqtt::MqttSourceConfig;
+
+use crate::server::{Server, unique_name};
+
+/// Marks the end of what a case publishes, so that the case can tell that nothing else came.
+const LAST: u64 = 1_000_000;
+
+pub fn the_source_captures_in_order_under_either_protocol(server: Box<dyn Server>) {
+    let mut bench = Bench::new(server);
+    for (protocol, in_use) in [("auto", "v5"), ("v311", "v311")] {
+        bench.start_over();
+        let pipeline = bench.start(&["a/+"], &format!("protocol: {protocol},"));
+        assert_eq!(pipeline.status().sources[0].plugin.report.details["protocol"], in_use);
+        bench.publish("a/1", 0..400, QoS::AtLeastOnce);
+        bench.assert_delivered(0..400);
+        bench.publish("a/2", 400..500, QoS::AtMostOnce);
+        bench.assert_delivered(0..500);
+    }
+}
+
+pub fn the_source_gets_what_was_queued_while_it_was_stopped(server: Box<dyn Server>) {
+    let bench = Bench::new(server);
+    bench.start(&["a/#"], "").stop();
+    bench.publish("a/1", 0..500, QoS::AtLeastOnce);
+    let pipeline = bench.start(&["a/#"], "");
+    bench.assert_delivered(0..500);
+    assert_eq!(sessions_lost(&pipeline), 0);
+}
+
+pub fn the_source_loses_nothing_when_its_acknowledgements_are_lost(server: Box<dyn Server>) {
+    let bench = Bench::new(server);
+    let pipeline = bench.start(&["a/#"], "");
+    bench.relay.withhold(Direction::ToServer);
+    bench.publish("a/1", 0..200, QoS::AtLeastOnce);
+    pipeline.wait_status(|status| status.sources[0].captured > 0);
+    bench.relay.cut();
+    bench.publish("a/1", 200..400, QoS::AtLeastOnce);
+    bench.relay.restore().unwrap();
+    wait_until("every message is delivered", || {
+        BTreeSet::from_iter(bench.delivered()).into_iter().eq(0..400)
+    });
+}
+
+pub fn the_source_reports_a_lost_session_and_subscribes_again(server: Box<dyn Server>) {
+    let mut bench = Bench::new(server);
+    let pipeline = bench.start(&["a/#"], "");
+    bench.server.restart(&bench.name);
+    wait_until("the lost session is counted", || sessions_lost(&pipeline) == 1);
+    pipeline.wait_ready();
+    bench.publish("a/1", 0..10, QoS::AtLeastOnce);
+    bench.assert_delivered(0..10);
+}
+
+pub fn the_source_drops_a_filter_that_left_its_config(server: Box<dyn Server>) {
+    let bench = Bench::new(server);
+    bench.start(&["a/#"], "").stop();
+    let _pipeline = bench.start(&["b/#"], "");
+    bench.publish("a/1", 0..1, QoS::AtLeastOnce);
+    bench.publish_last("b/1");
+    bench.assert_delivered([LAST]);
+}
+
+pub fn the_source_skips_an_oversized_message_on_the_same_connection(server: Box<dyn Server>) {
+    let bench = Bench::new(server);
+    let pipeline = bench.start(&["a"], "max_message_bytes: 64KiB,");
+    let payloads = [numbered(0), " ".repeat(500_000), numbered(1)];
+    bench.publisher().publish_all(&bench.topic("a"), payloads).unwrap();
+    bench.assert_delivered(0..2);
+    pipeline.wait_status(|status| status.sinks[0].quarantined == 1);
+    assert_eq!(bench.relay.connections(), 1);
+}
+
+pub fn the_source_takes_one_copy_of_a_message_that_matches_two_filters(server: Box<dyn Server>) {
+    let bench = Bench::new(server);
+    let _pipeline = bench.start(&["a/+", "+/b"], "");
+    bench.publisher().publish_all(&bench.topic("a/b"), [numbered(7), numbered(7)]).unwrap();
+    bench.publish_last("a/last");
+    bench.assert_delivered([7, 7, LAST]);
+}
+
+pub fn the_source_takes_a_retained_message_once(server: Box<dyn Server>) {
+    let bench = Bench::new(server);
+    let retain = |payload: String| {
+        let publisher = bench.publisher();
+        publisher.send(&bench.topic("a/1"), payload, QoS::AtLeastOnce, true).unwrap();
+        publisher.flush().unwrap();
+    };
+    retain(numbered(0));
+    for restarts in 0..=3 {
+        let _pipeline = bench.start(&["a/#"], "");
+        bench.assert_delivered(0..=restarts);
+        bench.publish("a/2", restarts + 1..restarts + 2, QoS::AtLeastOnce);
+        bench.assert_delivered(0..=restarts + 1);
+    }
+    retain(String::new());
+}
+
+struct Bench {
+    /// The client id, and the first level of the topics.
+    name: String,
+    folder: Scratch,
+    relay: Relay,
+    server: Box<dyn Server>,
+}
+
+impl Bench {
+    fn new(server: Box<dyn Server>) -> Self {
+        let relay = Relay::start(server.address()).unwrap();
+        Self { name: unique_name(), folder: Scratch::default(), relay, server }
+    }
+
+    fn start_over(&mut self) {
+        self.server.forget(&self.name);
+        (self.name, self.folder) = (unique_name(), Scratch::default());
+    }
+
+    /// `keys` are more of the source's config, each with a comma after it.
+    fn start(&self, filters: &[&str], keys: &str) -> InProcess {
+        let topics: Vec<String> = filters.iter().map(|filter| self.topic(filter)).collect();
+        let (url, name) = (self.relay.url(), &self.name);
+        let yaml = format!(
+            "version: 1
+pipeline: {{ name: test, data_dir: data }}
+sources:
+  - {{ id: in, kind: mqtt, config: {{ {keys} url: '{url}', client_id: {name}, topics: {topics:?} }} }}
+datasets:
+  - {{ id: all, match: {{ source: in }} }}
+sinks:
+  - {{ id: out, kind: file, config: {{ path: out.jsonl }} }}
+"
+        );
+        let registry = Registry::default().source::<MqttSourceConfig>().sink::<FileSinkConfig>();
+        let pipeline = InProcess::start(&self.folder, &yaml, &registry);
+        pipeline.wait_ready();
+        pipeline
+    }
+
+    fn topic(&self, rest: &str) -> String {
+        format!("{}/{rest}", self.name)
+    }
+
+    fn publisher(&self) -> Publisher {
+        Publisher::connect(self.server.address()).unwrap()
+    }
+
+    fn publish(&self, topic: &str, numbers: Range<u64>, qos: QoS) {
+        let publisher = self.publisher();
+        numbers.for_each(|n| publisher.send(&self.topic(topic), numbered(n), qos, false).unwrap());
+        // An acknowledgement shows that the broker has read everything before it, QoS 0 included.
+        publisher.publish(&format!("{}-unheard", self.name), "").unwrap();
+    }
+
+    fn publish_last(&self, topic: &str) {
+        self.publish(topic, LAST..LAST + 1, QoS::AtLeastOnce);
+    }
+
+    fn delivered(&self) -> Vec<u64> {
+        let envelopes = self.folder.json_lines("out.jsonl");
+        envelopes.iter().map(|envelope| envelope["n"].as_u64().unwrap()).collect()
+    }
+
+    #[track_caller]
+    fn assert_delivered(&self, expected: impl IntoIterator<Item = u64>) {
+        let expected = Vec::from_iter(expected);
+        wait_until("enough is delivered", || self.delivered().len() >= expected.len());
+        assert_eq!(self.delivered(), expected);
+    }
+}
+
+impl Drop for Bench {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.server.forget(&self.name);
+            assert_eq!(self.server.violations(), [""; 0]);
+        }
+    }
+}
+
+fn numbered(n: u64) -> String {
+    format!(r#"{{"n":{n}}}"#)
+}
+
+fn sessions_lost(pipeline: &InProcess) -> u64 {
+    pipeline.status().sources[0].plugin.report.counters["sessions_lost"]
+}

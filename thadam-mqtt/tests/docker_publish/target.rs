@@ -1,0 +1,93 @@
+//! `mqtt_publish` behind a relay, read back by an independent subscriber.
+
+use conformance::suite::{Flaw, Outage, Result, Target};
+use conformance::{Direction, Relay, Scratch, Subscriber, json};
+use thadam_core::plugin::{Class, Registry};
+use thadam_mqtt::MqttPublishConfig;
+
+use crate::server::{Server, unique_name};
+
+pub struct MqttTarget {
+    /// The client id, and the first level of the topics.
+    pub name: String,
+    pub relay: Relay,
+    pub subscriber: Subscriber,
+    pub folder: Scratch,
+    /// More keys of the sink's config, each with a comma after it.
+    pub keys: String,
+    qos: u8,
+    lacks_password: bool,
+}
+
+impl MqttTarget {
+    pub fn new(server: &dyn Server, qos: u8) -> Self {
+        let name = unique_name();
+        Self {
+            relay: Relay::start(server.address()).unwrap(),
+            subscriber: Subscriber::connect(server.address(), &format!("{name}/#")).unwrap(),
+            name,
+            folder: Scratch::default(),
+            keys: String::new(),
+            qos,
+            lacks_password: false,
+        }
+    }
+}
+
+impl Target for MqttTarget {
+    fn registry(&self) -> Registry {
+        Registry::default().sink::<MqttPublishConfig>()
+    }
+
+    fn sink(&self) -> String {
+        let Self { name, keys, qos, .. } = self;
+        let missing = self.folder.path("missing");
+        let login = match self.lacks_password {
+            true => format!("username: edge, password_file: {missing:?},"),
+            false => String::new(),
+        };
+        format!(
+            "kind: mqtt_publish, config: {{ {keys} {login} url: '{}', client_id: {name}, \
+             topic: '{name}/{{dataset}}/{{robot}}', qos: {qos}, request_timeout: 60s }}",
+            self.relay.url()
+        )
+    }
+
+    fn class(&self) -> Class {
+        if self.qos == 0 { Class::AtMostOnce } else { Class::AtLeastOnce }
+    }
+
+    fn read_back(&mut self) -> Vec<Vec<u8>> {
+        let received = self.subscriber.received();
+        for message in &received {
+            let robot = json(&message.payload)["robot"].as_str().unwrap().to_owned();
+            assert_eq!(message.topic, format!("{}/imu/{robot}", self.name));
+        }
+        received.into_iter().map(|message| message.payload).collect()
+    }
+
+    fn flaw(&self) -> Flaw {
+        Flaw::Robot("r+7")
+    }
+
+    fn cause(&mut self, outage: Outage) -> Result<()> {
+        match outage {
+            Outage::Down => self.relay.cut(),
+            Outage::Silent => self.relay.withhold(Direction::ToClient),
+            Outage::CutAfter(bytes) => self.relay.cut_after(bytes),
+            // These brokers take any login, so the credential fails on our side.
+            Outage::Fatal => self.lacks_password = true,
+        }
+        Ok(())
+    }
+
+    fn restore(&mut self) -> Result<()> {
+        self.lacks_password = false;
+        Ok(self.relay.restore()?)
+    }
+
+    /// With their defaults, Mosquitto and EMQX queue no more for a subscriber that falls behind.
+    fn large_batch(&self) -> usize {
+        1000
+    }
+}
