@@ -1,11 +1,12 @@
-//! The pipeline that `status`, `quarantine` and `replay` work on, running or not.
+//! The pipeline that `status`, `quarantine` and `replay` work on, running or not, and how to read
+//! its status.
 
 use std::path::Path;
 use std::time::Duration;
 
 use thadam_core::config::Outline;
 use thadam_core::runtime::Operator;
-use thadam_core::runtime::status::{PluginStatus, State, Status};
+use thadam_core::runtime::status::{PluginStatus, SinkStatus, State, Status};
 
 use crate::logging::{self, Log};
 use crate::terminal;
@@ -53,6 +54,15 @@ pub fn state_name(state: State) -> &'static str {
 pub fn plugins(status: &Status) -> impl Iterator<Item = (&'static str, &PluginStatus)> {
     let sources = status.sources.iter().map(|source| ("source", &source.plugin));
     sources.chain(status.sinks.iter().map(|sink| ("sink", &sink.plugin)))
+}
+
+pub fn captured(status: &Status) -> u64 {
+    status.sources.iter().map(|source| source.captured).sum()
+}
+
+/// Sums a figure over the sinks.
+pub fn total(status: &Status, of_sink: impl Fn(&SinkStatus) -> u64) -> u64 {
+    status.sinks.iter().map(of_sink).sum()
 }
 
 /// Such as `sink uplink is retrying`, for each plugin that keeps the pipeline from being ready.

@@ -8,10 +8,10 @@ use std::time::Duration;
 use indicatif::HumanCount;
 use sd_notify::NotifyState;
 use thadam_core::config::{Outline, Pipeline, Problem, Strictness};
-use thadam_core::runtime::status::{SinkStatus, Status};
 use thadam_core::runtime::{Observer, Running};
 use tracing::{error, info, warn};
 
+use crate::pipeline::{captured, total};
 use crate::signals::{self, StopSignals};
 use crate::{admin, logging, plugins, progress};
 
@@ -67,7 +67,7 @@ async fn serve(pipeline: Pipeline, mut signals: StopSignals, with_bar: bool) -> 
 
     let status = observer.status();
     info!(
-        captured = status.sources.iter().map(|source| source.captured).sum::<u64>(),
+        captured = captured(&status),
         delivered = total(&status, |sink| sink.delivered),
         waiting = total(&status, |sink| sink.waiting),
         quarantined = total(&status, |sink| sink.quarantined),
@@ -113,8 +113,4 @@ async fn show_progress<T>(observer: &Observer) -> T {
             None => tokio::time::sleep(LOOK_FOR_PROGRESS_EVERY).await,
         }
     }
-}
-
-fn total(status: &Status, of_sink: impl Fn(&SinkStatus) -> u64) -> u64 {
-    status.sinks.iter().map(of_sink).sum()
 }

@@ -1,7 +1,8 @@
 //! Keeps a repeating line from flooding the log. It reads no clock: the time is passed in.
 //!
 //! Lines are *alike* if one call site logs them for one plugin, and they differ only in digits.
-//! What is held back is summed up after a minute, or before the plugin's next good news.
+//! What is held back is summed up after a minute, or before the next news of the plugin or of the
+//! whole pipeline.
 
 use std::time::{Duration, Instant};
 
@@ -53,7 +54,8 @@ impl Limiter {
         }
         if line.level == Level::INFO {
             // A failure must not be summed up after its recovery, and is news if it comes back.
-            let own = self.groups.iter_mut().filter(|group| group.plugin == line.plugin);
+            let concerned = |group: &Group| line.plugin.is_none() || group.plugin == line.plugin;
+            let own = self.groups.iter_mut().filter(|group| concerned(group));
             lines.extend(summaries(own.filter_map(|group| {
                 group.last_text = None;
                 group.held.take()

@@ -64,8 +64,11 @@ impl Line {
 
     /// The message and the fields.
     pub fn text(&self) -> String {
-        let fields = self.fields.iter().map(|(name, value)| format!(" {name}={value}"));
-        fields.fold(self.message.clone(), |text, field| text + &field)
+        let fields = self.fields.iter().map(|(name, value)| format!("{name}={value}"));
+        match fields.collect::<Vec<_>>().join(" ") {
+            fields if fields.is_empty() => self.message.clone(),
+            fields => format!("{} [{fields}]", self.message),
+        }
     }
 
     pub fn render(self, format: Format) -> Vec<u8> {
@@ -87,7 +90,9 @@ impl Line {
         let text = printable(&(plugin.unwrap_or_default() + &self.text()));
         match self.repeats {
             0 => format!("{time} {level} {text}\n"),
-            held => format!("{time} {level} {text} (the last of {held} held back)\n"),
+            held => {
+                format!("{time} {level} {text} (repeated {})\n", counted(held, "time", "times"))
+            }
         }
     }
 

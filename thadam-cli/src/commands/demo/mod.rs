@@ -12,10 +12,10 @@ use screen::{Figures, Screen, Uplink};
 use thadam_core::config::{Pipeline, Strictness};
 use thadam_core::runtime::status::State;
 use thadam_core::runtime::{Observer, Running};
-use world::World;
+use world::{IN_FLIGHT, World};
 
 use crate::figures::counted;
-use crate::pipeline::plugins;
+use crate::pipeline::{captured, plugins, total};
 use crate::signals::{self, StopSignals};
 
 const TICK: Duration = Duration::from_millis(50);
@@ -121,7 +121,7 @@ impl Demo {
         if self.uplink == Uplink::Down {
             self.world.uplink.restore().context("cannot restore the uplink")?;
             self.uplink = Uplink::Reconnecting;
-            let waiting = self.observer.status().sinks.iter().map(|sink| sink.waiting).sum();
+            let waiting = total(&self.observer.status(), |sink| sink.waiting);
             let detail = format!("The log holds {} to catch up on.", readings(waiting));
             self.screen.event(Color::Yellow, "The uplink is back.", detail)?;
         }
@@ -132,18 +132,20 @@ impl Demo {
         self.world.collect();
         let status = self.observer.status();
         let connected = status.sinks.iter().all(|sink| sink.plugin.state == State::Running);
+        let waiting = total(&status, |sink| sink.waiting);
         if self.uplink == Uplink::Reconnecting && connected {
+            self.uplink = Uplink::CatchingUp;
+            let detail = "The backlog goes out, oldest first.";
+            self.screen.event(Color::Yellow, "Reconnected.", detail)?;
+        }
+        if self.uplink == Uplink::CatchingUp && waiting < IN_FLIGHT {
             self.uplink = Uplink::Up;
-            self.screen.event(
-                Color::Green,
-                "Reconnected.",
-                "The backlog goes out, oldest first.",
-            )?;
+            self.screen.event(Color::Green, "Caught up.", "Readings flow through again.")?;
         }
         Ok(self.screen.update(&Figures {
             uplink: self.uplink,
-            captured: status.sources.iter().map(|source| source.captured).sum(),
-            waiting: status.sinks.iter().map(|sink| sink.waiting).sum(),
+            captured: captured(&status),
+            waiting,
             delivered: self.world.count.delivered,
         })?)
     }

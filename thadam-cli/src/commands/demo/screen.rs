@@ -10,7 +10,7 @@ use console::{Color, style};
 use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use thadam_loopback::Received;
 
-use super::world::{Count, READINGS_A_SECOND, ROBOTS};
+use super::world::{Count, IN_FLIGHT, READINGS_A_SECOND, ROBOTS};
 use crate::figures::{compact, sparkline};
 use crate::terminal::printable;
 
@@ -22,6 +22,7 @@ pub enum Uplink {
     Down,
     /// Restored, with the sink still in its back-off.
     Reconnecting,
+    CatchingUp,
 }
 
 pub struct Figures {
@@ -106,6 +107,7 @@ Listen in from another terminal: {listen}
         let (state, colour) = match figures.uplink {
             Uplink::Up => ("uplink up", Color::Green),
             Uplink::Down => ("uplink DOWN", Color::Red),
+            Uplink::CatchingUp => ("catching up", Color::Yellow),
             Uplink::Reconnecting => ("reconnecting", Color::Yellow),
         };
         let [captured, waiting, delivered] = [figures.captured, figures.waiting, figures.delivered]
@@ -137,7 +139,7 @@ Listen in from another terminal: {listen}
 Counted by the robots and the subscriber, not by the pipeline:
 
   {verdict}
-  {out_of_order} out of order; {duplicates} sent twice
+  {out_of_order} out of order; {duplicates} arrived twice, as QoS 1 allows when a link is cut
 
 Go on to a pipeline of your own:
 
@@ -153,8 +155,7 @@ Go on to a pipeline of your own:
 
     fn plot(&self) -> String {
         let peak = self.backlog.iter().copied().max().unwrap_or(0);
-        // The few readings that are always in flight should not look like a backlog.
-        let levels = self.backlog.iter().map(|waiting| (waiting / (READINGS_A_SECOND / 10)) as f64);
+        let levels = self.backlog.iter().map(|waiting| (waiting / IN_FLIGHT) as f64);
         format!("backlog  {}  peak {}", style(sparkline(levels)).yellow(), compact(peak))
     }
 

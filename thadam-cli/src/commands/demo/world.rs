@@ -8,7 +8,10 @@ use serde::Deserialize;
 use thadam_loopback::{Broker, Publisher, QoS, Received, Relay, Subscriber};
 
 pub const ROBOTS: u64 = 10;
-pub const READINGS_A_SECOND: u64 = 1000;
+pub const READINGS_A_SECOND: u64 = 500;
+
+/// Fewer readings than this are always on their way, and are no backlog.
+pub const IN_FLIGHT: u64 = READINGS_A_SECOND / 5;
 
 /// On a machine that cannot keep up, the robots slow down rather than hold up the demo.
 const MOST_AT_ONCE: u64 = READINGS_A_SECOND / 2;

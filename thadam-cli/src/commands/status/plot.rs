@@ -6,6 +6,7 @@ use console::style;
 use thadam_core::runtime::status::Status;
 
 use crate::figures::{compact, rate, sparkline};
+use crate::pipeline::total;
 
 const SAMPLES: usize = 50;
 
@@ -24,7 +25,7 @@ impl Plot {
         self.samples.push_back([
             status.sources.iter().map(|source| source.plugin.rate).sum(),
             status.sinks.iter().map(|sink| sink.plugin.rate).sum(),
-            status.sinks.iter().map(|sink| sink.waiting as f64).sum(),
+            total(status, |sink| sink.waiting) as f64,
         ]);
         let row = |name: &str, series: usize, show: fn(f64) -> String| {
             let values = self.samples.iter().map(move |sample| sample[series]);

@@ -78,7 +78,10 @@ fn notes(status: &Status) -> String {
     let sources = status.sources.iter().map(|source| (&source.plugin, Vec::new()));
     let sinks = status.sinks.iter().map(|sink| (&sink.plugin, sink_facts(sink)));
     let mut notes: Vec<(&str, String)> = Vec::new();
-    for (plugin, facts) in sources.chain(sinks).filter(|_| status.uptime_seconds.is_some()) {
+    for (plugin, facts) in sources.chain(sinks) {
+        if status.uptime_seconds.is_none() && facts.is_empty() {
+            continue;
+        }
         let error = match (&plugin.last_error, plugin.state) {
             (Some(error), State::Running | State::Stopped) => Some(format!("earlier: {error}")),
             (None, State::Retrying) => Some("connecting".to_owned()),

@@ -1,0 +1,12 @@
+//! What an operator sees and does, on the real binary.
+
+mod admin;
+mod demo;
+mod logs;
+mod monitoring;
+mod quarantine;
+mod replay;
+mod run;
+mod site;
+mod status;
+mod terminal;
