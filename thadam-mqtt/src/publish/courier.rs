@@ -66,6 +66,10 @@ impl Courier {
             match streamed {
                 Ok(Some(suspect)) => self.try_alone(session, batch, suspect).await?,
                 Ok(None) => break,
+                Err(setback @ Setback::Unattributable(_)) => {
+                    self.progress.distrust();
+                    return Err(setback);
+                }
                 Err(setback) => {
                     if setback.may_be_refusal()
                         && self.progress.is_retry()

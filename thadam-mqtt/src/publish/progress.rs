@@ -24,6 +24,8 @@ impl Ticket {
 enum Outcome {
     Open,
     Accepted,
+    /// Accepted in the first attempt, and part of the whole retry all the same.
+    DueAgain,
     /// Rejected, or sent at QoS 0.
     Final,
 }
@@ -49,9 +51,18 @@ impl Progress {
         }
         self.attempts = self.attempts.saturating_add(1);
         self.advanced = false;
-        if self.attempts == 2 {
-            let accepted = self.outcomes.iter_mut().filter(|known| **known == Outcome::Accepted);
-            accepted.for_each(|outcome| *outcome = Outcome::Open);
+        match self.attempts {
+            2 => self.change(Outcome::Accepted, Outcome::DueAgain),
+            3 => self.change(Outcome::DueAgain, Outcome::Accepted),
+            _ => {}
+        }
+    }
+
+    /// The broker's acknowledgements made no sense, so those of a first attempt do not count.
+    /// Later ones must, or such a broker would never be got past.
+    pub fn distrust(&mut self) {
+        if !self.is_retry() {
+            self.change(Outcome::Accepted, Outcome::Open);
         }
     }
 
@@ -68,7 +79,9 @@ impl Progress {
 
     #[inline]
     pub fn is_open(&self, index: usize) -> bool {
-        self.outcomes.get(index).is_none_or(|outcome| *outcome == Outcome::Open)
+        self.outcomes
+            .get(index)
+            .is_none_or(|outcome| matches!(outcome, Outcome::Open | Outcome::DueAgain))
     }
 
     pub fn is_accepted(&self, index: usize) -> bool {
@@ -98,6 +111,10 @@ impl Progress {
         self.advanced = true;
         self.set(ticket, Outcome::Final);
         self.rejections.push(Rejection::refused(ticket.key, reason));
+    }
+
+    fn change(&mut self, from: Outcome, to: Outcome) {
+        self.outcomes.iter_mut().filter(|known| **known == from).for_each(|outcome| *outcome = to);
     }
 
     #[inline]

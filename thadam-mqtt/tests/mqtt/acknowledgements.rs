@@ -78,13 +78,15 @@ fn a_repeated_or_unknown_id_discards_the_connection() {
 
 #[test]
 fn the_first_retry_is_whole_and_later_ones_skip_what_was_acknowledged() {
-    let broker =
-        answering(|_, publish| if publish.id > 4 { Answer::Close } else { Answer::Accept });
+    let broker = answering(|connection, publish| match (connection.index(), publish.id) {
+        (1, 3) | (_, 5) => Answer::Close,
+        _ => Answer::Accept,
+    });
     let mut driven = Driven::new(&broker.url(), "max_in_flight: 1");
     let mut batch = driven.readings(0..10);
     assert_eq!(driven.deliver(&mut batch, 4), []);
     let sent: Vec<_> = (0..4).map(|connection| sent_on(&broker, connection)).collect();
-    assert_eq!(sent, [all(0..5), all(0..5), all(4..9), all(8..10)]);
+    assert_eq!(sent, [all(0..5), all(0..3), all(4..9), all(8..10)]);
 
     broker.on_publish(|_, _| Answer::Accept);
     driven.deliver(&mut batch, 1);
