@@ -129,6 +129,9 @@ pub enum Severity {
     Transient,
     /// Needs a person. The plugin is shown as `failed`, and reopened once a minute.
     Fatal,
+    /// The other end wants no more, like a pipe whose reader has left. The pipeline stops with
+    /// success, and what was not delivered stays owed.
+    Closed,
 }
 
 impl Failure {
@@ -142,6 +145,10 @@ impl Failure {
 
     pub fn fatal(message: impl Display) -> Self {
         Self { message: message.to_string(), severity: Severity::Fatal }
+    }
+
+    pub fn closed(message: impl Display) -> Self {
+        Self { message: message.to_string(), severity: Severity::Closed }
     }
 
     pub fn is_fatal(&self) -> bool {

@@ -161,6 +161,7 @@ impl Running {
         let ending = tokio::select! {
             ending = to_the_end => ending,
             () = stop => Ok(()),
+            () = self.shared.stop.cancelled() => Ok(()),
         };
         self.shared.stop.cancel();
         if tokio::time::timeout(STOP_WITHIN, self.threads.join_all()).await.is_err() {

@@ -12,7 +12,7 @@ use super::forecast::{Forecast, Sample};
 use super::health::Health;
 use super::status::{State, Status, Unmatched};
 use crate::config::Outline;
-use crate::plugin::Class;
+use crate::plugin::{Class, Failure, Severity};
 use crate::quarantine::Quarantine;
 
 /// A running sink always has a few messages in flight; it is behind once they are this old.
@@ -54,6 +54,16 @@ impl SinkShared {
 impl Shared {
     pub fn wake_sinks(&self) {
         self.sinks.iter().for_each(|sink| sink.wake.notify_one());
+    }
+
+    /// Stops the pipeline if this failure asks for that, and returns whether it does.
+    pub fn stops_on(&self, failure: &Failure) -> bool {
+        let closed = failure.severity == Severity::Closed;
+        if closed {
+            tracing::info!("stopping: {failure}");
+            self.stop.cancel();
+        }
+        closed
     }
 
     /// Gives up delivered data if a write outside the WAL has found the disk full.

@@ -103,6 +103,9 @@ impl<'a> Driver<'a> {
         loop {
             let (began, writes_before) = (Instant::now(), self.tally.writes);
             let Err(failure) = self.session(writing).await else { return Ok(()) };
+            if self.shared.stops_on(&failure) {
+                return Ok(());
+            }
             self.own.health.failed(&failure);
             self.close().await;
             let pause =

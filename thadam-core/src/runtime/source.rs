@@ -35,7 +35,7 @@ pub async fn drive(
         timeout(CLOSE_WITHIN, source.close(&mut capture)).await.ok();
         capture.reset();
 
-        let Err(failure) = ending else { break };
+        let Some(failure) = ending.err().filter(|failure| !shared.stops_on(failure)) else { break };
         health.failed(&failure);
         let pause =
             backoff.pause(failure.severity, health.total() > captured_before, began.elapsed());
