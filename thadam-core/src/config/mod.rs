@@ -1,6 +1,11 @@
 //! From a config file to a pipeline that is ready to start.
+//!
+//! `yaml` and `passes` make a `document`, whose nodes know their positions and collect the
+//! problems. `interpolate` resolves its references, and `reader` reads its blocks into serde types:
+//! those of `sections`, of the datasets in the `catalog`, and of the plugins that `assembly` builds.
 
 mod assembly;
+mod catalog;
 mod document;
 mod feedback;
 mod interpolate;
@@ -19,7 +24,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use assembly::Assembly;
 pub(crate) use assembly::Note;
 pub(crate) use kinds::Kinds;
 pub use problem::{Position, Problem, Problems};
@@ -138,19 +142,8 @@ impl Pipeline {
     ) -> Result<Self, Problems> {
         let (mut document, root) = yaml::parse(text, file)?;
         interpolate::resolve(&mut document, root, strictness);
-        let sections = sections::read(&mut document, root, strictness);
-        let admin = sections::admin(&document, root, strictness);
-
-        let mut assembly = Assembly::new(&mut document, strictness);
-        let sources = sections.sources.iter();
-        let sources = sources.map(|entry| assembly.source(entry, &registry.sources)).collect();
-        let datasets = assembly.datasets(root);
-        let sinks =
-            sections.sinks.iter().map(|entry| assembly.sink(entry, &registry.sinks)).collect();
-        assembly.finish(&sections.sources);
-
-        let (outline, warnings) = document.finish(sections.outline)?;
-        Ok(Self { outline, admin, datasets, sources, sinks, warnings })
+        let pipeline = assembly::assemble(&mut document, root, registry, strictness);
+        document.finish(pipeline).map(|(pipeline, warnings)| Self { warnings, ..pipeline })
     }
 
     /// An empty batch for the sink at `index`.

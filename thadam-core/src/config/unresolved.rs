@@ -1,11 +1,19 @@
 //! The stand-in for a plugin that cannot be built until a `${...}` in its config is resolved.
 
+use super::document::{Document, NodeId, Origin};
 use crate::batch::Batch;
 use crate::capture::Capture;
 use crate::event::Event;
 use crate::plugin::{Class, Failure, Preview, Rejection, Sink, Source, async_trait};
 
 const REASON: &str = "its config needs a `${...}` that could not be resolved";
+
+/// Tells of a plugin or a dataset that was not made, if a reference in it was not resolved.
+pub(super) fn warn_if_cause(document: &Document, entry: NodeId) {
+    if document.origins(entry).any(|origin| *origin == Origin::Unresolved) {
+        document.warn(entry, format!("not fully checked, and left out: {REASON}"));
+    }
+}
 
 pub(super) struct Unresolved;
 

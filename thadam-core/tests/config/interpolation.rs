@@ -129,6 +129,15 @@ fn a_plugin_that_cannot_do_without_a_reference_says_so() {
 }
 
 #[test]
+fn a_dataset_that_cannot_do_without_a_reference_is_left_out() {
+    let time = "    time: { field: /t, unit: '${env:UNSET_IN_TESTS}' }\nsinks:";
+    let text = edited(&[("sinks:", time)]);
+    let pipeline = parse(&text, Strictness::AllowUnresolved).unwrap();
+    assert_problems(&text, &pipeline.warnings, &[("id: imu", "left out"), ("'${", "not set")]);
+    assert!(pipeline.datasets.is_empty() && pipeline.sinks[0].datasets.is_empty());
+}
+
+#[test]
 fn an_outline_resolves_and_checks_only_what_it_needs() {
     let folder = TempDir::new().unwrap();
     let file = folder.path().join("line.yaml");

@@ -25,8 +25,17 @@ pub(super) struct Schemas(RefCell<HashMap<TypeId, Schema>>);
 /// What could be made of a block.
 pub(crate) struct Salvaged<T> {
     pub value: T,
-    /// The keys that were left out, because their values were bad.
-    pub omitted: Vec<String>,
+    pub omitted: Omitted,
+}
+
+/// The keys that were left out of a block, because their values were bad.
+pub(crate) struct Omitted(pub Vec<String>);
+
+impl Omitted {
+    /// Whether a complaint about `key` may be no more than a result of leaving them out.
+    pub fn explains(&self, key: &str, complaint: &str) -> bool {
+        self.0.iter().any(|omitted| key.starts_with(omitted) || complaint.contains(omitted))
+    }
 }
 
 impl Document {
@@ -62,9 +71,10 @@ impl Document {
             let is_whole = reading.resume.borrow().is_empty();
             match attempt {
                 Ok(value) if is_whole => {
-                    let bad = reading.bad.take();
-                    let omitted = bad.into_iter().map(|id| self[id].key().to_owned());
-                    let omitted = omitted.filter(|key| key.parse::<usize>().is_err()).collect();
+                    let names = reading.bad.take().into_iter().map(|id| self[id].key().to_owned());
+                    let keys: HashSet<_> =
+                        names.filter(|name| name.parse::<usize>().is_err()).collect();
+                    let omitted = Omitted(Vec::from_iter(keys));
                     return Some(Salvaged { value, omitted });
                 }
                 Err(Fault::Unfinished) => {}
