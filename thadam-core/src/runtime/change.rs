@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
+use tracing::info;
 
 use super::Error;
 use crate::config::Outline;
@@ -87,12 +88,15 @@ impl Change {
         }
     }
 
-    pub fn describe(&self, count: u64) -> String {
+    /// Leaves a trace of it in the pipeline's log.
+    pub fn log(&self, count: u64) {
         match self {
-            Self::Retry(_) => format!("an operator asked to retry {count} entries of quarantine"),
-            Self::Purge(_) => format!("an operator purged {count} entries of quarantine"),
+            Self::Retry(_) => {
+                info!(entries = count, "an operator asked for a retry from quarantine")
+            }
+            Self::Purge(_) => info!(entries = count, "an operator purged quarantine"),
             Self::Replay { sink, .. } => {
-                format!("an operator asked to replay {count} messages to sink `{sink}`")
+                info!(sink, messages = count, "an operator asked for a replay")
             }
         }
     }

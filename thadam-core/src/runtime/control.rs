@@ -117,7 +117,7 @@ fn answer(shared: &Shared, mut stream: UnixStream) -> io::Result<()> {
             let rewind = |sink: &str, since| shared.wal.rewind(sink, since);
             let result = change.apply(&shared.outline, &shared.quarantine, rewind);
             if let Ok(count) = result {
-                tracing::info!("{}", change.describe(count));
+                change.log(count);
             }
             shared.wake_sinks();
             serde_json::to_vec(&result)?

@@ -175,7 +175,7 @@ fn lock(dir: &Dir) -> Result<Lock, Error> {
     let began = Instant::now();
     loop {
         match dir.lock() {
-            Err(thadam_wal::Error::Locked { .. }) if began.elapsed() < WAIT_FOR_LOCK => {
+            Err(thadam_wal::Error::Locked) if began.elapsed() < WAIT_FOR_LOCK => {
                 std::thread::sleep(Duration::from_millis(10));
             }
             locked => return Ok(locked?),

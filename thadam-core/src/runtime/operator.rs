@@ -156,7 +156,7 @@ impl Operator {
                 return Ok(Access::Running(stream));
             }
             match self.dir.lock() {
-                Err(thadam_wal::Error::Locked { .. }) if began.elapsed() < WAIT_FOR_PIPELINE => {
+                Err(thadam_wal::Error::Locked) if began.elapsed() < WAIT_FOR_PIPELINE => {
                     std::thread::sleep(Duration::from_millis(20));
                 }
                 locked => return Ok(Access::Stopped(locked?)),
