@@ -23,7 +23,8 @@ const TYPES: [&str; 17] = [
 pub(super) fn dataset(config: DatasetConfig) -> Result<Dataset, Vec<Mistake>> {
     let mut paths = Paths::new();
     let root = if config.explode.is_some() { paths.add_root() } else { MESSAGE };
-    let mut compiler = Compiler { paths, root, decode: config.decode, mistakes: Vec::new() };
+    let mut compiler =
+        Compiler { paths, root, repeated: Vec::new(), decode: config.decode, mistakes: Vec::new() };
     compiler.check_decode(&config);
 
     let explode = config.explode.map(|e| compiler.pointer("explode.path", MESSAGE, &e.path));
@@ -41,7 +42,7 @@ pub(super) fn dataset(config: DatasetConfig) -> Result<Dataset, Vec<Mistake>> {
     let quality = config.quality.map(|q| compiler.pointer("quality.field", root, &q.field));
     let key = config.event_id.map(|id| compiler.key(&id.key, &levels, record.as_ref()));
 
-    let Compiler { paths, decode, mistakes, .. } = compiler;
+    let Compiler { paths, repeated, decode, mistakes, .. } = compiler;
     if !mistakes.is_empty() {
         return Err(mistakes);
     }
@@ -54,6 +55,7 @@ pub(super) fn dataset(config: DatasetConfig) -> Result<Dataset, Vec<Mistake>> {
         paths,
         root,
         explode,
+        repeated,
         levels,
         record,
         time,
@@ -66,6 +68,7 @@ pub(super) fn dataset(config: DatasetConfig) -> Result<Dataset, Vec<Mistake>> {
 struct Compiler {
     paths: Paths,
     root: Node,
+    repeated: Vec<Node>,
     decode: Decode,
     mistakes: Vec<Mistake>,
 }
@@ -110,7 +113,10 @@ impl Compiler {
                             `explode`, and cannot stand in its `path` or within a list"
                     .to_owned());
             }
-            Some(pointer) => self.paths.add_pointer(MESSAGE, pointer)?,
+            Some(pointer) => self
+                .paths
+                .add_pointer(MESSAGE, pointer)
+                .inspect(|&node| self.repeated.push(node))?,
         };
         Ok(Pointer { node, text: text.to_owned() })
     }

@@ -4,15 +4,20 @@ use std::sync::Arc;
 
 use super::config::Decode;
 use super::envelope::Envelope;
-use super::paths::{MESSAGE, Node};
-use super::scanner::{Malformed, Scanner, is_space, next_element};
+use super::malformed::{Expected, Malformed};
+use super::paths::{MESSAGE, NOWHERE, Node};
+use super::scanner::{Scanner, is_space, next_element};
 use super::value::{Kind, Value, excerpt, write_string};
 use super::{BOM, Dataset, Router};
 use crate::event::{Event, EventKey, Part};
-use crate::message::Captured;
+use crate::message::{Captured, Message};
 
 /// Buffers that a message has grown past this are freed when it is done.
 const KEPT_BYTES: usize = 256 * 1024;
+
+/// How much of a message its elements' events may repeat in all. Without a limit, the work could
+/// grow with the square of the message's size.
+const MAX_REPEATED_BYTES: usize = 256 << 20;
 
 /// Turns messages into the events of one sink's datasets, reusing its buffers.
 pub(crate) struct Decoder {
@@ -126,13 +131,18 @@ impl Decoder {
         let start = if json.starts_with(BOM) { BOM.len() } else { 0 };
         let end = scan(dataset, scanner, MESSAGE, json, start, &mut self.envelope.record)?.end;
         if let Some(junk) = json[end..].iter().position(|&byte| byte != 0 && !is_space(byte)) {
-            return Err(Malformed::trailing(end + junk).reason(json));
+            return Err(Malformed { at: end + junk, expected: Expected::End }.reason(json));
         }
         let Some(path) = &dataset.explode else {
             return self.envelope.make(dataset, scanner, json, captured, None);
         };
         let array = scanner.found[path.node];
         let problem = match array.kind {
+            Kind::Array if repeats_too_much(dataset, scanner, captured, array) => format!(
+                "has so many elements that they would repeat over {} MiB of the topic and of what \
+                 `^` reads",
+                MAX_REPEATED_BYTES >> 20
+            ),
             Kind::Array => {
                 self.exploding = Some((0, array.start + 1));
                 return Ok(());
@@ -185,6 +195,27 @@ fn scan(
         scanner.scan(&dataset.paths, node, json, start)
     };
     scanned.map_err(|malformed| malformed.reason(json))
+}
+
+fn repeats_too_much(
+    dataset: &Dataset,
+    scanner: &mut Scanner,
+    captured: &Captured<'_>,
+    array: Value,
+) -> bool {
+    let Message { topic, payload: json, .. } = captured.message;
+    let values =
+        dataset.repeated.iter().map(|&node| scanner.found[node]).filter(|v| !v.is_absent());
+    let each = topic.len() + values.map(|value| value.bytes(json).len()).sum::<usize>();
+    let allowed = MAX_REPEATED_BYTES / each.max(1);
+    // An element takes two bytes or more, so only a huge array has to be counted.
+    if array.bytes(json).len() / 2 <= allowed {
+        return false;
+    }
+    let ends = std::iter::successors(Some(array.start + 1), |&at| {
+        Some(scanner.scan(&dataset.paths, NOWHERE, json, next_element(json, at)?).ok()?.end)
+    });
+    ends.skip(1).count() > allowed
 }
 
 fn text_record<'a>(payload: &[u8], record: &'a mut Vec<u8>) -> Result<&'a [u8], String> {

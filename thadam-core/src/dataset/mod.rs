@@ -11,6 +11,7 @@ mod decoder;
 mod envelope;
 mod fields;
 mod identity;
+mod malformed;
 mod members;
 mod number;
 mod order;
@@ -58,6 +59,8 @@ pub struct Dataset {
     /// What an event is made of: the message, or an element of it.
     root: Node,
     explode: Option<Pointer>,
+    /// What `^` reads, and so what each element's event repeats.
+    repeated: Vec<Node>,
     levels: Vec<Level>,
     /// `None` lets the members pass through.
     record: Option<Record>,

@@ -4,66 +4,15 @@
 //! It takes what RFC 8259 does, and bare `nan`, `inf` and `infinity`. Of a repeated key, the last
 //! value counts.
 
+use super::malformed::{Expected, Malformed};
 use super::members::{Member, Members};
 use super::order::{Key, Order};
 use super::paths::{NOWHERE, Node, Paths};
 use super::scalar;
-use super::value::{Kind, Value, excerpt, read_string, write_string};
+use super::value::{Kind, Value, read_string, write_string};
 
 /// How deep arrays and objects may nest in a payload.
 pub const MAX_DEPTH: usize = 64;
-
-/// What a walk expected, where it had to stop.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Malformed {
-    at: usize,
-    expected: Expected,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Expected {
-    Value,
-    Key,
-    Colon,
-    NextMember,
-    NextElement,
-    String,
-    LessNesting,
-    End,
-}
-
-impl Malformed {
-    pub fn trailing(at: usize) -> Self {
-        Self { at, expected: Expected::End }
-    }
-
-    pub fn reason(self, json: &[u8]) -> String {
-        if let [0xff, 0xfe, ..]
-        | [0xfe, 0xff, ..]
-        | [0, 1..=0x7f, 0, ..]
-        | [1..=0x7f, 0, 1..=0x7f, 0, ..] = json
-        {
-            return "the payload looks like UTF-16, and JSON is UTF-8: convert it".to_owned();
-        }
-        let expected = match self.expected {
-            Expected::Value => "a value",
-            Expected::Key => "a key in double quotes",
-            Expected::Colon => "`:`",
-            Expected::NextMember => "`,` or `}`",
-            Expected::NextElement => "`,` or `]`",
-            Expected::String => "a closed UTF-8 string with valid escapes and no control character",
-            Expected::End => "the end",
-            Expected::LessNesting => {
-                return format!("the payload nests deeper than the limit of {MAX_DEPTH} levels");
-            }
-        };
-        let found = match json.get(self.at..) {
-            Some([]) | None => "the end".to_owned(),
-            Some(rest) => format!("`{}`", excerpt(rest)),
-        };
-        format!("the payload is not JSON: expected {expected} at byte {}, found {found}", self.at)
-    }
-}
 
 /// What the walks for one dataset have found.
 pub(super) struct Scanner {

@@ -107,7 +107,8 @@ impl Tail {
         self.position.fingerprint = self.fingerprint(self.position.offset, new + done);
 
         if !at_end || capture.is_full() {
-            self.wanted = CHUNK_BYTES.max(2 * if done == 0 { self.wanted } else { done });
+            let next = 2 * if done == 0 { self.wanted } else { done };
+            self.wanted = next.min(lines.most_to_hold() + 1).max(CHUNK_BYTES);
             return Ok(Progress::More);
         }
         if rotated {

@@ -60,3 +60,12 @@ fn a_large_array_is_read_to_its_end() {
     let records = records(keys, &payload);
     assert_eq!((records.len(), records[40_000].as_str()), (40_001, r#""device":"d1","value":2"#));
 }
+
+#[test]
+fn what_the_elements_repeat_of_their_message_has_a_limit() {
+    let keys = "explode: { path: /s }, time: { field: ^/t, unit: s }";
+    let payload =
+        |elements: String| format!(r#"{{"t":0.{},"s":[{elements}]}}"#, "0".repeat(100_000));
+    assert_has(&reason(keys, payload("1,".repeat(3000) + "1")), "repeat over 256 MiB");
+    assert_eq!(records(keys, &payload(format!("1,{}", "2".repeat(10_000)))).len(), 2);
+}

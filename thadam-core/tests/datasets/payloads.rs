@@ -61,6 +61,8 @@ fn a_reason_says_where_json_goes_wrong_and_holds_no_control_character() {
     assert_has(&reason("", "{v:1}"), "a key in double quotes");
     assert_has(&reason("", b"{\"v\":\"\xff\"}"), "UTF-8");
     assert_has(&reason("", b"\xff\xfe{\0}\0"), "UTF-16");
+    assert_has(&reason("", "{}\r{}"), "not in CR alone");
+    assert_has(&reason("", "  {"), "one whole value on each line");
     assert_has(&reason("", "\x1b[2J"), r"\u{1b}[2J");
     assert!(reason("", "x".repeat(100_000)).len() < 200);
 }

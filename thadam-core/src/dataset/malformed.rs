@@ -1,0 +1,60 @@
+//! Why a payload is not JSON.
+
+use super::scanner::MAX_DEPTH;
+use super::value::excerpt;
+
+/// What a walk expected, where it had to stop.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Malformed {
+    pub at: usize,
+    pub expected: Expected,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Expected {
+    Value,
+    Key,
+    Colon,
+    NextMember,
+    NextElement,
+    String,
+    LessNesting,
+    End,
+}
+
+impl Malformed {
+    pub fn reason(self, json: &[u8]) -> String {
+        if let [0xff, 0xfe, ..]
+        | [0xfe, 0xff, ..]
+        | [0, 1..=0x7f, 0, ..]
+        | [1..=0x7f, 0, 1..=0x7f, 0, ..] = json
+        {
+            return "the payload looks like UTF-16, and JSON is UTF-8: convert it".to_owned();
+        }
+        let expected = match self.expected {
+            Expected::Value => "a value",
+            Expected::Key => "a key in double quotes",
+            Expected::Colon => "`:`",
+            Expected::NextMember => "`,` or `}`",
+            Expected::NextElement => "`,` or `]`",
+            Expected::String => "a closed UTF-8 string with valid escapes and no control character",
+            Expected::End => "the end",
+            Expected::LessNesting => {
+                return format!("the payload nests deeper than the limit of {MAX_DEPTH} levels");
+            }
+        };
+        let found = match json.get(self.at..) {
+            Some([]) | None => "the end".to_owned(),
+            Some(rest) => format!("`{}`", excerpt(rest)),
+        };
+        let advice = match (self.expected, json.trim_ascii()) {
+            (_, b"{" | b"[") => "; a file needs one whole value on each line, as `jq -c` writes",
+            (Expected::End, _) if json[..self.at].ends_with(b"\r") => {
+                "; lines must end in LF or CRLF, not in CR alone"
+            }
+            _ => "",
+        };
+        let at = self.at;
+        format!("the payload is not JSON: expected {expected} at byte {at}, found {found}{advice}")
+    }
+}
