@@ -138,8 +138,10 @@ fn send_bare(bootstrap: &str, records: &[Record<'_>]) -> Result<()> {
         settings.set(name, value);
     }
     let producer: ThreadedProducer<DefaultProducerContext> = settings.create()?;
-    // Without this, librdkafka may first look for the topic a second later.
-    producer.client().fetch_metadata(Some(TOPIC), Duration::from_secs(10))?;
+    // As the sink does. librdkafka would otherwise start by waiting on its timers.
+    for _ in 0..2 {
+        producer.client().fetch_metadata(Some(TOPIC), Duration::from_secs(10))?;
+    }
     for record in records {
         let headers = OwnedHeaders::new_with_capacity(2)
             .insert(Header { key: "thadam-event-id", value: Some(&record.id) })

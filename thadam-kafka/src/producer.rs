@@ -9,7 +9,7 @@ use rdkafka::ClientConfig;
 use rdkafka::bindings::{rd_kafka_brokers_add, rd_kafka_flush, rd_kafka_sasl_set_credentials};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, ThreadedProducer};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, PurgeConfig, ThreadedProducer};
 use thadam_core::plugin::Failure;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, timeout};
@@ -59,7 +59,7 @@ pub struct Producer {
 
 /// Makes a producer that has no broker to connect to, to learn whether the settings work.
 pub fn try_out(settings: &ClientConfig) -> Result<(), String> {
-    let context = Context::new(false, None);
+    let context = Context::new(None);
     settings.create_with_context::<_, BaseProducer<_>>(context).map(drop).map_err(why_not_made)
 }
 
@@ -97,8 +97,7 @@ impl Producer {
         let mut settings = cluster.settings.clone();
         settings.set("batch.size", batch_size.to_string());
         cluster.security.apply(&mut settings).map_err(|file| Failure::fatal(file.problem))?;
-        let context =
-            Context::new(settings.get("debug").is_some(), Some(cluster.alive.subscribe()));
+        let context = Context::new(Some(cluster.alive.subscribe()));
         let client = settings.create_with_context(context).map_err(|error| {
             Failure::fatal(cluster.security.blame(&why_not_made(error)).problem)
         })?;
@@ -144,7 +143,12 @@ impl Producer {
         unsafe { rd_kafka_flush(self.client.client().native_ptr(), 5) };
         let all_reported = async {
             while self.context().reports().count() < self.sent {
-                self.context().changed.notified().await;
+                let woken = timeout(TICK, self.context().changed.notified()).await;
+                // A producer that has stopped empties its queue only once, and a request that was
+                // under way then may still put records back for a retry that never comes.
+                if woken.is_err() && self.client.client().fatal_error().is_some() {
+                    self.client.purge(PurgeConfig::default().queue().non_blocking());
+                }
             }
         };
         let outcome = self.watch(all_reported).await;

@@ -40,7 +40,6 @@ pub fn code_of(error: &KafkaError) -> Code {
 pub struct Context {
     reports: Mutex<Reports>,
     pub changed: Notify,
-    debugging: bool,
     _alive: Option<watch::Receiver<()>>,
 }
 
@@ -63,8 +62,8 @@ impl Reports {
 }
 
 impl Context {
-    pub fn new(debugging: bool, alive: Option<watch::Receiver<()>>) -> Self {
-        Self { reports: Mutex::default(), changed: Notify::new(), debugging, _alive: alive }
+    pub fn new(alive: Option<watch::Receiver<()>>) -> Self {
+        Self { reports: Mutex::default(), changed: Notify::new(), _alive: alive }
     }
 
     pub fn reports(&self) -> MutexGuard<'_, Reports> {
@@ -75,11 +74,7 @@ impl Context {
 impl ClientContext for Context {
     /// What matters also comes to `error`, and reaches the log as the sink's failure.
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
-        if self.debugging {
-            tracing::info!("librdkafka: {facility}: {message}");
-        } else {
-            tracing::debug!("librdkafka: {facility}: {message}");
-        }
+        tracing::debug!("librdkafka: {facility}: {message}");
     }
 
     fn error(&self, error: KafkaError, why: &str) {

@@ -71,7 +71,9 @@ impl Topics {
         if self.configured.is_empty() {
             producer.ping().await?;
         }
-        Ok(())
+        // librdkafka asks for its producer id after an answer from a broker that it means to keep,
+        // which the first is not, or else half a second later.
+        self.probe(producer).await
     }
 
     /// Fails unless the cluster still answers, as cheaply as can be.

@@ -83,7 +83,10 @@ fn an_invalid_record_is_rejected_and_those_behind_it_arrive() {
     let mock = Mock::new(1);
     let keys = format!("{KEYED}, properties: {{ batch.num.messages: 1 }}");
     let mut rig = Rig::opened(&mock.bootstrap(), &keys);
-    mock.fail_next(&[NO_ERROR, INVALID_RECORD]);
+    // The requests behind it are under way, and are answered once the producer has stopped.
+    for (error, delay_ms) in [(NO_ERROR, 0), (INVALID_RECORD, 100), (NO_ERROR, 500)] {
+        mock.answer_late(error, delay_ms);
+    }
     let rejections = rig.send(&readings(0..10));
 
     assert_eq!(rejections.len(), 1);
@@ -117,7 +120,7 @@ fn order_holds_through_a_lost_leader_and_a_swallowed_response() {
     let failures = pipeline.status().sinks[0].plugin.failures;
 
     mock.cluster().partition_leader(TOPIC, 1, None).unwrap();
-    mock.swallow_next_response();
+    mock.answer_late(NO_ERROR, 3_600_000);
     append(&folder, &readings(1000..10_000));
     pipeline.wait_status(|status| status.sinks[0].plugin.failures > failures);
     mock.cluster().partition_leader(TOPIC, 1, Some(3)).unwrap();

@@ -51,10 +51,9 @@ impl Mock {
         self.cluster().request_errors(RDKafkaApiKey::Produce, errors);
     }
 
-    /// Has the first broker store the records of its next produce request, and not answer.
-    pub fn swallow_next_response(&self) {
-        let (produce, no_error) = (RDKafkaApiKey::Produce.into(), 0_i32);
-        let delay_ms = 3_600_000_i32;
+    /// Has the first broker handle one more produce request at once, and answer it late.
+    pub fn answer_late(&self, error: RDKafkaRespErr, delay_ms: i32) {
+        let produce = RDKafkaApiKey::Produce.into();
         // SAFETY: the cluster is live, and one pair of an error and a delay follows the count.
         unsafe {
             bindings::rd_kafka_mock_broker_push_request_error_rtts(
@@ -62,7 +61,7 @@ impl Mock {
                 1,
                 produce,
                 1,
-                no_error,
+                error as i32,
                 delay_ms,
             );
         }
