@@ -107,7 +107,7 @@ impl Scanner<'_> {
         let name = segment.name.to_string();
         let file = &self.dir.path().join(&name);
         let mut walk = Walk::start(segment.name);
-        if walk.next < end && segment::read_header(self.dir, segment.name).is_err() {
+        if walk.next < end && segment.header_damaged {
             let messages = walk.next..walk.next;
             visit(Finding::Damage { file, bytes: 0..segment::HEADER_BYTES, messages })?;
         }

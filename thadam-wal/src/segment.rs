@@ -45,6 +45,7 @@ pub struct Segment {
     pub bytes: u64,
     /// The latest time among its frames, if that is known without reading them.
     pub latest: Option<u64>,
+    pub header_damaged: bool,
 }
 
 /// A header records the latest time in the segment before it, which is complete by then.
@@ -54,7 +55,7 @@ pub fn header(previous: Option<&Segment>) -> Vec<u8> {
 }
 
 /// Returns the id of an earlier segment, and its latest time. An empty file has no header yet.
-pub fn read_header(dir: &Dir, name: Name) -> Result<Option<(u64, u64)>> {
+fn read_header(dir: &Dir, name: Name) -> Result<Option<(u64, u64)>> {
     let name = name.to_string();
     let bytes = dir.read(&name, HEADER_BYTES as usize)?.unwrap_or_default();
     if bytes.is_empty() {
@@ -69,14 +70,16 @@ pub fn list(dir: &Dir) -> Result<Vec<Segment>> {
     let mut segments: Vec<Segment> = Vec::new();
     for (name, bytes) in dir.list()? {
         let Some(name) = Name::parse(&name) else { continue };
-        match (read_header(dir, name), segments.last_mut()) {
+        let header = read_header(dir, name);
+        let header_damaged = header.is_err();
+        match (header, segments.last_mut()) {
             (Err(error @ Error::UnknownVersion { .. }), _) => return Err(error),
             (Ok(Some((id, latest))), Some(previous)) if id == previous.name.id => {
                 previous.latest = Some(latest);
             }
             _ => {}
         }
-        segments.push(Segment { name, bytes, latest: None });
+        segments.push(Segment { name, bytes, latest: None, header_damaged });
     }
     Ok(segments)
 }

@@ -28,6 +28,9 @@ impl Wal {
         cursors: &[(&str, Resume)],
     ) -> Result<(Wal, Vec<Cursor>)> {
         let Found { index, tail, cursors: mut stored } = Found::in_dir(dir)?;
+        for segment in index.segments.iter().filter(|it| it.header_damaged && it.bytes > 0) {
+            warn!(segment = %segment.name, "a segment's header is damaged; its frames are still read");
+        }
         let mut log = Log::new(dir, index);
         for &(name, resume) in cursors {
             let record = stored.extract_if(.., |(stored, _)| stored == name).next();

@@ -209,7 +209,7 @@ impl Writer {
         self.log.dir.sync().inspect_err(|_| self.unwanted = Some(name))?;
         let mut index = self.log.index();
         let empty = index.segments.back().filter(|last| last.name.first == name.first).copied();
-        index.segments.push_back(Segment { name, bytes: 0, latest: None });
+        index.segments.push_back(Segment { name, bytes: 0, latest: None, header_damaged: false });
         let slot = index.segments.len().saturating_sub(2);
         drop(index);
         self.times = None;
