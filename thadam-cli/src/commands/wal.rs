@@ -7,15 +7,15 @@ use std::process::ExitCode;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytesize::ByteSize;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::ProgressBar;
 use serde::Serialize;
 use serde_json::json;
 use thadam_core::config::Outline;
 use thadam_core::message::{BodyReader, Captured};
 use thadam_wal::{Dir, Finding, Inspection};
 
-use crate::Usage;
-use crate::terminal::printable;
+use crate::terminal::{printable, write_json};
+use crate::{Usage, progress};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -72,15 +72,10 @@ fn inspect(config: &Path) -> anyhow::Result<Inspection> {
     Ok(Inspection::of(&Dir::at(&data_dir))?)
 }
 
-/// Is drawn only if standard error is a terminal.
-fn progress_bar(inspection: &Inspection) -> anyhow::Result<ProgressBar> {
-    let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}")?;
-    Ok(ProgressBar::new(inspection.bytes()).with_style(style).with_finish(ProgressFinish::AndClear))
-}
-
-fn write_json(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
-    serde_json::to_writer(&mut *out, value)?;
-    writeln!(out)
+fn progress_bar(inspection: &Inspection) -> ProgressBar {
+    let bar = progress::bar("{wide_bar} {bytes} of {total_bytes}");
+    bar.set_length(inspection.bytes());
+    bar
 }
 
 #[derive(Default, Serialize)]
@@ -141,11 +136,11 @@ impl Report {
     fn of(inspection: &Inspection) -> anyhow::Result<Report> {
         let (segments, bytes) = (inspection.segments(), inspection.bytes());
         let mut report = Report { segments, bytes, ..Report::default() };
-        let progress = progress_bar(inspection)?;
+        let bar = progress_bar(inspection);
         inspection.scan(0, |finding| {
             match finding {
                 Finding::Frame { bytes, messages, .. } => {
-                    progress.inc(bytes.end - bytes.start);
+                    bar.inc(bytes.end - bytes.start);
                     report.frames += 1;
                     report.messages += messages.end - messages.start;
                 }
@@ -195,11 +190,11 @@ fn dump(
 ) -> anyhow::Result<()> {
     // On a terminal the messages are the progress.
     let to_terminal = io::stdout().is_terminal();
-    let progress = if to_terminal { ProgressBar::hidden() } else { progress_bar(inspection)? };
+    let bar = if to_terminal { ProgressBar::hidden() } else { progress_bar(inspection) };
     inspection.scan(from, |finding| {
         match finding {
             Finding::Frame { bytes, messages, body, .. } => {
-                progress.inc(bytes.end - bytes.start);
+                bar.inc(bytes.end - bytes.start);
                 for captured in
                     BodyReader::new(body, messages.start).filter(|it| it.sequence >= from)
                 {
@@ -209,7 +204,7 @@ fn dump(
             Finding::Damage { file, bytes, messages } => {
                 out.flush()?;
                 let text = Damage::new(file, bytes, messages).describe();
-                progress.suspend(|| writeln!(io::stderr(), "{text}"))?;
+                progress::above(|| writeln!(io::stderr(), "{text}"))?;
             }
             Finding::Unfinished { .. } => {}
         }
