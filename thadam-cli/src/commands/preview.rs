@@ -44,6 +44,10 @@ struct Outcome {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut pipeline =
         Pipeline::load(&args.config, &plugins::registry(), Strictness::AllowUnresolved)?;
+    // What an unresolved `${...}` has left out may be why the message goes nowhere.
+    for warning in &pipeline.warnings {
+        writeln!(io::stderr(), "{}", printable(&warning.to_string()))?;
+    }
     let source = choose_source(&pipeline, &args)?;
     let payload = read_payload(args.file.as_deref())?;
     let message = Message::new(&args.topic, without_line_ending(&payload));

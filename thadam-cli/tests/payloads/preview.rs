@@ -62,6 +62,7 @@ fn it_gives_the_reasons_in_the_order_of_the_events() {
 fn it_says_why_nothing_would_be_sent() {
     let unmatched = preview("--topic robot/r7 --source fleet", "[]").expect_code(1).stderr;
     assert_has(&unmatched, "no dataset matches the topic `robot/r7`");
+    assert_has(&unmatched, "THADAM_TEST_NOT_SET");
     assert_has(&unmatched, "dataset `imu` takes `robots/#` of `fleet`");
     assert_has(&preview("--topic nowhere", "[]").expect_code(1).stderr, "no dataset matches");
     assert_has(&preview("--topic spare", "{}").expect_code(1).stderr, "no sink has it");

@@ -124,7 +124,7 @@ impl FileSink {
 
     fn failure(&self, error: &io::Error) -> Failure {
         match (&self.path, error.kind()) {
-            (None, io::ErrorKind::BrokenPipe) => Failure::fatal("standard output was closed"),
+            (None, io::ErrorKind::BrokenPipe) => Failure::closed("standard output was closed"),
             (None, _) => failure("write to", "standard output", error),
             (Some(path), io::ErrorKind::NotFound) => {
                 failure("write in the folder", folder_of(path).display(), error)
