@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use conformance::{Thadam, holds_for};
+use conformance::{Thadam, holds_for, wait_until};
 
 use crate::numbers;
 use crate::offline::{Offline, PRINTING, lines, printed};
@@ -69,7 +69,10 @@ fn nothing_is_written_while_idle(period: Duration) {
     let _running = site.start();
     site.publish(0..10, 0);
     site.arrivals_through(9);
-    site.wait_for_backlog(0);
+    wait_until("the cursor is written", || {
+        let report = site.thadam.exec(&["wal", "verify", Thadam::CONFIG, "--json"]).json();
+        report["cursors"][0]["next_message"] == 10
+    });
     let stamps = || {
         let files = files_under(&site.thadam.path("data"));
         let stamp = |file| (fs::metadata(&file).and_then(|it| it.modified()).unwrap(), file);
