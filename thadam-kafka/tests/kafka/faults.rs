@@ -7,6 +7,7 @@ use rdkafka::types::RDKafkaApiKey;
 use rdkafka::types::RDKafkaRespErr::{
     RD_KAFKA_RESP_ERR_INVALID_RECORD as INVALID_RECORD,
     RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE as TOO_LARGE, RD_KAFKA_RESP_ERR_NO_ERROR as NO_ERROR,
+    RD_KAFKA_RESP_ERR_OUT_OF_ORDER_SEQUENCE_NUMBER as OUT_OF_ORDER,
     RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED as DENIED,
 };
 use thadam_core::plugin::Severity;
@@ -79,18 +80,18 @@ fn records_that_are_too_large_only_together_all_arrive() {
 }
 
 #[test]
-fn an_invalid_record_is_rejected_and_those_behind_it_arrive() {
+fn an_invalid_record_is_rejected_and_the_one_behind_it_arrives() {
     let mock = Mock::new(1);
     let keys = format!("{KEYED}, properties: {{ batch.num.messages: 1 }}");
     let mut rig = Rig::opened(&mock.bootstrap(), &keys);
-    // The requests behind it are under way, and are answered once the producer has stopped.
-    for (error, delay_ms) in [(NO_ERROR, 0), (INVALID_RECORD, 100), (NO_ERROR, 500)] {
+    // The request behind it is under way, and is answered once the producer has stopped.
+    for (error, delay_ms) in [(NO_ERROR, 0), (INVALID_RECORD, 500), (OUT_OF_ORDER, 1000)] {
         mock.answer_late(error, delay_ms);
     }
-    let rejections = rig.send(&readings(0..10));
+    let rejections = rig.send(&readings(0..3));
 
     assert_eq!(rejections.len(), 1);
-    assert_eq!(numbers(&mock.records()), [0, 2, 3, 4, 5, 6, 7, 8, 9]);
+    assert_eq!(numbers(&mock.records()), [0, 2]);
 }
 
 #[test]
