@@ -9,6 +9,8 @@ use anyhow::Context;
 use rmqtt::context::ServerContext;
 use rmqtt::net::Builder;
 use rmqtt::server::MqttServer;
+use tokio::io::{self, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
 
 use crate::Port;
 use crate::background::Background;
@@ -53,11 +55,12 @@ impl Broker {
         self.stop();
         let address = self.address();
         let (report, listening) = mpsc::sync_channel(1);
+        let inner = Port::reserve()?;
         let server = Background::spawn("broker", async move {
-            match listen(address).await {
-                Ok(server) => {
+            match listen(address, inner.address()).await {
+                Ok((front, server)) => {
                     report.send(Ok(())).ok();
-                    server.run().await.ok();
+                    _ = tokio::join!(server.run(), accept(front, inner));
                 }
                 Err(error) => drop(report.send(Err(error))),
             }
@@ -68,11 +71,11 @@ impl Broker {
     }
 }
 
-async fn listen(address: SocketAddr) -> anyhow::Result<MqttServer> {
+async fn listen(front: SocketAddr, inner: SocketAddr) -> anyhow::Result<(TcpListener, MqttServer)> {
     // The busy check would turn clients away whenever the machine is loaded.
     let context = ServerContext::new().busy_check_enable(false).build().await;
     let listener = Builder::new()
-        .laddr(address)
+        .laddr(inner)
         .reuseaddr(Some(true))
         .nodelay(true)
         .max_inflight(WINDOW)
@@ -83,5 +86,34 @@ async fn listen(address: SocketAddr) -> anyhow::Result<MqttServer> {
         .send_timeout(NEVER)
         .bind()?
         .tcp()?;
-    Ok(MqttServer::new(context).listener(listener).build())
+    Ok((TcpListener::bind(front).await?, MqttServer::new(context).listener(listener).build()))
+}
+
+async fn accept(front: TcpListener, inner: Port) {
+    while let Ok((client, _)) = front.accept().await {
+        tokio::spawn(shield(client, inner.address()));
+    }
+}
+
+/// Stands between a client and rmqtt, so that rmqtt's writes never fail. It counts a message as
+/// unacknowledged only after writing it, and would lose the one in hand when a client vanishes.
+async fn shield(mut client: TcpStream, inner: SocketAddr) -> io::Result<()> {
+    let mut broker = TcpStream::connect(inner).await?;
+    client.set_nodelay(true)?;
+    broker.set_nodelay(true)?;
+    let ((mut from_client, mut to_client), (mut from_broker, mut to_broker)) =
+        (client.split(), broker.split());
+    let inward = async {
+        io::copy(&mut from_client, &mut to_broker).await.ok();
+        to_broker.shutdown().await.ok();
+        std::future::pending().await
+    };
+    let outward = async {
+        io::copy(&mut from_broker, &mut to_client).await.ok();
+        io::copy(&mut from_broker, &mut io::sink()).await.map(drop)
+    };
+    tokio::select! {
+        never = inward => never,
+        ended = outward => ended,
+    }
 }

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use conformance::{Direction, InProcess, Publisher, QoS, Relay, Scratch, wait_until};
+use conformance::{
+    Direction, InProcess, PATIENCE, Publisher, QoS, Relay, Scratch, wait_until, wait_within,
+};
 use thadam_core::file::FileSinkConfig;
 use thadam_core::plugin::Registry;
 use thadam_mqtt::MqttSourceConfig;
@@ -44,15 +46,21 @@ pub fn the_source_loses_nothing_when_its_acknowledgements_are_lost(server: Box<d
     bench.relay.cut();
     bench.publish("a/1", 200..400, QoS::AtLeastOnce);
     bench.relay.restore().unwrap();
-    wait_until("every message is delivered", || {
-        BTreeSet::from_iter(bench.delivered()).into_iter().eq(0..400)
-    });
+    let missing = || {
+        let delivered = BTreeSet::from_iter(bench.delivered());
+        Vec::from_iter((0..400).filter(|n| !delivered.contains(n)))
+    };
+    wait_within(PATIENCE, || missing().is_empty().then_some(()));
+    assert_eq!(missing(), [0; 0], "these were lost");
 }
 
 pub fn the_source_reports_a_lost_session_and_subscribes_again(server: Box<dyn Server>) {
     let mut bench = Bench::new(server);
     let pipeline = bench.start(&["a/#"], "");
+    // A starting EMQX answers "not authorised", after which a source waits a minute.
+    bench.relay.cut();
     bench.server.restart(&bench.name);
+    bench.relay.restore().unwrap();
     wait_until("the lost session is counted", || sessions_lost(&pipeline) == 1);
     pipeline.wait_ready();
     bench.publish("a/1", 0..10, QoS::AtLeastOnce);
