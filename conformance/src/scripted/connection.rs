@@ -1,6 +1,6 @@
 //! One client's connection to the scripted broker.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::io::{self, BufReader, Write};
 use std::net::{Shutdown, TcpStream};
 use std::sync::mpsc::{self, Receiver};
@@ -128,6 +128,7 @@ impl Connection {
             announced: None,
             packets: Vec::new(),
             in_flight: HashSet::new(),
+            answered: VecDeque::new(),
             most_in_flight: 0,
         });
         // It reads on after closing, since unread bytes would turn the close into a reset.

@@ -31,6 +31,8 @@ pub struct Peer {
     pub packets: Vec<Packet>,
     /// The ids of its publishes that have had no PUBACK.
     pub in_flight: HashSet<u16>,
+    /// Ids that stay in flight until their PUBACK is due, in the order of sending.
+    pub answered: VecDeque<(Instant, u16)>,
     pub most_in_flight: usize,
 }
 
@@ -50,7 +52,9 @@ impl Peer {
     }
 
     pub fn acknowledge(&mut self, id: u16, code: u8, delay: Duration) {
-        self.in_flight.remove(&id);
+        if self.in_flight.contains(&id) {
+            self.answered.push_back((Instant::now() + delay, id));
+        }
         self.send_after(delay, wire::puback(self.connect.version, id, code));
     }
 
@@ -62,6 +66,9 @@ impl Peer {
 
     /// Counts a publish as in flight, and says which rule it breaks.
     pub fn admit(&mut self, publish: &Publish, size: usize) -> Option<&'static str> {
+        while let Some((_, id)) = self.answered.pop_front_if(|(due, _)| *due <= Instant::now()) {
+            self.in_flight.remove(&id);
+        }
         if publish.qos > 0 && !self.in_flight.insert(publish.id) {
             return Some("its packet id is still outstanding");
         }

@@ -19,6 +19,7 @@ mod driver;
 mod evidence;
 
 use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 pub use anyhow::Result;
@@ -177,8 +178,8 @@ impl<T: Target, F: Fn() -> T> Suite<F> {
                 writeln!(std::io::stderr(), "skipped {case:?} for {target}: {reason}").ok();
                 continue;
             }
-            eprintln!("running {case:?}");
-            if let Err(error) = self.check(case) {
+            let verdict = catch_unwind(AssertUnwindSafe(|| self.check(case)));
+            if let Err(error) = verdict.unwrap_or_else(|_| Err(anyhow!("it panicked, as above"))) {
                 failures += &format!("\n{case:?}: {error:#}");
             }
         }
