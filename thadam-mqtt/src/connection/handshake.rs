@@ -110,18 +110,18 @@ impl Client {
     /// Words for the end of a connection on which nothing was awaited.
     pub fn explain_loss(&self, lost: &Lost) -> String {
         let message = format!("lost {}: {lost}", self.address);
-        let advice = format!("client id `{}`: give each client its own `client_id`", self.id);
+        let duplicate = self.duplicate_id();
         match lost {
-            Lost::Dismissed(Reason::TAKEN_OVER) => {
-                format!("{message}; there is a duplicate {advice}")
-            }
+            Lost::Dismissed(Reason::TAKEN_OVER) => format!("{message}; there is {duplicate}"),
             Lost::Closed if self.connected.is_some_and(|since| since.elapsed() < SHORT_LIVED) => {
-                format!(
-                    "{message} soon after accepting it; if this repeats, look for a duplicate {advice}"
-                )
+                format!("{message} soon after accepting it; if this repeats, look for {duplicate}")
             }
             _ => message,
         }
+    }
+
+    pub fn duplicate_id(&self) -> String {
+        format!("a duplicate client id `{}`: give each client its own `client_id`", self.id)
     }
 
     async fn attempt(

@@ -56,6 +56,18 @@ impl Courier {
     ) -> Result<(), Setback> {
         self.progress.begin(batch.id());
         self.sample = None;
+        let attempt = self.attempt(session, batch).await;
+        match attempt {
+            Ok(()) => self.suspects.close_cases(),
+            // Nothing is retried at QoS 0, so if the batch comes again it is a replay.
+            Err(_) if !session.is_acknowledged() => _ = self.progress.finish(),
+            Err(Setback::Unattributable(_)) => self.progress.distrust(),
+            Err(_) => {}
+        }
+        attempt
+    }
+
+    async fn attempt(&mut self, session: &mut Session, batch: &mut Batch) -> Result<(), Setback> {
         loop {
             let streamed = self.stream(session, batch).await;
             if let Some(sample) =
@@ -63,26 +75,15 @@ impl Courier {
             {
                 self.accepted = Some(sample);
             }
-            match streamed {
-                Ok(Some(suspect)) => self.try_alone(session, batch, suspect).await?,
-                Ok(None) => break,
-                Err(setback @ Setback::Unattributable(_)) => {
-                    self.progress.distrust();
-                    return Err(setback);
-                }
-                Err(setback) => {
-                    if setback.may_be_refusal()
-                        && self.progress.is_retry()
-                        && !self.progress.advanced
-                    {
-                        self.suspects.suspect(session.in_flight().map(|ticket| ticket.id));
-                    }
-                    return Err(setback);
-                }
+            if streamed.as_ref().is_err_and(Setback::may_be_refusal)
+                && self.progress.is_retry()
+                && !self.progress.advanced
+            {
+                self.suspects.suspect(session.in_flight().map(|ticket| ticket.id));
             }
+            let Some(suspect) = streamed? else { return Ok(()) };
+            self.try_alone(session, batch, suspect).await?;
         }
-        self.suspects.close_cases();
-        Ok(())
     }
 
     /// Sends the open events through the window, up to the first suspect, which it returns.
@@ -124,7 +125,6 @@ impl Courier {
             Err(reason) => return self.progress.reject(ticket, reason),
         };
         if !session.is_acknowledged() {
-            self.progress.spend(ticket);
             return session.queue(Some(ticket), packet);
         }
         match self.suspects.treatment(profile(ticket, &packet), now) {
@@ -170,10 +170,14 @@ impl Courier {
             self.call_witness(session, batch, &suspect).await?;
         }
         session.ping().await?;
-        let sent = self.send_alone(session, &suspect, false).await;
-        if let Err(setback) = &sent
+        let sent = self.send_alone(session, &suspect, Some(suspect.ticket)).await;
+        if !self.progress.is_open(suspect.ticket.index) {
+            self.suspects.answered(suspect.profile());
+            if self.progress.is_accepted(suspect.ticket.index) {
+                self.keep_as_witness(suspect);
+            }
+        } else if let Err(setback) = &sent
             && setback.may_be_refusal()
-            && self.progress.is_open(suspect.ticket.index)
             && self.suspects.strike(suspect.profile(), session.has_accepted, Instant::now())
         {
             let reason = format!(
@@ -187,7 +191,7 @@ impl Courier {
         sent
     }
 
-    /// Gives the broker another event to accept, if there is one.
+    /// Gives the broker a copy of another event to accept, if there is one.
     async fn call_witness(
         &mut self,
         session: &mut Session,
@@ -197,10 +201,10 @@ impl Courier {
         if let Some(witness) = self.accepted.clone()
             && self.suspects.prefers_accepted_witness()
         {
-            return self.hear(session, &witness, true).await;
+            return self.hear(session, witness).await;
         }
         let heard = match self.best_witness(session, batch, suspect) {
-            Some(witness) => self.hear(session, &witness, false).await,
+            Some(witness) => self.hear(session, witness).await,
             None => {
                 self.suspects.no_witness();
                 Ok(())
@@ -213,17 +217,19 @@ impl Courier {
         heard
     }
 
-    async fn hear(
-        &mut self,
-        session: &mut Session,
-        witness: &Held,
-        is_repeat: bool,
-    ) -> Result<(), Setback> {
-        let sent = self.send_alone(session, witness, is_repeat).await;
-        if !session.has_accepted {
-            self.suspects.witness_failed(witness.profile());
+    async fn hear(&mut self, session: &mut Session, witness: Held) -> Result<(), Setback> {
+        let sent = self.send_alone(session, &witness, None).await;
+        match session.has_accepted {
+            true => self.keep_as_witness(witness),
+            false => self.suspects.witness_failed(witness.profile()),
         }
         sent
+    }
+
+    fn keep_as_witness(&mut self, accepted: Held) {
+        if accepted.payload.len() <= LARGEST_SAMPLE {
+            self.accepted = Some(accepted);
+        }
     }
 
     fn best_witness(
@@ -232,50 +238,48 @@ impl Courier {
         batch: &mut Batch,
         suspect: &Held,
     ) -> Option<Held> {
+        // It has had its turns by now.
+        let refused = self.accepted.as_ref().map(Held::profile);
         let mut best = None;
         let mut events = batch.events();
         for index in 0.. {
             let Some(event) = events.read() else { break };
-            if index == suspect.ticket.index || !self.progress.is_open(index) {
+            if index == suspect.ticket.index || self.progress.is_rejected(index) {
                 continue;
             }
             let Ok(packet) = packet(&mut self.form, session, &event) else { continue };
             let ticket = Ticket::new(index, &event);
-            let rank = self.suspects.rank_witness(profile(ticket, &packet), suspect.profile());
-            if best.as_ref().is_none_or(|(best, _)| rank < *best) {
+            let witness = profile(ticket, &packet);
+            let rank = self.suspects.rank_witness(witness, suspect.profile());
+            if refused.is_none_or(|refused| witness.differs_from(refused))
+                && best.as_ref().is_none_or(|(best, _)| rank < *best)
+            {
                 best = Some((rank, Held::new(ticket, &packet)));
             }
         }
         best.map(|(_, witness)| witness)
     }
 
-    /// A repeat is not part of the batch, and is not retained, since a newer event may be.
+    /// Without a ticket it is a copy out of turn, which settles nothing and is not retained.
     async fn send_alone(
         &mut self,
         session: &mut Session,
         held: &Held,
-        is_repeat: bool,
+        ticket: Option<Ticket>,
     ) -> Result<(), Setback> {
-        // Only a repeat can fail here, if the broker has lowered its limit.
+        // Only a witness from an earlier connection can fail here, if the limit has been lowered.
         let Ok(mut packet) = session.packet(&held.topic, &held.payload) else { return Ok(()) };
-        packet.retain &= !is_repeat;
-        session.queue((!is_repeat).then_some(held.ticket), packet);
+        packet.retain &= ticket.is_some();
+        session.queue(ticket, packet);
         while !session.is_settled() {
             session.send();
             self.settle(session).await?;
-        }
-        if !is_repeat {
-            self.suspects.answered(held.profile());
-            if self.progress.is_accepted(held.ticket.index) && held.payload.len() <= LARGEST_SAMPLE
-            {
-                self.accepted = Some(held.clone());
-            }
         }
         Ok(())
     }
 }
 
-const ADVICE: &str = "check the broker's access rules and its size limit";
+pub(super) const ADVICE: &str = "check the broker's access rules and its size limit";
 
 #[inline]
 fn packet<'a>(

@@ -26,8 +26,7 @@ enum Outcome {
     Accepted,
     /// Accepted in the first attempt, and part of the whole retry all the same.
     DueAgain,
-    /// Rejected, or sent at QoS 0.
-    Final,
+    Rejected,
 }
 
 #[derive(Default)]
@@ -88,28 +87,26 @@ impl Progress {
         self.outcomes.get(index) == Some(&Outcome::Accepted)
     }
 
+    pub fn is_rejected(&self, index: usize) -> bool {
+        self.outcomes.get(index) == Some(&Outcome::Rejected)
+    }
+
     #[inline]
     pub fn accept(&mut self, ticket: Ticket) {
         self.advanced = true;
         self.set(ticket, Outcome::Accepted);
     }
 
-    /// The event is about to go out at QoS 0, and must never go again.
-    #[inline]
-    pub fn spend(&mut self, ticket: Ticket) {
-        self.set(ticket, Outcome::Final);
-    }
-
     /// The event cannot be sent.
     pub fn reject(&mut self, ticket: Ticket, reason: String) {
-        self.set(ticket, Outcome::Final);
+        self.set(ticket, Outcome::Rejected);
         self.rejections.push(Rejection::new(ticket.key, reason));
     }
 
     /// The broker will not have the event.
     pub fn refuse(&mut self, ticket: Ticket, reason: String) {
         self.advanced = true;
-        self.set(ticket, Outcome::Final);
+        self.set(ticket, Outcome::Rejected);
         self.rejections.push(Rejection::refused(ticket.key, reason));
     }
 

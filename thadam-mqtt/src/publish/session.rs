@@ -40,7 +40,7 @@ pub(super) struct Session {
 }
 
 struct Flight {
-    /// `None` for an event of an earlier batch.
+    /// `None` for a witness.
     ticket: Option<Ticket>,
     size: usize,
     sent: Instant,

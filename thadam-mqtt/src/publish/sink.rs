@@ -5,7 +5,7 @@ use thadam_core::event::Event;
 use thadam_core::plugin::{Class, Failure, Preview, Rejection, Sink, async_trait};
 use tracing::warn;
 
-use super::courier::Courier;
+use super::courier::{ADVICE, Courier};
 use super::form::Form;
 use super::session::{Session, Setback, Terms};
 use crate::connection::{Client, Lost};
@@ -51,18 +51,20 @@ impl Publisher {
     }
 
     fn explain(&self, setback: &Setback) -> String {
-        let message = format!("cannot publish to {}: {setback}", self.client.broker());
-        match setback {
+        let advice = match setback {
             Setback::Lost(lost @ Lost::Dismissed(Reason::TAKEN_OVER)) => {
-                self.client.explain_loss(lost)
+                return self.client.explain_loss(lost);
             }
             Setback::Lost(Lost::Timeout(..)) => {
-                format!(
-                    "{message}; on a slow link, raise `request_timeout` or lower `max_in_flight`"
-                )
+                "on a slow link, raise `request_timeout` or lower `max_in_flight`"
             }
-            _ => message,
-        }
+            Setback::Lost(Lost::Closed) => {
+                &format!("if this repeats, {ADVICE}, and look for {}", self.client.duplicate_id())
+            }
+            Setback::Lost(Lost::Io(_)) => "check the network",
+            _ => "if this repeats, the broker's log should say why",
+        };
+        format!("cannot publish to {}: {setback}; {advice}", self.client.broker())
     }
 }
 

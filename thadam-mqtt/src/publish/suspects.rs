@@ -4,13 +4,14 @@
 //!
 //! 1. When a retry ends with nothing answered, the events that were in flight become suspects, and
 //!    each is sent alone, after a ping.
-//! 2. A close on a suspect is a strike.
+//! 2. A close on a suspect is a strike. One of them must come with nothing accepted before it on
+//!    its connection, or a link that always dies after a message or two would look like a refusal.
 //! 3. The third strike rejects it, but only on a connection that has just accepted a *witness*:
 //!    some other event. A broker that refuses everything never gets that far.
 //!
-//! A topic is then on probation until an event on it is accepted, and one strike is enough. After
-//! three rejections in a row its events are rejected unsent for a minute, but for those smaller
-//! than all of the three, since size may have been the cause.
+//! A topic is then on probation until an event on it is accepted: its events go alone, and two
+//! strikes are enough. After three rejections in a row they are rejected unsent for a minute, but
+//! for those smaller than all of the three, since size may have been the cause.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -32,6 +33,13 @@ pub(super) struct Profile<'a> {
     pub size: usize,
 }
 
+impl Profile<'_> {
+    /// Whether a broker that has turned against `refused`, which it once took, might take this.
+    pub fn differs_from(self, refused: Self) -> bool {
+        self.topic != refused.topic || self.size < refused.size - refused.size / 8
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Treatment {
     Ordinary,
@@ -41,9 +49,16 @@ pub(super) enum Treatment {
 
 #[derive(Default)]
 pub(super) struct Suspects {
-    strikes: HashMap<EventId, u32>,
+    cases: HashMap<EventId, Case>,
     probation: HashMap<String, Record>,
     witnesses: Witnesses,
+}
+
+#[derive(Default)]
+struct Case {
+    strikes: u32,
+    /// It had a strike with nothing accepted before it.
+    went_first: bool,
 }
 
 struct Record {
@@ -67,18 +82,18 @@ impl Suspects {
     pub fn treatment(&self, event: Profile<'_>, now: Instant) -> Treatment {
         match self.probation.get(event.topic) {
             Some(record) if record.bars(event.size, now) => Treatment::Barred,
-            None if !self.strikes.contains_key(&event.id) => Treatment::Ordinary,
+            None if !self.cases.contains_key(&event.id) => Treatment::Ordinary,
             _ => Treatment::Alone,
         }
     }
 
     pub fn suspect(&mut self, events: impl Iterator<Item = EventId>) {
-        events.take(MOST_SUSPECTS).for_each(|event| _ = self.strikes.entry(event).or_default());
+        events.take(MOST_SUSPECTS).for_each(|event| _ = self.cases.entry(event).or_default());
     }
 
     /// The broker has accepted or refused it with a PUBACK.
     pub fn answered(&mut self, event: Profile<'_>) {
-        self.strikes.remove(&event.id);
+        self.cases.remove(&event.id);
         self.probation.remove(event.topic);
     }
 
@@ -90,7 +105,9 @@ impl Suspects {
     pub fn strike(&mut self, event: Profile<'_>, witnessed: bool, now: Instant) -> bool {
         self.witnesses.just_failed = false;
         if !(witnessed && self.is_on_last_strike(event)) {
-            *self.strikes.entry(event.id).or_default() += 1;
+            let case = self.cases.entry(event.id).or_default();
+            case.strikes += 1;
+            case.went_first |= !witnessed;
             return false;
         }
         // This one explains the closes, so those that were in flight with it go free.
@@ -112,11 +129,13 @@ impl Suspects {
         self.witnesses.failures % 4 != 3
     }
 
-    /// Orders the events that could be a witness for `suspect`. The least is the best.
+    /// Orders the events that could be a witness for `suspect`. The least is the best, and
+    /// the earliest of equals, so the first choice overtakes nothing.
     pub fn rank_witness(&self, witness: Profile<'_>, suspect: Profile<'_>) -> (u32, u32, bool) {
         let by_topic = self.witnesses.by_topic.get(witness.topic).copied().unwrap_or(0);
         let by_event = self.witnesses.by_event.get(&witness.id).copied().unwrap_or(0);
-        (by_topic, by_event, witness.size > suspect.size / 2)
+        let size_may_matter = !self.witnesses.by_event.is_empty();
+        (by_topic, by_event, size_may_matter && witness.size > suspect.size / 2)
     }
 
     pub fn no_witness(&mut self) {
@@ -132,13 +151,15 @@ impl Suspects {
 
     /// Forgets all about single events. Topics stay on probation.
     pub fn close_cases(&mut self) {
-        self.strikes.clear();
+        self.cases.clear();
         self.witnesses = Witnesses::default();
     }
 
     fn is_on_last_strike(&self, event: Profile<'_>) -> bool {
-        self.probation.contains_key(event.topic)
-            || self.strikes.get(&event.id).is_some_and(|strikes| strikes + 1 >= STRIKES)
+        self.cases.get(&event.id).is_some_and(|case| {
+            case.went_first
+                && (case.strikes + 1 >= STRIKES || self.probation.contains_key(event.topic))
+        })
     }
 }
 

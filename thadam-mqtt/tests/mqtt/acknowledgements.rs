@@ -175,21 +175,18 @@ fn each_acknowledgement_makes_room_for_one_more_publish() {
 }
 
 #[test]
-fn qos_0_is_never_sent_twice() {
-    let broker = answering(|connection, _| match connection.index() {
-        0 => Answer::Withhold,
-        _ => Answer::Accept,
-    });
+fn a_replay_at_qos_0_sends_all_of_a_batch_whose_write_failed() {
+    let broker = answering(|_, _| Answer::Withhold);
     let relay = conformance::Relay::start(broker.address()).unwrap();
-    let mut driven = Driven::new(&relay.url(), "qos: 0, request_timeout: 1");
+    let mut driven = Driven::new(&relay.url(), "qos: 0, request_timeout: 2");
     driven.open().unwrap();
     let mut batch = driven.batch((0..400).map(|n| ("r1", padded(n, 60_000))));
     relay.freeze();
-    driven.write(&mut batch).unwrap_err();
+    assert_says(driven.write(&mut batch).unwrap_err(), "no room to write");
     relay.restore().unwrap();
     wait_until("the first connection has ended", || !broker.connection(0).is_open());
 
     driven.deliver(&mut batch, 1);
-    wait_until("the rest arrives", || sent_on(&broker, 1).last() == Some(&399));
-    assert!(sent_on(&broker, 0).last().unwrap() < &sent_on(&broker, 1)[0]);
+    wait_until("the last arrives", || sent_on(&broker, 1).last() == Some(&399));
+    assert_eq!(sent_on(&broker, 1), all(0..400));
 }

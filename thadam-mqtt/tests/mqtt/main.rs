@@ -11,4 +11,5 @@ mod source;
 mod subscribing;
 mod support;
 mod tls;
+mod warnings;
 mod window;

@@ -26,7 +26,7 @@ fn an_event_over_an_unannounced_limit_is_rejected_and_its_neighbours_arrive() {
         let mut driven = Driven::new(&broker.url(), &format!("protocol: {protocol}"));
         let sizes = [9, 140_000, 130_000, 140_000, 140_000, 140_000, 140_000, 130_000, 9];
         let mut batch = driven.batch((0..).zip(sizes).map(|(n, size)| ("r1", padded(n, size))));
-        let rejected = driven.deliver(&mut batch, 16);
+        let rejected = driven.deliver(&mut batch, 20);
         assert_eq!(numbers_of(&rejected), [1, 3, 4, 5, 6]);
         assert_says(&rejected[0].reason, "size limit");
         assert_eq!(accepted(&broker), [0, 2, 7, 8]);
@@ -85,13 +85,13 @@ fn a_forbidden_topic_costs_a_few_reconnects_in_all() {
         let mut batch =
             driven.batch(["r1", "r2"].into_iter().cycle().zip(readings(first..first + 200)));
         assert!(
-            numbers_of(&driven.deliver(&mut batch, 10))
+            numbers_of(&driven.deliver(&mut batch, 14))
                 .into_iter()
                 .eq((first + 1..first + 200).step_by(2))
         );
     }
     assert!(accepted(&broker).into_iter().eq((1000..1200).chain(2000..2200).step_by(2)));
-    assert!(broker.connections().len() <= 9);
+    assert!(broker.connections().len() <= 13);
 }
 
 #[test]
@@ -100,7 +100,7 @@ fn a_long_run_on_a_forbidden_topic_does_not_hide_a_good_event() {
     let mut driven = Driven::new(&broker.url(), "");
     let robots = std::iter::repeat_n("r2", 300).chain(["r1"]);
     let mut batch = driven.batch(robots.zip(readings(100..401)));
-    assert_eq!(numbers_of(&driven.deliver(&mut batch, 12)), all(100..400));
+    assert_eq!(numbers_of(&driven.deliver(&mut batch, 14)), all(100..400));
     assert_eq!(accepted(&broker), [400]);
 }
 
@@ -118,7 +118,7 @@ fn a_broker_that_refuses_everything_has_rejected_nothing() {
         }
         broker.on_publish(|_, _| Answer::Accept);
         assert_eq!(driven.deliver(&mut batch, 1), []);
-        assert_eq!(accepted(&broker).len(), 6);
+        assert_eq!(accepted(&broker), all(0..6));
     }
 }
 
@@ -147,4 +147,76 @@ fn timeouts_and_a_busy_broker_blame_no_event() {
             });
         }
     });
+}
+
+#[test]
+fn a_bad_link_does_not_condemn_the_rest_of_a_blamed_topic() {
+    let broker = closing_on(1, Answer::Close);
+    let mut driven = Driven::new(&broker.url(), "");
+    assert_eq!(numbers_of(&driven.deliver(&mut driven.readings(0..2), 8)), [1]);
+
+    broker.on_publish(|_, publish| if publish.id == 1 { Answer::Accept } else { Answer::Close });
+    driven.open().unwrap();
+    let mut batch = driven.batch(["r2", "r1"].into_iter().cycle().zip(readings(2..12)));
+    assert_eq!(driven.deliver(&mut batch, 20), []);
+}
+
+#[test]
+fn one_close_does_not_condemn_the_next_event_of_a_blamed_topic() {
+    let broker = closing_on(1, Answer::Close);
+    let mut driven = Driven::new(&broker.url(), "");
+    assert_eq!(numbers_of(&driven.deliver(&mut driven.readings(0..2), 8)), [1]);
+    driven.deliver(&mut driven.batch([("r2", padded(2, 0))]), 1);
+
+    broker.on_publish(|_, _| Answer::Close);
+    let mut batch = driven.readings(3..4);
+    driven.write(&mut batch).unwrap_err();
+    broker.on_publish(|_, _| Answer::Accept);
+    assert_eq!(driven.deliver(&mut batch, 1), []);
+}
+
+#[test]
+fn no_event_overtakes_another_when_an_earlier_or_the_next_can_be_the_witness() {
+    // The first is too large to be kept as a witness for later batches.
+    for (sizes, poison) in [([70_000, 900, 900, 900, 9], 1), ([900, 900, 900, 900, 9], 0)] {
+        let broker = closing_on(poison, Answer::Close);
+        let mut driven = Driven::new(&broker.url(), "");
+        let mut batch = driven.batch((0..).zip(sizes).map(|(n, size)| ("r1", padded(n, size))));
+        assert_eq!(numbers_of(&driven.deliver(&mut batch, 8)), [poison]);
+        assert!(accepted(&broker).into_iter().eq((0..5).filter(|n| *n != poison)));
+    }
+}
+
+#[test]
+fn a_large_event_of_the_same_batch_can_be_the_witness() {
+    let broker = closing_on(1, Answer::Close);
+    let mut driven = Driven::new(&broker.url(), "");
+    let mut batch = driven.batch((0..2).map(|n| ("r1", padded(n, 70_000))));
+    assert_eq!(numbers_of(&driven.deliver(&mut batch, 8)), [1]);
+}
+
+#[test]
+fn a_witness_that_went_early_is_sent_in_its_turn_too_and_retained_only_then() {
+    for failures in 3..9 {
+        let broker = answering(|_, _| Answer::Close);
+        let mut driven = Driven::new(&broker.url(), "retain: true");
+        let mut batch = driven.readings(0..2);
+        (0..failures).for_each(|_| _ = driven.write(&mut batch).unwrap_err());
+        broker.on_publish(|_, _| Answer::Accept);
+        assert_eq!(driven.deliver(&mut batch, 1), []);
+        let retained = broker.accepted().into_iter().filter(|publish| publish.retain);
+        assert_eq!(retained.map(|publish| number(&publish.payload)).collect::<Vec<_>>(), [0, 1]);
+    }
+}
+
+#[test]
+fn a_topic_that_becomes_forbidden_does_not_block_the_others() {
+    let broker = ScriptedBroker::start(Settings::default());
+    let mut driven = Driven::new(&broker.url(), "");
+    driven.deliver(&mut driven.readings(0..1), 1);
+    broker
+        .on_publish(|_, sent| if sent.topic == "out/r1" { Answer::Close } else { Answer::Accept });
+    let mut batch = driven.batch(["r1", "r1", "r2"].into_iter().zip(readings(1..4)));
+    assert_eq!(numbers_of(&driven.deliver(&mut batch, 20)), [1, 2]);
+    assert_eq!(accepted(&broker), [0, 3]);
 }
