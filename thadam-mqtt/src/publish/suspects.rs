@@ -4,9 +4,9 @@
 //!
 //! 1. When a retry ends with nothing answered, the events that were in flight become suspects, and
 //!    each is sent alone, after a ping.
-//! 2. A close on a suspect is a strike. One of them must come with nothing accepted before it on
-//!    its connection, or a link that always dies after a message or two would look like a refusal.
-//! 3. The third strike rejects it, but only on a connection that has just accepted a *witness*:
+//! 2. A close on a suspect is a strike if nothing was accepted before it on its connection. A link
+//!    that dies after a few messages always dies on some suspect, which proves nothing.
+//! 3. The third strike rejects it, and must instead come on a connection that accepted a *witness*:
 //!    some other event. A broker that refuses everything never gets that far.
 //!
 //! A topic is then on probation until an event on it is accepted: its events go alone, and two
@@ -49,16 +49,9 @@ pub(super) enum Treatment {
 
 #[derive(Default)]
 pub(super) struct Suspects {
-    cases: HashMap<EventId, Case>,
+    strikes: HashMap<EventId, u32>,
     probation: HashMap<String, Record>,
     witnesses: Witnesses,
-}
-
-#[derive(Default)]
-struct Case {
-    strikes: u32,
-    /// It had a strike with nothing accepted before it.
-    went_first: bool,
 }
 
 struct Record {
@@ -82,18 +75,18 @@ impl Suspects {
     pub fn treatment(&self, event: Profile<'_>, now: Instant) -> Treatment {
         match self.probation.get(event.topic) {
             Some(record) if record.bars(event.size, now) => Treatment::Barred,
-            None if !self.cases.contains_key(&event.id) => Treatment::Ordinary,
+            None if !self.strikes.contains_key(&event.id) => Treatment::Ordinary,
             _ => Treatment::Alone,
         }
     }
 
     pub fn suspect(&mut self, events: impl Iterator<Item = EventId>) {
-        events.take(MOST_SUSPECTS).for_each(|event| _ = self.cases.entry(event).or_default());
+        events.take(MOST_SUSPECTS).for_each(|event| _ = self.strikes.entry(event).or_default());
     }
 
     /// The broker has accepted or refused it with a PUBACK.
     pub fn answered(&mut self, event: Profile<'_>) {
-        self.cases.remove(&event.id);
+        self.strikes.remove(&event.id);
         self.probation.remove(event.topic);
     }
 
@@ -105,9 +98,7 @@ impl Suspects {
     pub fn strike(&mut self, event: Profile<'_>, witnessed: bool, now: Instant) -> bool {
         self.witnesses.just_failed = false;
         if !(witnessed && self.is_on_last_strike(event)) {
-            let case = self.cases.entry(event.id).or_default();
-            case.strikes += 1;
-            case.went_first |= !witnessed;
+            *self.strikes.entry(event.id).or_default() += u32::from(!witnessed);
             return false;
         }
         // This one explains the closes, so those that were in flight with it go free.
@@ -151,15 +142,13 @@ impl Suspects {
 
     /// Forgets all about single events. Topics stay on probation.
     pub fn close_cases(&mut self) {
-        self.cases.clear();
+        self.strikes.clear();
         self.witnesses = Witnesses::default();
     }
 
     fn is_on_last_strike(&self, event: Profile<'_>) -> bool {
-        self.cases.get(&event.id).is_some_and(|case| {
-            case.went_first
-                && (case.strikes + 1 >= STRIKES || self.probation.contains_key(event.topic))
-        })
+        let needed = STRIKES - u32::from(self.probation.contains_key(event.topic));
+        self.strikes.get(&event.id).is_some_and(|strikes| strikes + 1 >= needed)
     }
 }
 
