@@ -75,6 +75,10 @@ impl Client {
         self.address.endpoint()
     }
 
+    pub fn keep_alive(&self) -> Duration {
+        self.keep_alive
+    }
+
     pub fn connect_timeout(&self) -> Duration {
         self.connect_timeout
     }

@@ -221,6 +221,10 @@ impl Link {
         self.framer.filled(count);
         (self.last_heard, self.unanswered_ping) = (Instant::now(), None);
         self.owes_tcp_ack = true;
+        // Input that never pauses keeps the timer from its turn, and at QoS 0 nothing answers it.
+        if self.last_heard >= self.last_sent + self.ping_interval() && self.is_flushed() {
+            self.send(&PINGREQ);
+        }
         Poll::Ready(Ok(()))
     }
 

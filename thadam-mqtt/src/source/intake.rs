@@ -39,8 +39,13 @@ pub(super) struct Sieve {
 }
 
 impl Intake {
-    pub fn new(link: Link, negotiation: Negotiation, sieve: Sieve) -> Self {
+    pub fn new(link: Link, sieve: Sieve) -> Self {
+        let negotiation = Negotiation::default();
         Self { link, negotiation, sieve, replies: Vec::new(), unsynced: false, leaving: false }
+    }
+
+    pub fn send(&mut self, requests: &[u8]) {
+        self.link.send(requests);
     }
 
     /// Captures until the broker has answered every subscription. A backlog may come first, so
@@ -163,7 +168,10 @@ impl Sieve {
             Ok(topic) => Cow::Borrowed(topic),
             Err(_) => String::from_utf8_lossy(publish.topic),
         };
-        if publish.retained && !self.retained.takes(publish, &topic)
+        if publish.redelivered {
+            self.retained.heed_redelivery(publish);
+        }
+        if publish.retained && !self.retained.takes(&topic)
             || self.copies.as_mut().is_some_and(|copies| copies.is_copy(publish))
         {
             return false;

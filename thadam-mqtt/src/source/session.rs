@@ -21,6 +21,9 @@ pub(super) struct Memory {
     pub filters: BTreeSet<String>,
     /// A session was lost, and the WAL does not say so yet.
     pub owes_gap: bool,
+    /// The last connection added a filter to a session that may have had a backlog.
+    #[serde(default)]
+    pub has_grown: bool,
 }
 
 /// The requests of one connection, and the broker's answers.
@@ -44,7 +47,10 @@ pub(super) enum RetainedRule {
     All,
     None,
     /// MQTT 3.1.1 sends them at every SUBSCRIBE, so the choice is made on this side.
-    Matching(Vec<TopicFilter>),
+    Matching {
+        new: Vec<TopicFilter>,
+        has_grown: bool,
+    },
 }
 
 impl Negotiation {
@@ -141,29 +147,46 @@ impl Request {
     }
 }
 
+impl Memory {
+    /// Once the broker holds `filters`.
+    pub fn after(&self, filters: BTreeSet<String>) -> Self {
+        let has_grown = !self.filters.is_empty() && !filters.is_subset(&self.filters);
+        Self { filters, owes_gap: false, has_grown }
+    }
+}
+
 impl RetainedRule {
     pub fn new(
         retained: Retained,
         grant: &Grant,
         wanted: &[Subscription],
-        held: &BTreeSet<String>,
+        memory: &Memory,
     ) -> Self {
         match (retained, grant.version) {
             (Retained::Skip, _) => Self::None,
-            (Retained::First, Version::V311) if !held.is_empty() => {
-                let new = wanted.iter().filter(|wanted| !held.contains(&wanted.filter));
-                Self::Matching(new.map(|wanted| wanted.pattern.clone()).collect())
+            (Retained::First, Version::V311) if !memory.filters.is_empty() => {
+                let new = wanted.iter().filter(|wanted| !memory.filters.contains(&wanted.filter));
+                let new = new.map(|wanted| wanted.pattern.clone()).collect();
+                Self::Matching { new, has_grown: memory.has_grown }
             }
             _ => Self::All,
         }
     }
 
-    pub fn takes(&self, publish: &Publish<'_>, topic: &str) -> bool {
+    /// A redelivery shows that the last connection left the broker's queue unfinished. If retained
+    /// messages of a first subscription may still be in it, they cannot be told from repeats.
+    #[cold]
+    pub fn heed_redelivery(&mut self, publish: &Publish<'_>) {
+        if matches!(self, Self::Matching { has_grown, .. } if publish.retained || *has_grown) {
+            *self = Self::All;
+        }
+    }
+
+    pub fn takes(&self, topic: &str) -> bool {
         match self {
             Self::All => true,
             Self::None => false,
-            // One that is redelivered may be from the first subscription, and not on disk yet.
-            Self::Matching(new) => publish.redelivered || new.iter().any(|new| new.matches(topic)),
+            Self::Matching { new, .. } => new.iter().any(|new| new.matches(topic)),
         }
     }
 }

@@ -1,8 +1,12 @@
 //! A source's life: connect, notice a lost session, subscribe, capture, leave.
 
+use std::time::Duration;
+
+use bytes::BytesMut;
 use thadam_core::capture::Capture;
 use thadam_core::plugin::{Failure, Monitor, Setup, Source, async_trait};
 use thadam_core::units::{Size, Span};
+use tokio::time::Instant;
 use tracing::warn;
 
 use super::copies::Copies;
@@ -12,6 +16,9 @@ use super::topics::{self, Subscription};
 use super::{Dialect, Retained, Topic};
 use crate::connection::config::{message_limit, whole_seconds};
 use crate::connection::{Client, Grant, Link, Lost, Persistence};
+use crate::wire::Version;
+
+const LONGEST_PUT_OFF: Duration = Duration::from_secs(60);
 
 pub(crate) struct Subscriber<D> {
     client: Client,
@@ -23,6 +30,10 @@ pub(crate) struct Subscriber<D> {
     monitor: Monitor,
     /// What was last warned of, so that a flaky link does not repeat it.
     caveats: Vec<String>,
+    /// When the session was last given every filter.
+    subscribed: Option<Instant>,
+    /// Requests that this connection has put off, and until when.
+    renewal: Option<(Instant, BytesMut)>,
     intake: Option<Intake>,
 }
 
@@ -58,6 +69,8 @@ impl<D: Dialect> Subscriber<D> {
             dialect,
             monitor,
             caveats: Vec::new(),
+            subscribed: None,
+            renewal: None,
             intake: None,
         }))
     }
@@ -90,6 +103,14 @@ impl<D: Dialect> Subscriber<D> {
             capture.remember(&memory)?;
         }
         Ok(memory)
+    }
+
+    /// Under 3.1.1 each SUBSCRIBE queues every retained message again. On a link that flaps, those
+    /// would crowd out the live ones, so a recent subscription is not renewed at once.
+    fn put_off_until(&self, grant: &Grant) -> Option<Instant> {
+        let is_costly = grant.version == Version::V311 && self.retained != Retained::Always;
+        let until = self.subscribed? + self.client.keep_alive().min(LONGEST_PUT_OFF);
+        (is_costly && Instant::now() < until).then_some(until)
     }
 
     /// Drops a lost connection, once what it brought is safe: nothing of QoS 0 will come again.
@@ -131,32 +152,46 @@ impl<D: Dialect> Subscriber<D> {
 impl<D: Dialect> Source for Subscriber<D> {
     async fn open(&mut self, capture: &mut Capture) -> Result<(), Failure> {
         let (mut link, grant) = self.client.connect(Some(self.persistence)).await?;
+        self.subscribed.take_if(|_| !grant.session_present);
         let memory = self.resume(&mut link, &grant, capture).await?;
 
         let (wanted, held) = (&self.subscriptions, &memory.filters);
         let with_ids = self.overlapping && grant.has_subscription_ids;
         let (negotiation, requests) =
             Negotiation::start(wanted, held, grant.version, self.retained, with_ids)?;
-        link.send(&requests);
         let sieve = Sieve {
-            retained: RetainedRule::new(self.retained, &grant, wanted, held),
+            retained: RetainedRule::new(self.retained, &grant, wanted, &memory),
             copies: with_ids.then(|| Copies::new(wanted)),
             longest_payload: self.persistence.longest_payload,
         };
-        let intake = self.intake.insert(Intake::new(link, negotiation, sieve));
+        let put_off = self.put_off_until(&grant);
+        let intake = self.intake.insert(Intake::new(link, sieve));
+        self.renewal = put_off.map(|until| (until, requests.clone()));
+        if put_off.is_none() {
+            (self.subscribed, intake.negotiation) = (None, negotiation);
+            intake.send(&requests);
+        }
+        // Even with nothing to ask, this takes the messages that came with the CONNACK.
         if let Err(lost) =
             intake.subscribe(capture, &mut self.dialect, self.client.connect_timeout()).await
         {
             return Err(self.give_up(&lost, capture).await);
         }
+        if put_off.is_some() {
+            return Ok(());
+        }
 
         let Negotiation { filters, refused, downgraded, .. } =
             std::mem::take(&mut intake.negotiation);
-        if filters != memory.filters {
-            capture.remember(&Memory { filters, owes_gap: false })?;
+        let updated = memory.after(filters);
+        if updated != memory {
+            capture.remember(&updated)?;
         }
         self.warn_of_caveats(&grant, &downgraded);
-        let Some((filter, reason)) = refused else { return Ok(()) };
+        let Some((filter, reason)) = refused else {
+            self.subscribed = Some(Instant::now());
+            return Ok(());
+        };
         let message =
             format!("{} refused the subscription to `{filter}`: {reason}", self.client.broker());
         Err(match reason.is_passing() {
@@ -168,7 +203,12 @@ impl<D: Dialect> Source for Subscriber<D> {
     async fn run(&mut self, capture: &mut Capture) -> Result<(), Failure> {
         let intake = self.intake.as_mut().ok_or_else(|| Failure::transient("not connected"))?;
         let lost = loop {
-            if let Err(lost) = intake.step(capture, &mut self.dialect, None).await {
+            if let Some((_, requests)) = self.renewal.take_if(|(due, _)| *due <= Instant::now()) {
+                intake.send(&requests);
+                self.subscribed = Some(Instant::now());
+            }
+            let due = self.renewal.as_ref().map(|(due, _)| *due);
+            if let Err(lost) = intake.step(capture, &mut self.dialect, due).await {
                 break lost;
             }
         };

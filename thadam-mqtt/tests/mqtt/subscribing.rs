@@ -1,7 +1,7 @@
 //! The source, on a broker that shows each packet and misbehaves on demand.
 
 use std::io::{Read, Write};
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
 use conformance::scripted::{Packet, Publish, ScriptedBroker, Settings};
@@ -177,17 +177,103 @@ fn qos_2_that_another_program_left_in_the_session_is_completed() {
     let _running = capturing.start(&url, "topics: [a], protocol: v311");
     let (mut socket, _) = listener.accept().unwrap();
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
-    let mut heard = Vec::new();
     for (said, answer) in [
         (&b"\x20\x02\x01\x00\x34\x0c\x00\x01a\x00\x07{\"n\":0}"[..], b"\x50\x02\x00\x07"),
         (b"\x62\x02\x00\x07", b"\x70\x02\x00\x07"),
     ] {
         socket.write_all(said).unwrap();
-        while !heard.ends_with(answer) {
-            let mut byte = [0];
-            socket.read_exact(&mut byte).unwrap();
-            heard.extend(byte);
-        }
+        read_through(&mut socket, answer);
     }
     assert_eq!(capturing.through(0), [0]);
+}
+
+#[test]
+fn a_flood_at_qos_0_does_not_keep_the_source_from_pinging() {
+    let (listener, capturing) = (TcpListener::bind("127.0.0.1:0").unwrap(), Capturing::default());
+    let url = format!("mqtt://{}", listener.local_addr().unwrap());
+    let _running =
+        capturing.start(&url, "topics: [a], protocol: v311, keep_alive: 1, retained: skip");
+    let (mut socket, _) = listener.accept().unwrap();
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket.write_all(b"\x20\x02\x00\x00\x90\x03\x00\x01\x01").unwrap();
+    let (mut flooding, flood) = (socket.try_clone().unwrap(), b"\x31\x03\x00\x01a".repeat(1 << 20));
+    std::thread::spawn(move || while flooding.write_all(&flood).is_ok() {});
+    read_through(&mut socket, b"\xc0\x00\xc0\x00");
+}
+
+/// Each connection from now on gets `messages` first, as if its session had held them.
+fn reconnect_with(broker: &ScriptedBroker, messages: Vec<Publish>) {
+    broker.on_connect(move |connection| {
+        (100..)
+            .zip(messages.clone())
+            .for_each(|(id, sent)| connection.send(&Publish { id, ..sent }));
+    });
+}
+
+fn again(publish: Publish) -> Publish {
+    Publish { duplicate: true, ..publish }
+}
+
+#[test]
+fn retained_messages_that_an_interruption_left_at_the_broker_are_captured() {
+    let (broker, capturing) = (ScriptedBroker::start(Settings::default()), Capturing::default());
+    let keys = "topics: ['a/+'], protocol: v311";
+    capturing.start_ready(&broker.url(), keys).stop();
+    let [in_flight, queued] = [0, 1].map(|n| reading(&format!("a/{n}"), n).retained());
+    reconnect_with(&broker, vec![again(in_flight), queued, reading("a/2", 2)]);
+    let _running = capturing.start(&broker.url(), keys);
+    assert_eq!(capturing.through(2), [0, 1, 2]);
+}
+
+#[test]
+fn retained_messages_of_a_new_filter_are_captured_from_behind_an_interrupted_backlog() {
+    let (broker, capturing) = (ScriptedBroker::start(Settings::default()), Capturing::default());
+    capturing.start_ready(&broker.url(), "topics: ['a/+'], protocol: v311").stop();
+    let keys = "topics: ['a/+', 'b/+'], protocol: v311";
+    capturing.start_ready(&broker.url(), keys).stop();
+    for (first, captured) in [(0, vec![0, 1, 2]), (3, vec![0, 1, 2, 3, 5])] {
+        let [in_flight, live] = [first, first + 2].map(|n| reading("a/1", n));
+        reconnect_with(&broker, vec![again(in_flight), reading("b/1", first + 1).retained(), live]);
+        let _running = capturing.start_ready(&broker.url(), keys);
+        assert_eq!(capturing.through(first + 2), captured);
+    }
+}
+
+fn read_through(socket: &mut TcpStream, last: &[u8]) {
+    let mut heard = Vec::new();
+    while !heard.ends_with(last) {
+        let mut byte = [0];
+        socket.read_exact(&mut byte).unwrap();
+        heard.extend(byte);
+    }
+}
+
+#[test]
+fn a_flapping_link_does_not_ask_3_1_1_for_the_retained_messages_each_time() {
+    let (broker, capturing) = (ScriptedBroker::start(Settings::default()), Capturing::default());
+    let _running = capturing.start_ready(&broker.url(), "topics: ['a/+'], protocol: v311");
+    for n in 0..3 {
+        broker.connection(n).close();
+        broker.publish(reading("a/1", n as u64));
+        capturing.through(n as u64);
+    }
+    assert!((1..=3).all(|index| !has_subscribed(&broker, index)));
+}
+
+#[test]
+fn a_subscription_that_was_put_off_is_renewed_on_a_connection_that_lasts() {
+    let (broker, capturing) = (ScriptedBroker::start(Settings::default()), Capturing::default());
+    let keys = "topics: ['a/+'], protocol: v311, keep_alive: 2";
+    let _running = capturing.start_ready(&broker.url(), keys);
+    // As from a snapshot that has the session, but not yet its filter.
+    broker.set(|settings| settings.session_present = Some(true));
+    broker.restart();
+    wait_until("it has subscribed", || has_subscribed(&broker, 1));
+    broker.publish(reading("a/1", 0));
+    capturing.through(0);
+}
+
+fn has_subscribed(broker: &ScriptedBroker, connection: usize) -> bool {
+    let packets = broker.connection(connection).packets();
+    packets.iter().any(|packet| matches!(packet, Packet::Subscribe { .. }))
 }

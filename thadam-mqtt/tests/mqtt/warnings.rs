@@ -92,7 +92,7 @@ fn a_source_warns_once_of_what_its_broker_cannot_do() {
     let watched = Watched::start(Settings { maximum_qos: 0, ..Settings::default() });
     let (broker, capturing) = (&watched.broker, Capturing::default());
     let running = capturing.start_ready(&broker.url(), "topics: [a, '+'], protocol: v311");
-    broker.connection(0).close();
+    broker.restart();
     broker.connection(1);
     running.wait_ready();
     assert_eq!(watched.warnings("grants `a` only QoS 0"), 1);
