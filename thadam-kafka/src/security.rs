@@ -1,17 +1,13 @@
 //! TLS and the login. Their files are read again for each producer.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use rdkafka::ClientConfig;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use thadam_core::plugin::Setup;
+use thadam_core::plugin::{Setup, secret};
 
 use crate::producer;
-
-const LONGEST_PASSWORD: u64 = 64 << 10;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -152,8 +148,7 @@ impl Tls {
 
     fn unreadable(&self) -> impl Iterator<Item = Unusable> {
         self.files().filter_map(|(key, _, path)| {
-            let error = File::open(path).err()?;
-            Some(Unusable { key, problem: format!("cannot read {}: {error}", path.display()) })
+            Some(Unusable { key, problem: secret::read_file(path).err()? })
         })
     }
 
@@ -166,20 +161,14 @@ impl Tls {
 
 impl Sasl {
     fn password(&self) -> Result<String, Unusable> {
-        let unusable = |cause: &dyn std::fmt::Display| Unusable {
-            key: "sasl.password_file",
-            problem: format!(
-                "cannot read a password from {}: {cause}",
-                self.password_file.display()
-            ),
-        };
-        let text = File::open(&self.password_file)
-            .and_then(|file| io::read_to_string(file.take(LONGEST_PASSWORD + 1)))
-            .map_err(|error| unusable(&error))?;
-        let password = text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(&text);
-        if password.is_empty() || password.contains('\0') || text.len() as u64 > LONGEST_PASSWORD {
-            return Err(unusable(&"it is empty, is over 64 KiB, or holds a NUL"));
+        let unusable = |problem| Unusable { key: "sasl.password_file", problem };
+        let password = secret::read_password(&self.password_file).map_err(unusable)?;
+        if password.is_empty() || password.contains('\0') {
+            let file = self.password_file.display();
+            return Err(unusable(format!(
+                "{file} is empty or holds a NUL: put the password in it"
+            )));
         }
-        Ok(password.to_owned())
+        Ok(password)
     }
 }

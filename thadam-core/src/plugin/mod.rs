@@ -6,6 +6,7 @@
 
 mod monitor;
 mod registry;
+pub mod secret;
 mod setup;
 
 use std::fmt::Display;
