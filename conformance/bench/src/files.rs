@@ -1,17 +1,13 @@
 //! Scenarios that read a file: each way of decoding, a flood of rejects, and the clients table.
 
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use crate::Scenario;
-use crate::figures::Figures;
-use crate::process::Process;
+use crate::figures::{Figures, RATE};
+use crate::job::{Job, to_file};
 use crate::readings::{measurement_fields, measurements};
 
 const INPUT_BYTES: usize = 100 << 20;
@@ -98,84 +94,28 @@ impl Shape {
     }
 }
 
-/// A pipeline from `in.jsonl` to one sink, which writes `out`.
-struct Job(TempDir);
-
-impl Job {
-    fn new(
-        lines: impl Iterator<Item = impl AsRef<[u8]>>,
-        mut datasets: Vec<Value>,
-        sink_kind: &str,
-    ) -> Result<Self> {
-        let folder = TempDir::new()?;
-        let mut input = BufWriter::new(File::create(folder.path().join("in.jsonl"))?);
-        for line in lines {
-            input.write_all(line.as_ref())?;
-            input.write_all(b"\n")?;
-        }
-        // Otherwise the pipeline's first sync would pay for writing its input.
-        input.into_inner()?.sync_all()?;
-        for (index, dataset) in datasets.iter_mut().enumerate() {
-            dataset["id"] = format!("set-{index}").into();
-            dataset["match"] = json!({ "source": "in", "topic": format!("plant/{index}/#") });
-        }
-        let config = json!({
-            "version": 1,
-            "pipeline": { "name": "bench", "data_dir": "data" },
-            "sources": [{ "id": "in", "kind": "file", "config": { "path": "in.jsonl", "topic": "plant/0/reading" } }],
-            "datasets": datasets,
-            "sinks": [{ "id": "out", "kind": sink_kind, "config": { "path": "out" } }],
-        });
-        fs::write(folder.path().join("pipeline.yaml"), config.to_string())?;
-        Ok(Self(folder))
-    }
-
-    /// Runs a command to its end, with its output in the file `log`.
-    fn time(&self, thadam: &Path, words: &[&str], log: &str, events: usize) -> Result<Figures> {
-        let mut command = Command::new(thadam);
-        command.args(words).arg(self.0.path().join("pipeline.yaml"));
-        let spent = Process::run(&mut command, &self.0.path().join(log), &[0])?;
-        Ok(Figures::of_flow(events as u64, spent.elapsed, spent.cpu, spent.peak_mib))
-    }
-
-    /// Checks that a file has `expected` lines, and that each is a JSON object.
-    fn expect_objects(&self, name: &str, expected: usize) -> Result<()> {
-        let mut found = 0;
-        for line in BufReader::new(File::open(self.0.path().join(name))?).lines() {
-            let line = line?;
-            ensure!(
-                serde_json::from_str::<&serde_json::value::RawValue>(&line)?.get().starts_with('{'),
-                "not an object: {line}"
-            );
-            found += 1;
-        }
-        ensure!(found == expected, "{name} has {found} lines, not {expected}");
-        Ok(())
-    }
-}
-
 fn decode(thadam: &Path, shape: Shape, bytes: usize, other_datasets: usize) -> Result<Figures> {
     let mut random = fastrand::Rng::with_seed(2);
     let pool: Vec<_> = (0..(2 << 20) / bytes).map(|_| shape.message(&mut random, bytes)).collect();
     let ((sample, events_each), messages) = (&pool[0], INPUT_BYTES / bytes);
     let datasets = [vec![shape.dataset(sample)?], vec![json!({}); other_datasets]].concat();
-    let job = Job::new(pool.iter().map(|(line, _)| line).cycle().take(messages), datasets, "file")?;
+    let job = Job::new(pool.iter().map(|(line, _)| line).cycle().take(messages), datasets)?;
     let events = messages * events_each;
-    let figures = job.time(thadam, &["run"], "log", events)?;
+    let figures = job.run(thadam, to_file("file"), events)?;
     job.expect_objects("out", events)?;
     let bytes_each = sample.len() as f64 / *events_each as f64;
-    let rate = figures.get(crate::figures::RATE).unwrap_or_default();
+    let rate = figures.get(RATE).unwrap_or_default();
     Ok(figures.with("MB/s in", rate * bytes_each / 1e6))
 }
 
 fn rejects(thadam: &Path) -> Result<Figures> {
     const LINES: usize = 1_000_000;
     let mut random = fastrand::Rng::with_seed(3);
-    let job = Job::new((0..LINES).map(|_| measurements(&mut random, 0)), vec![json!({})], "file")?;
-    let figures = job.time(thadam, &["run"], "log", LINES)?;
+    let job = Job::new((0..LINES).map(|_| measurements(&mut random, 0)), vec![json!({})])?;
+    let figures = job.run(thadam, to_file("file"), LINES)?;
     let listing = job.time(thadam, &["quarantine", "list", "--json"], "listed", LINES)?;
     job.expect_objects("listed", LINES)?;
-    Ok(figures.with("entries listed/s", listing.get(crate::figures::RATE).unwrap_or_default()))
+    Ok(figures.with("entries listed/s", listing.get(RATE).unwrap_or_default()))
 }
 
 /// 100,000 clients connect and subscribe, lose their links, and all come back.
@@ -191,9 +131,9 @@ fn clients(thadam: &Path) -> Result<Figures> {
             format!(r#"{{{members},"clientid":"pump-{pump}","username":"plant","time":{now}}}"#)
         })
     };
-    let job = Job::new(waves.into_iter().flat_map(wave), vec![json!({})], "modbee_clients")?;
-    let figures = job.time(thadam, &["run"], "log", waves.len() * CLIENTS)?;
-    let table = fs::read_to_string(job.0.path().join("out"))?.replace(' ', "");
+    let job = Job::new(waves.into_iter().flat_map(wave), vec![json!({})])?;
+    let figures = job.run(thadam, to_file("modbee_clients"), waves.len() * CLIENTS)?;
+    let table = job.read("out")?.replace(' ', "");
     let back = table.matches(r#""connected":true"#).count();
     ensure!(back == CLIENTS, "the table has {back} connected clients, not {CLIENTS}");
     Ok(figures)

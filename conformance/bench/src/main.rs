@@ -4,6 +4,8 @@ mod collector;
 mod feeder;
 mod figures;
 mod files;
+mod job;
+mod kafka;
 mod link;
 mod load;
 mod mqtt;
@@ -56,7 +58,10 @@ fn main() -> Result<()> {
     let args = Args::parse();
     let mut scenarios = match args.soak {
         Some(minutes) => vec![Scenario::new("soak", move |thadam| soak::soak(thadam, minutes))],
-        None => mqtt::scenarios().into_iter().chain(files::scenarios()).collect(),
+        None => [mqtt::scenarios(), files::scenarios(), kafka::scenarios()]
+            .into_iter()
+            .flatten()
+            .collect(),
     };
     let names =
         scenarios.iter().map(|scenario| scenario.name.as_str()).collect::<Vec<_>>().join(" ");

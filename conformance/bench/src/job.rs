@@ -1,0 +1,88 @@
+//! A pipeline that reads a file to its end, and delivers it to one sink.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::figures::Figures;
+use crate::process::Process;
+
+/// The topic of every line. Only the first dataset matches it.
+pub const TOPIC: &str = "plant/0/reading";
+
+pub struct Job {
+    folder: TempDir,
+    datasets: Vec<Value>,
+}
+
+/// A sink that writes the file `out`.
+pub fn to_file(kind: &str) -> Value {
+    json!({ "id": "out", "kind": kind, "config": { "path": "out" } })
+}
+
+impl Job {
+    pub fn new(
+        lines: impl Iterator<Item = impl AsRef<[u8]>>,
+        mut datasets: Vec<Value>,
+    ) -> Result<Self> {
+        let folder = TempDir::new()?;
+        let mut input = BufWriter::new(File::create(folder.path().join("in"))?);
+        for line in lines {
+            input.write_all(line.as_ref())?;
+            input.write_all(b"\n")?;
+        }
+        // Otherwise the pipeline's first sync would pay for writing its input.
+        input.into_inner()?.sync_all()?;
+        for (index, dataset) in datasets.iter_mut().enumerate() {
+            dataset["id"] = format!("set-{index}").into();
+            dataset["match"] = json!({ "source": "in", "topic": format!("plant/{index}/#") });
+        }
+        Ok(Self { folder, datasets })
+    }
+
+    /// In a second run, a sink with a new id finds the whole input waiting in the WAL.
+    pub fn run(&self, thadam: &Path, sink: Value, events: usize) -> Result<Figures> {
+        let config = json!({
+            "version": 1,
+            "pipeline": { "name": "bench", "data_dir": "data" },
+            "sources": [{ "id": "in", "kind": "file", "config": { "path": "in", "topic": TOPIC } }],
+            "datasets": self.datasets,
+            "sinks": [sink],
+        });
+        fs::write(self.folder.path().join("pipeline.yaml"), config.to_string())?;
+        self.time(thadam, &["run"], "log", events)
+    }
+
+    /// Runs a command to its end, with its output in the file `log`.
+    pub fn time(&self, thadam: &Path, words: &[&str], log: &str, events: usize) -> Result<Figures> {
+        let mut command = Command::new(thadam);
+        command.args(words).arg(self.folder.path().join("pipeline.yaml"));
+        let spent = Process::run(&mut command, &self.folder.path().join(log), &[0])?;
+        Ok(Figures::of_flow(events as u64, spent.elapsed, spent.cpu, spent.peak_mib))
+    }
+
+    pub fn read(&self, name: &str) -> Result<String> {
+        Ok(fs::read_to_string(self.folder.path().join(name))?)
+    }
+
+    /// Checks that a file has `expected` lines, and that each is a JSON object.
+    pub fn expect_objects(&self, name: &str, expected: usize) -> Result<()> {
+        let mut found = 0;
+        for line in BufReader::new(File::open(self.folder.path().join(name))?).lines() {
+            let line = line?;
+            ensure!(
+                serde_json::from_str::<&RawValue>(&line)?.get().starts_with('{'),
+                "not an object: {line}"
+            );
+            found += 1;
+        }
+        ensure!(found == expected, "{name} has {found} lines, not {expected}");
+        Ok(())
+    }
+}

@@ -1,0 +1,137 @@
+//! A backlog drained to librdkafka's mock cluster, beside a bare producer of the same records.
+//!
+//! Thadam is timed from its start to its exit. The bare producer has its records ready in memory,
+//! and waits for no acknowledgement until the end.
+
+use std::path::Path;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use rdkafka::ClientConfig;
+use rdkafka::error::RDKafkaErrorCode::QueueFull;
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::mocking::MockCluster;
+use rdkafka::producer::{
+    BaseProducer, BaseRecord, DefaultProducerContext, Producer, ThreadedProducer,
+};
+use serde_json::{Value, json};
+
+use crate::Scenario;
+use crate::figures::{Figures, RATE};
+use crate::job::{self, Job, to_file};
+use crate::readings::measurements;
+
+const EVENTS: usize = 1_000_000;
+const TOPIC: &str = "readings";
+const PARTITIONS: i32 = 12;
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Those of the sink's settings that bear on speed.
+const SETTINGS: [(&str, &str); 7] = [
+    ("acks", "all"),
+    ("enable.idempotence", "true"),
+    ("enable.gapless.guarantee", "true"),
+    ("message.timeout.ms", "0"),
+    ("partitioner", "murmur2_random"),
+    ("linger.ms", "1"),
+    ("batch.size", "262144"),
+];
+
+struct Record<'a> {
+    id: String,
+    key: String,
+    value: &'a str,
+}
+
+pub fn scenarios() -> Vec<Scenario> {
+    let uri = |number| format!("s3://plant/camera-{}/{number:012}.jpg", number % 16);
+    vec![
+        Scenario::new("kafka/json", envelopes),
+        Scenario::new("kafka/raw", |thadam| untouched(thadam, "raw", readings())),
+        Scenario::new("kafka/object-ref", move |thadam| {
+            untouched(thadam, "object_ref", (0..EVENTS).map(uri))
+        }),
+    ]
+}
+
+fn readings() -> impl Iterator<Item = String> {
+    let mut random = fastrand::Rng::with_seed(5);
+    (0..EVENTS).map(move |n| {
+        format!(r#"{{"pump":"pump-{}","n":{n},{}}}"#, n % 100, measurements(&mut random, 0))
+    })
+}
+
+fn envelopes(thadam: &Path) -> Result<Figures> {
+    let job = Job::new(readings(), vec![json!({ "identity": { "pump": "{/pump}" } })])?;
+    job.run(thadam, to_file("file"), EVENTS)?;
+    let envelopes = job.read("out")?;
+    let records = envelopes.lines().map(record).collect::<Result<Vec<_>>>()?;
+
+    let ours = on_cluster(|bootstrap| {
+        job.run(thadam, sink(bootstrap, json!({ "key": "{pump}" })), EVENTS)
+    })?;
+    let bare =
+        EVENTS as f64 / on_cluster(|bootstrap| send_bare(bootstrap, &records))?.as_secs_f64();
+    let share = ours.get(RATE).unwrap_or_default() / bare;
+    Ok(ours.with("bare events/s", bare).with("% of bare", 100.0 * share))
+}
+
+/// Captured and delivered in one run, with the payload as it came.
+fn untouched(thadam: &Path, decode: &str, lines: impl Iterator<Item = String>) -> Result<Figures> {
+    let job = Job::new(lines, vec![json!({ "decode": decode })])?;
+    on_cluster(|bootstrap| job.run(thadam, sink(bootstrap, json!({ "payload": "raw" })), EVENTS))
+}
+
+fn sink(bootstrap: &str, mut config: Value) -> Value {
+    (config["bootstrap"], config["topic"]) = (bootstrap.into(), TOPIC.into());
+    json!({ "id": "kafka", "kind": "kafka", "config": config })
+}
+
+fn record(value: &str) -> Result<Record<'_>> {
+    let envelope: Value = serde_json::from_str(value)?;
+    let text =
+        |name| envelope[name].as_str().map(str::to_owned).context("an envelope lacks a member");
+    Ok(Record { id: text("_event_id")?, key: text("pump")?, value })
+}
+
+/// Runs `send` on a new cluster, which must then have as many records as there were events.
+fn on_cluster<T>(send: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+    let cluster = MockCluster::new(1)?;
+    cluster.create_topic(TOPIC, PARTITIONS, 1)?;
+    let bootstrap = cluster.bootstrap_servers();
+    let outcome = send(&bootstrap)?;
+    let reader: BaseProducer = ClientConfig::new().set("bootstrap.servers", &bootstrap).create()?;
+    let end = |partition| Ok(reader.client().fetch_watermarks(TOPIC, partition, PATIENCE)?.1);
+    let arrived: i64 = (0..PARTITIONS).map(end).sum::<Result<_>>()?;
+    ensure!(arrived == EVENTS as i64, "{arrived} records arrived, of {EVENTS}");
+    Ok(outcome)
+}
+
+fn send_bare(bootstrap: &str, records: &[Record<'_>]) -> Result<Duration> {
+    let began = Instant::now();
+    let settings = SETTINGS.into_iter().chain([("bootstrap.servers", bootstrap)]);
+    let settings: ClientConfig =
+        settings.map(|(name, value)| (name.into(), value.into())).collect();
+    let producer: ThreadedProducer<DefaultProducerContext> = settings.create()?;
+    // As the sink does. librdkafka would otherwise start by waiting on its timers.
+    for _ in 0..2 {
+        producer.client().fetch_metadata(Some(TOPIC), PATIENCE)?;
+    }
+    for record in records {
+        let headers = OwnedHeaders::new_with_capacity(2)
+            .insert(Header { key: "thadam-event-id", value: Some(&record.id) })
+            .insert(Header { key: "mqtt-topic", value: Some(job::TOPIC) });
+        let mut next =
+            BaseRecord::to(TOPIC).key(&record.key).payload(record.value).headers(headers);
+        while let Err((error, refused)) = producer.send(next) {
+            ensure!(error.rdkafka_error_code() == Some(QueueFull), error);
+            sleep(Duration::from_millis(1));
+            next = refused;
+        }
+    }
+    while producer.in_flight_count() > 0 {
+        sleep(Duration::from_millis(1));
+    }
+    Ok(began.elapsed())
+}
