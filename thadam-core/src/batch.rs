@@ -5,9 +5,11 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use thadam_wal::recycle;
+
 use crate::dataset::{Dataset, Decoder};
 use crate::event::{Event, EventKey, Part};
-use crate::message::{BodyReader, BodyWriter, Captured, Message, nanoseconds, recycle};
+use crate::message::{BodyReader, BodyWriter, Captured, Message, nanoseconds};
 use crate::plugin::Rejection;
 
 /// Derived from the batch's frames, so it is the same on every attempt.

@@ -2,6 +2,8 @@
 
 use std::time::SystemTime;
 
+use thadam_wal::recycle;
+
 const UNCERTAIN: u8 = 1;
 const HAS_FAULT: u8 = 2;
 const HAS_TIME: u8 = 4;
@@ -38,14 +40,7 @@ pub struct Captured<'a> {
 
 /// Nanoseconds since 1970, or 0 for a clock that is set before it.
 pub fn nanoseconds(time: SystemTime) -> i64 {
-    let elapsed = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-    i64::try_from(elapsed.as_nanos()).unwrap_or(i64::MAX)
-}
-
-/// Empties a buffer for reuse, and gives back what a rare huge message made it take.
-pub(crate) fn recycle(buffer: &mut Vec<u8>) {
-    buffer.clear();
-    buffer.shrink_to(2 << 20);
+    i64::try_from(thadam_wal::nanoseconds(time)).unwrap_or(i64::MAX)
 }
 
 /// Writes the body of one frame.

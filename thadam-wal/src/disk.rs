@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, OpenOptions, TryLockError};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, fchown, lchown};
 use std::path::Path;
 
 use memmap2::{Advice, Mmap};
@@ -55,11 +55,21 @@ impl Disk for RealDisk {
     fn open(&self, path: &Path, mode: Mode) -> io::Result<Box<dyn File>> {
         let mut options = OpenOptions::new();
         options.read(true).write(mode != Mode::Read).create_new(mode == Mode::Create).mode(0o600);
-        Ok(Box::new(options.open(path)?))
+        let file = options.open(path)?;
+        if mode == Mode::Create
+            && let Some((user, group)) = rightful_owner(path)
+        {
+            fchown(&file, Some(user), Some(group)).ok();
+        }
+        Ok(Box::new(file))
     }
 
     fn create_dir(&self, path: &Path) -> io::Result<()> {
-        DirBuilder::new().mode(0o700).create(path)
+        DirBuilder::new().mode(0o700).create(path)?;
+        if let Some((user, group)) = rightful_owner(path) {
+            lchown(path, Some(user), Some(group)).ok();
+        }
+        Ok(())
     }
 
     fn list(&self, dir: &Path) -> io::Result<Vec<Entry>> {
@@ -101,6 +111,14 @@ impl Disk for RealDisk {
             Err(TryLockError::Error(error)) => Err(error),
         }
     }
+}
+
+/// What root has just made in another user's directory is meant for that user: a service must be
+/// able to read what a command under `sudo` left. Some filesystems refuse, having no owners.
+fn rightful_owner(made: &Path) -> Option<(u32, u32)> {
+    fs::symlink_metadata(made).ok().filter(|made| made.uid() == 0)?;
+    let parent = fs::metadata(made.parent()?).ok().filter(|parent| parent.uid() != 0)?;
+    Some((parent.uid(), parent.gid()))
 }
 
 impl File for fs::File {

@@ -115,8 +115,8 @@ pub fn system_time(nanoseconds: u64) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_nanos(nanoseconds)
 }
 
-/// Empties a reused buffer, and gives back what a rare huge frame made it take.
+/// Empties a reused buffer, and gives back what a rare huge message made it take.
 pub fn recycle(buffer: &mut Vec<u8>) {
     buffer.clear();
-    buffer.shrink_to(1 << 20);
+    buffer.shrink_to(2 << 20);
 }

@@ -37,7 +37,7 @@ pub use appender::Appender;
 pub use cursor::{Cursor, Read};
 pub use dir::{Dir, Lock};
 pub use error::{Error, Result};
-pub use format::{MAX_BODY_BYTES, Magic};
+pub use format::{MAX_BODY_BYTES, Magic, nanoseconds, recycle};
 pub use index::{Backlog, Usage};
 pub use inspect::{Finding, Inspection};
 pub use options::{OnFull, Options, Resume};

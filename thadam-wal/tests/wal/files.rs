@@ -1,7 +1,7 @@
 //! Directories, their lock, and stored files.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 
 use thadam_wal::sim::SimDisk;
 use thadam_wal::{Error, Magic, Survey};
@@ -24,6 +24,20 @@ fn a_stored_file_is_compressed_listed_loaded_and_removed() {
     assert!(dir.load("b", MAGIC).unwrap() == Some(large));
     dir.remove("b").and_then(|()| dir.remove("b")).unwrap();
     assert_eq!(dir.load("b", MAGIC).unwrap(), None);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn what_root_makes_belongs_to_the_owner_of_the_directory() {
+    let scratch = Scratch::new();
+    scratch.dir.create().unwrap();
+    chown(scratch.dir.path(), Some(1234), Some(5678)).unwrap();
+    let inner = scratch.dir.join("inner");
+    inner.create().and_then(|()| inner.store("file", MAGIC, b"")).unwrap();
+    for path in [inner.path(), &inner.path().join("file")] {
+        let made = path.metadata().unwrap();
+        assert_eq!((made.uid(), made.gid()), (1234, 5678));
+    }
 }
 
 #[test]
