@@ -120,15 +120,37 @@ impl Cursor {
 
     /// Marks everything read so far as delivered. This outlives the process, but not a power cut.
     pub fn advance(&mut self) -> Result<()> {
-        let mut index = self.log.index();
-        let position = &mut index.cursors[self.slot];
-        position.settle_at(position.read);
-        drop(index);
+        self.settle();
         self.log.record(self.slot).map(drop)
+    }
+
+    /// As `advance` and `sync` in one, but after an error what was read is still waiting.
+    pub fn advance_durably(&mut self) -> Result<()> {
+        self.log.record_at(self.slot, |position| position.read)?.sync()?;
+        self.settle();
+        Ok(())
+    }
+
+    fn settle(&self) {
+        let position = &mut self.log.index().cursors[self.slot];
+        position.settle_at(position.read);
     }
 
     /// Makes the last `advance` outlive a power cut. Does nothing if it already would.
     pub fn sync(&mut self) -> Result<()> {
         self.log.record(self.slot)?.sync()
+    }
+}
+
+impl Drop for Cursor {
+    /// What `drop_oldest` removed after it was read has had its last chance of delivery.
+    fn drop(&mut self) {
+        let mut index = self.log.index();
+        let position = &mut index.cursors[self.slot];
+        let (messages, sink) = (position.put_back(), position.name.clone());
+        drop(index);
+        if messages > 0 {
+            warn!(sink, messages, "`drop_oldest` dropped the batch that was being delivered");
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::disk::{Disk, Entry, File, Mapping, Mode, RealDisk};
 use crate::error::{Context, if_found};
-use crate::format::{Packer, Unpacker};
+use crate::format::{ENVELOPE_BYTES, Packer, Unpacker};
 use crate::{Error, Magic, Result};
 
 /// Ends the name of a file that has yet to replace another.
@@ -114,6 +114,15 @@ impl Dir {
         }
     }
 
+    /// Fails only if the file is known to be in a format that this program does not read.
+    pub fn check_version(&self, name: &str, magic: Magic) -> Result<()> {
+        let start = self.read(name, ENVELOPE_BYTES).ok().flatten().unwrap_or_default();
+        match magic.open(&start, &self.path.join(name)) {
+            Err(error @ Error::UnknownVersion { .. }) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     /// Removes a file, if it is there.
     pub fn remove(&self, name: &str) -> Result<()> {
         let path = self.path.join(name);
@@ -161,7 +170,8 @@ impl Dir {
         Ok(NamedFile { file: self.disk.open(&path, mode).cannot(action, &path)?, path })
     }
 
-    pub(crate) fn sync(&self) -> Result<()> {
+    /// Makes its names durable, such as those that a killed process left.
+    pub fn sync(&self) -> Result<()> {
         self.disk.sync_dir(&self.path).cannot("sync", &self.path)
     }
 

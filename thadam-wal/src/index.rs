@@ -25,7 +25,7 @@ pub struct Backlog {
     pub waiting: u64,
     /// When the oldest waiting frame was captured.
     pub oldest: Option<SystemTime>,
-    /// Messages that `drop_oldest` took from this cursor before it had read them.
+    /// Messages that `drop_oldest` took from this cursor before it could deliver them.
     pub dropped: u64,
 }
 
@@ -51,6 +51,14 @@ impl Position {
 
     pub fn settle_at(&mut self, at: u64) {
         (self.delivered, self.read, self.in_hand, self.oldest) = (at, at, 0, None);
+    }
+
+    /// Gives up what is in hand, and returns how much of that the log no longer holds.
+    pub fn put_back(&mut self) -> u64 {
+        let gone = self.in_hand.saturating_sub(self.read - self.delivered);
+        self.dropped += gone;
+        self.settle_at(self.delivered);
+        gone
     }
 
     /// Skips what it has not read before `end`, and returns how many messages that was.

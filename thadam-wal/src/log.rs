@@ -70,9 +70,17 @@ impl Log {
 
     /// Writes down what the cursor has delivered, and returns its file, ready to be synced.
     pub fn record(&self, slot: usize) -> Result<MutexGuard<'_, CursorFile>> {
+        self.record_at(slot, |position| position.delivered)
+    }
+
+    pub fn record_at(
+        &self,
+        slot: usize,
+        at: fn(&Position) -> u64,
+    ) -> Result<MutexGuard<'_, CursorFile>> {
         let mut file = lock(&self.files[slot]);
         let index = self.index();
-        let (position, log_end) = (index.cursors[slot].delivered, index.next);
+        let (position, log_end) = (at(&index.cursors[slot]), index.next);
         drop(index);
         file.write(Record { position, log_end, retired: false })?;
         Ok(file)

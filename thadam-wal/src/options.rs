@@ -33,7 +33,7 @@ impl Options {
     }
 }
 
-/// Where a cursor resumes when its file cannot be read.
+/// Where a cursor resumes when its file is lost or cannot be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Resume {
     Oldest,

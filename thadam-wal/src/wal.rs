@@ -10,7 +10,11 @@ use crate::cursor_file::{self, CursorFile, Record};
 use crate::format::nanoseconds;
 use crate::log::{Found, Log};
 use crate::writer::Writer;
-use crate::{Appender, Backlog, Cursor, Dir, Options, Result, Resume, Usage, lock};
+use crate::{Appender, Backlog, Cursor, Dir, Magic, Options, Result, Resume, Usage, lock};
+
+/// Has a file for each cursor that resumes at the newest frame, to tell a lost one from a new one.
+const MARKS: &str = "sinks";
+const MARK: Magic = Magic(*b"THDSNK");
 
 #[derive(Clone)]
 pub struct Wal {
@@ -32,17 +36,27 @@ impl Wal {
             warn!(segment = %segment.name, "a segment's header is damaged; its frames are still read");
         }
         let mut log = Log::new(dir, index);
+        let marks = dir.join(MARKS);
+        let mut unmarked = Vec::new();
         for &(name, resume) in cursors {
+            let mark = format!("{name}.seen");
+            let marked = resume == Resume::Newest && marks.size(&mark)?.is_some();
+            unmarked.push((resume == Resume::Newest && !marked).then_some(mark));
             let record = stored.extract_if(.., |(stored, _)| stored == name).next();
             let record = record.map(|(_, record)| record);
-            let position = starting_position(&log, name, record.as_ref(), resume);
+            let position = starting_position(&log, name, record.as_ref(), resume, marked);
             log.add_cursor(name, record.and_then(Result::ok), position);
         }
         let log = Arc::new(log);
         despite_full_disk(dir.create().and_then(|()| log.dir.create()))?;
         let writer = Writer::recover(log.clone(), options, tail);
-        for slot in 0..cursors.len() {
-            despite_full_disk(log.record(slot).and_then(|mut file| file.sync()))?;
+        for (slot, mark) in unmarked.into_iter().enumerate() {
+            // The cursor comes first, or a crash would make a new sink pass for one that lost it.
+            let saved = log.record(slot).and_then(|mut file| file.sync());
+            despite_full_disk(saved.and_then(|()| match mark {
+                Some(mark) => marks.create().and_then(|()| marks.store(&mark, MARK, &[])).map(drop),
+                None => Ok(()),
+            }))?;
         }
         for (name, record) in stored {
             despite_full_disk(retire(dir, &log, &name, record))?;
@@ -80,9 +94,24 @@ impl Wal {
     }
 }
 
-fn starting_position(log: &Log, sink: &str, found: Option<&Result<Record>>, resume: Resume) -> u64 {
+fn starting_position(
+    log: &Log,
+    sink: &str,
+    found: Option<&Result<Record>>,
+    resume: Resume,
+    marked: bool,
+) -> u64 {
     let index = log.index();
     match (found, resume) {
+        (None, _) if marked => {
+            let at_most = index.next - index.first();
+            warn!(
+                sink,
+                at_most,
+                "the cursor is gone; resuming at the newest frame, so what was waiting is skipped"
+            );
+            index.next
+        }
         (None, _) => index.first(),
         (Some(Ok(record)), _) if record.position >= index.first() => record.position,
         (Some(Ok(record)), _) => {
@@ -98,7 +127,8 @@ fn starting_position(log: &Log, sink: &str, found: Option<&Result<Record>>, resu
             index.first()
         }
         (Some(Err(error)), Resume::Newest) => {
-            warn!(sink, %error, "the cursor is unreadable; resuming at the newest frame, so what was waiting is skipped");
+            let at_most = index.next - index.first();
+            warn!(sink, at_most, %error, "the cursor is unreadable; resuming at the newest frame, so what was waiting is skipped");
             index.next
         }
     }

@@ -16,7 +16,7 @@ pub use outcome::{Outcome, Retry};
 pub use record::{Fault, Record};
 pub use shelf::Totals;
 use shelf::{BLOCK, Shelf};
-use thadam_wal::{Dir, OnFull, Result};
+use thadam_wal::{Dir, Error, OnFull, Result};
 
 use crate::config::Budget;
 
@@ -48,6 +48,14 @@ pub enum AddError {
     Disk(#[from] thadam_wal::Error),
 }
 
+/// What to do with records that the budget has no room for under `block`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum NoRoom {
+    Refuse,
+    /// For records that no cursor will bring back.
+    Overdraw,
+}
+
 impl Shelves {
     fn bytes(&self) -> u64 {
         self.by_sink.values().map(|shelf| shelf.totals().bytes).sum()
@@ -59,7 +67,13 @@ impl Shelves {
             Some((serial, sink, shelf))
         });
         if let Some((serial, sink, shelf)) = firsts.min_by_key(|(serial, ..)| *serial) {
-            let entries = shelf.remove(serial)?;
+            let entries = match shelf.remove(serial) {
+                Err(refusal @ Error::UnknownVersion { .. }) => {
+                    tracing::warn!("{refusal}; it is left as it is");
+                    return Ok(());
+                }
+                removed => removed?,
+            };
             self.dropped += entries;
             tracing::warn!(
                 entries,
@@ -100,6 +114,10 @@ impl Quarantine {
         self.lock().bytes()
     }
 
+    pub fn is_overdrawn(&self) -> bool {
+        self.budget.on_full == OnFull::Block && self.bytes() > self.budget.max_disk
+    }
+
     /// Entries that `drop_oldest` has removed since the start.
     pub fn dropped(&self) -> u64 {
         self.lock().dropped
@@ -122,9 +140,14 @@ impl Quarantine {
     }
 
     /// Moves `records` into quarantine, as far as the budget allows.
-    pub fn add(&self, sink: &str, records: &mut VecDeque<Record>) -> Result<(), AddError> {
+    pub fn add(
+        &self,
+        sink: &str,
+        records: &mut VecDeque<Record>,
+        no_room: NoRoom,
+    ) -> Result<(), AddError> {
         while !records.is_empty() {
-            let added = self.add_file(sink, records)?;
+            let added = self.add_file(sink, records, no_room)?;
             records.drain(..added);
         }
         Ok(())
@@ -144,7 +167,7 @@ impl Quarantine {
         let touched = records.iter_mut().map(change).sum();
         if touched > 0 {
             records.retain(|record| !record.faults.is_empty());
-            shelf.write(serial, &records)?;
+            shelf.write(serial, &Vec::from_iter(&records))?;
         }
         Ok(touched)
     }
@@ -155,7 +178,12 @@ impl Quarantine {
     }
 
     /// Stores the first few records, and returns how many.
-    fn add_file(&self, sink: &str, records: &VecDeque<Record>) -> Result<usize, AddError> {
+    fn add_file(
+        &self,
+        sink: &str,
+        records: &VecDeque<Record>,
+        no_room: NoRoom,
+    ) -> Result<usize, AddError> {
         let Budget { max_disk, on_full } = self.budget;
         let file_bytes = (max_disk / 16).clamp(BLOCK, FILE_BYTES);
         let mut weight = 0;
@@ -164,31 +192,35 @@ impl Quarantine {
             weight += if fits { record.weight() } else { 0 };
             fits
         });
-        let new: Vec<Record> = fitting.cloned().collect();
+        let new: Vec<&Record> = fitting.collect();
 
         // An empty quarantine takes any one message, or that message would hold its sink for ever.
         let mut state = self.lock();
         while state.bytes() > 0 && state.bytes() + weight.next_multiple_of(BLOCK) > max_disk {
             match on_full {
+                OnFull::Block if no_room == NoRoom::Overdraw => break,
                 OnFull::Block => return Err(AddError::Full),
                 OnFull::DropOldest => state.drop_oldest()?,
             }
         }
 
+        if state.bytes() == 0 {
+            // An earlier attempt may have made it, and failed to sync its name.
+            self.dir.create()?;
+        }
         let fresh_serial = state.next_serial;
         state.next_serial = fresh_serial.saturating_add(1);
         let shelf = match state.by_sink.entry(sink.to_owned()) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => entry.insert(Shelf::open(self.dir.join(sink))?),
         };
-        let (serial, mut content) = shelf
+        let (serial, held) = shelf
             .open_end()
             .and_then(|serial| Some((serial, shelf.read(serial)?)))
             .filter(|(_, held)| held.iter().map(Record::weight).sum::<u64>() + weight <= file_bytes)
             .unwrap_or((fresh_serial, Vec::new()));
         let added = new.len();
-        content.extend(new);
-        shelf.write(serial, &content)?;
+        shelf.write(serial, &Vec::from_iter(held.iter().chain(new)))?;
 
         if on_full == OnFull::Block && state.bytes() > max_disk / 2 {
             tracing::warn!(

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 
 use thadam_wal::Result;
 
-use super::{AddError, Fault, Quarantine, Record};
+use super::{AddError, Fault, NoRoom, Quarantine, Record};
 use crate::batch::Batch;
 use crate::event::{EventId, Part};
 use crate::message::{Captured, Message};
@@ -15,6 +15,9 @@ use crate::plugin::Rejection;
 
 /// A reason may quote a destination, which may say anything.
 const REASON_BYTES: usize = 1024;
+
+/// Stands between an entry's reason and why its last retry could not even try it.
+const UNSENT: &str = "; the last retry sent nothing: ";
 
 pub struct Outcome {
     /// The messages with failed events, in the order of the batch.
@@ -27,23 +30,23 @@ pub struct Outcome {
 
 impl Outcome {
     /// `rejections` holds the sink's and the decoder's, sorted by event, with none twice.
-    pub fn of(batch: &mut Batch, rejections: &[Rejection], earlier: Vec<u64>) -> Self {
+    pub fn of(batch: &mut Batch, mut rejections: Vec<Rejection>, earlier: Vec<u64>) -> Self {
         let mut rejected = VecDeque::new();
         let mut messages = batch.messages().zip(0..);
-        for group in rejections.chunk_by(|a, b| a.event.message == b.event.message) {
-            let fault = |rejection: &Rejection| {
+        for group in rejections.chunk_by_mut(|a, b| a.event.message == b.event.message) {
+            let fault = |rejection: &mut Rejection| {
                 let Part { dataset, element } = rejection.event.part;
                 let dataset = dataset.and_then(|index| batch.datasets.get(index as usize));
-                let reason =
-                    &rejection.reason[..rejection.reason.floor_char_boundary(REASON_BYTES)];
+                let mut reason = std::mem::take(&mut rejection.reason);
+                reason.truncate(reason.floor_char_boundary(REASON_BYTES));
+                reason.shrink_to_fit();
                 let dataset = dataset.map(|dataset| dataset.id().to_owned());
-                Fault { dataset, element, reason: reason.to_owned(), retry: false }
+                Fault { dataset, element, reason, retry: false }
             };
             let found = messages.find(|(_, index)| *index == group[0].event.message);
-            rejected
-                .extend(found.map(|(captured, _)| {
-                    Record::new(&captured, group.iter().map(fault).collect())
-                }));
+            rejected.extend(found.map(|(captured, _)| {
+                Record::new(&captured, group.iter_mut().map(fault).collect())
+            }));
         }
         drop(messages);
 
@@ -86,12 +89,17 @@ impl Outcome {
     }
 
     /// Makes it durable. After an error, calling again goes on from there.
-    pub fn store(&mut self, quarantine: &Quarantine, sink: &str) -> Result<(), AddError> {
+    pub fn store(
+        &mut self,
+        quarantine: &Quarantine,
+        sink: &str,
+        no_room: NoRoom,
+    ) -> Result<(), AddError> {
         while let Some(&serial) = self.earlier.last() {
             self.supersede(quarantine, sink, serial, |_| true)?;
             self.earlier.pop();
         }
-        quarantine.add(sink, &mut self.rejected)
+        quarantine.add(sink, &mut self.rejected, no_room)
     }
 
     /// Replaces those entries of a file that were `sent`, and have an outcome, with that outcome.
@@ -131,6 +139,8 @@ fn attempts(message_id: u128, dataset: &str) -> [EventId; 2] {
 pub struct Retry {
     pub serial: u64,
     picked: HashSet<EventId>,
+    /// The datasets that the sink takes today.
+    taken: Vec<String>,
 }
 
 impl Retry {
@@ -152,26 +162,77 @@ impl Retry {
             only.sort_unstable();
             // What its source refused is not whole, and no config mends that.
             if !only.is_empty() && captured.message.fault.is_none() {
-                batch.add_body(record.sequence..record.sequence + 1, &record.body, Some(only));
+                batch.add_body(
+                    record.sequence..record.sequence.saturating_add(1),
+                    &record.body,
+                    Some(only),
+                );
             }
         }
-        Some(Self { serial, picked })
+        let taken = batch.datasets.iter().map(|dataset| dataset.id().to_owned()).collect();
+        Some(Self { serial, picked, taken })
     }
 
     /// Removes what was delivered, and gives what failed again its new reason.
     pub fn settle(&self, outcome: &mut Outcome, quarantine: &Quarantine, sink: &str) -> Result<()> {
         outcome.supersede(quarantine, sink, self.serial, |event| self.picked.contains(&event))?;
-        self.unmark(quarantine, sink)
+        let mut unsent = 0;
+        self.finish(quarantine, sink, |captured, fault| {
+            let dataset = fault.dataset.as_deref();
+            if outcome.attempted.contains(&EventId::of(
+                captured.id,
+                dataset.unwrap_or_default(),
+                None,
+            )) {
+                return false;
+            }
+            let why = match dataset {
+                _ if captured.message.fault.is_some() => "the message is not whole".to_owned(),
+                Some(id) if self.taken.iter().all(|taken| taken != id) => {
+                    format!("this sink no longer takes the dataset `{id}`")
+                }
+                Some(id) => {
+                    format!("the dataset `{id}` no longer matches it, or makes no event of it")
+                }
+                None => "no dataset of this sink makes an event of it".to_owned(),
+            };
+            let first = fault.reason.rsplit_once(UNSENT).map_or(&*fault.reason, |(first, _)| first);
+            fault.reason = format!("{first}{UNSENT}{why}");
+            unsent += 1;
+            true
+        })?;
+        if unsent > 0 {
+            tracing::warn!(
+                entries = unsent,
+                "a retry sent nothing for some entries; `thadam quarantine list` says why"
+            );
+        }
+        Ok(())
     }
 
     /// Leaves the entries in quarantine, no longer waiting to be retried.
     pub fn unmark(&self, quarantine: &Quarantine, sink: &str) -> Result<()> {
-        let unmark = |record: &mut Record| {
-            let id = record.captured().id;
-            let marked = record.faults.iter_mut().filter(|fault| fault.retry);
-            let picked = marked.filter(|fault| self.picked.contains(&fault.event(id)));
-            picked.map(|fault| fault.retry = false).count() as u64
+        self.finish(quarantine, sink, |_, _| false)
+    }
+
+    /// Unmarks the picked entries, and lets `amend` change them. It returns whether it did.
+    fn finish(
+        &self,
+        quarantine: &Quarantine,
+        sink: &str,
+        mut amend: impl FnMut(&Captured<'_>, &mut Fault) -> bool,
+    ) -> Result<()> {
+        let change = |record: &mut Record| {
+            let mut faults = std::mem::take(&mut record.faults);
+            let (captured, mut changed) = (record.captured(), 0);
+            for fault in
+                faults.iter_mut().filter(|fault| self.picked.contains(&fault.event(captured.id)))
+            {
+                changed += u64::from(amend(&captured, fault) | std::mem::take(&mut fault.retry));
+            }
+            record.faults = faults;
+            changed
         };
-        quarantine.edit(sink, self.serial, unmark).map(drop)
+        quarantine.edit(sink, self.serial, change).map(drop)
     }
 }

@@ -66,7 +66,7 @@ impl Record {
     }
 }
 
-pub fn encode(records: &[Record]) -> Vec<u8> {
+pub fn encode(records: &[&Record]) -> Vec<u8> {
     let heads: Vec<_> = records
         .iter()
         .map(|record| Head {

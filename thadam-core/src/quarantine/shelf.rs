@@ -65,6 +65,8 @@ pub struct Shelf {
     files: BTreeMap<u64, File>,
     /// Older generations, which must be gone before their successors are.
     superseded: Vec<File>,
+    /// Whether the names that were found are known to be durable, which a kill leaves in doubt.
+    synced: bool,
     to_retry: BTreeSet<u64>,
     highest_sequence: Option<u64>,
     totals: Totals,
@@ -80,6 +82,7 @@ impl Shelf {
             dir,
             files: BTreeMap::new(),
             superseded: Vec::new(),
+            synced: found.is_empty(),
             to_retry: BTreeSet::new(),
             highest_sequence: None,
             totals: Totals::default(),
@@ -113,8 +116,8 @@ impl Shelf {
         while let Some(&serial) = self.to_retry.first() {
             match self.read(serial) {
                 Some(records) => return Some((serial, records)),
-                None => self.to_retry.remove(&serial),
-            };
+                None => self.forget_marks(serial),
+            }
         }
         None
     }
@@ -126,10 +129,16 @@ impl Shelf {
     }
 
     /// `None` for a file that is gone, or that cannot be read, which is logged and left as it is.
-    pub fn read(&self, serial: u64) -> Option<Vec<Record>> {
-        let file = self.files.get(&serial)?;
+    pub fn read(&mut self, serial: u64) -> Option<Vec<Record>> {
+        let file = *self.files.get(&serial)?;
         let problem = match self.dir.load(&file.name(), MAGIC) {
-            Ok(bytes) => match record::decode(&bytes?) {
+            Ok(None) => {
+                // Its removal may be what failed to sync, so the next change repeats that.
+                self.unindex(serial);
+                self.superseded.insert(0, file);
+                return None;
+            }
+            Ok(Some(bytes)) => match record::decode(&bytes) {
                 Some(records) => return Some(records),
                 None => format!(
                     "{} is not a quarantine file",
@@ -143,7 +152,7 @@ impl Shelf {
     }
 
     /// Makes `records` the content of a file.
-    pub fn write(&mut self, serial: u64, records: &[Record]) -> Result<()> {
+    pub fn write(&mut self, serial: u64, records: &[&Record]) -> Result<()> {
         let sequences = records.iter().map(|record| record.sequence);
         let (Some(lowest_sequence), Some(highest_sequence)) =
             (sequences.clone().min(), sequences.max())
@@ -178,10 +187,15 @@ impl Shelf {
         Ok(())
     }
 
-    /// Returns how many entries the file held.
+    /// Returns how many entries the file held. A file of an unknown version is refused, and is no
+    /// longer counted.
     pub fn remove(&mut self, serial: u64) -> Result<u64> {
         self.sweep()?;
         let Some(&file) = self.files.get(&serial) else { return Ok(0) };
+        if let Err(refusal) = self.dir.check_version(&file.name(), MAGIC) {
+            self.unindex(serial);
+            return Err(refusal);
+        }
         self.dir.remove(&file.name())?;
         self.unindex(serial);
         Ok(file.entries)
@@ -189,7 +203,13 @@ impl Shelf {
 
     fn sweep(&mut self) -> Result<()> {
         while let Some(file) = self.superseded.last() {
-            self.dir.remove(&file.name())?;
+            if !self.synced {
+                self.dir.sync()?;
+                self.synced = true;
+            }
+            if self.dir.check_version(&file.name(), MAGIC).is_ok() {
+                self.dir.remove(&file.name())?;
+            }
             self.superseded.pop();
         }
         Ok(())
@@ -209,11 +229,16 @@ impl Shelf {
     }
 
     fn unindex(&mut self, serial: u64) -> Option<File> {
+        self.forget_marks(serial);
         let file = self.files.remove(&serial)?;
         self.totals.entries = self.totals.entries.wrapping_sub(file.entries);
-        self.totals.retrying = self.totals.retrying.wrapping_sub(file.retrying);
         self.totals.bytes -= file.bytes;
-        self.to_retry.remove(&serial);
         Some(file)
+    }
+
+    fn forget_marks(&mut self, serial: u64) {
+        if let (true, Some(file)) = (self.to_retry.remove(&serial), self.files.get(&serial)) {
+            self.totals.retrying = self.totals.retrying.wrapping_sub(file.retrying);
+        }
     }
 }

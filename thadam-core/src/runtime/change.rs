@@ -122,7 +122,7 @@ fn retry(selection: &Selection, outline: &Outline, quarantine: &Quarantine) -> R
 }
 
 fn purge(selection: &Selection, outline: &Outline, quarantine: &Quarantine) -> Result<u64, Error> {
-    let mut purged = 0;
+    let (mut purged, mut refusal) = (0, None);
     for sink in &selection.sinks(outline, quarantine)? {
         let take_out = |record: &mut Record| {
             let id = record.captured().id;
@@ -131,11 +131,20 @@ fn purge(selection: &Selection, outline: &Outline, quarantine: &Quarantine) -> R
         for serial in quarantine.serials(sink) {
             purged += match selection.id {
                 Some(_) => quarantine.edit(sink, serial, take_out)?,
-                None => quarantine.remove(sink, serial)?,
+                None => match quarantine.remove(sink, serial) {
+                    Err(error @ thadam_wal::Error::UnknownVersion { .. }) => {
+                        refusal = Some(error);
+                        continue;
+                    }
+                    removed => removed?,
+                },
             };
         }
     }
-    selection.found(purged)
+    match refusal {
+        Some(error) => Err(Error::Failed(format!("{purged} entries were purged, but {error}"))),
+        None => selection.found(purged),
+    }
 }
 
 fn require_sink(outline: &Outline, id: &str) -> Result<(), Error> {

@@ -17,7 +17,7 @@ use super::tally::Tally;
 use crate::batch::Batch;
 use crate::message::nanoseconds;
 use crate::plugin::{Class, Failure, Rejection, Sink};
-use crate::quarantine::{AddError, Outcome, Retry};
+use crate::quarantine::{AddError, NoRoom, Outcome, Retry};
 
 /// A batch takes frames until it has passed one of these.
 const BATCH_BYTES: usize = 384 << 10;
@@ -89,8 +89,18 @@ impl<'a> Driver<'a> {
             ending = self.persevere(&writing) => ending,
             () = interrupted => Ok(()),
         };
-        if writing.load(Relaxed) && self.own.class == Class::AtMostOnce {
-            count_possibly_lost(self.own, &mut self.batch);
+        if self.own.class == Class::AtMostOnce {
+            // Its cursor is already past these, so the next start would not meet them again.
+            if writing.load(Relaxed) && !self.batch.frames.is_empty() {
+                self.conclude(None);
+            }
+            if self.unstored.is_some()
+                && let Err(error) = self.store(NoRoom::Overdraw)
+            {
+                tracing::error!(
+                    "{error}; the last batch's rejected events are only in the WAL, for `thadam replay`"
+                );
+            }
         }
         self.close().await;
         self.tally.log_rejections();
@@ -140,6 +150,13 @@ impl<'a> Driver<'a> {
             }
             if self.unstored.is_some() {
                 self.settle().await?;
+                continue;
+            }
+            if self.own.class == Class::AtMostOnce && self.shared.quarantine.is_overdrawn() {
+                self.hold(&AddError::Full).await?;
+                if !self.shared.quarantine.is_overdrawn() {
+                    self.report_flow();
+                }
                 continue;
             }
             self.fill()?;
@@ -201,35 +218,48 @@ impl<'a> Driver<'a> {
     async fn deliver(&mut self, writing: &AtomicBool) -> Result<(), Failure> {
         let at_most_once = self.own.class == Class::AtMostOnce;
         if at_most_once {
-            self.cursor.advance().and_then(|()| self.cursor.sync()).map_err(Failure::transient)?;
+            self.cursor.advance_durably().map_err(Failure::transient)?;
         }
-        let (rejections, ending) = match write(&mut *self.sink, &mut self.batch, writing).await {
-            Ok(rejections) => (self.tally.written(self.own, &mut self.batch, rejections), Ok(())),
-            Err(failure) if at_most_once => {
-                count_possibly_lost(self.own, &mut self.batch);
-                (self.tally.rejected(self.own, &mut self.batch, Vec::new()), Err(failure))
-            }
+        let (answer, ending) = match write(&mut *self.sink, &mut self.batch, writing).await {
+            Ok(rejections) => (Some(rejections), Ok(())),
+            Err(failure) if at_most_once => (None, Err(failure)),
             Err(failure) => return Err(failure),
         };
-        let earlier = self.shared.quarantine.overlapping(self.id, &self.batch.sequences());
-        self.unstored = Some(Outcome::of(&mut self.batch, &rejections, earlier));
-        self.batch.clear();
+        self.conclude(answer);
         // Tried at once, so that a stop or a failure leaves nothing to be repeated.
-        self.store().ok();
+        self.store(NoRoom::Refuse).ok();
         ending
+    }
+
+    /// Counts the batch, and turns it into its outcome. A write that was cut short has no `answer`.
+    fn conclude(&mut self, answer: Option<Vec<Rejection>>) {
+        let rejections = match answer {
+            Some(rejections) => self.tally.written(self.own, &mut self.batch, rejections),
+            None => {
+                count_possibly_lost(self.own, &mut self.batch);
+                self.tally.rejected(self.own, &mut self.batch, Vec::new())
+            }
+        };
+        let earlier = self.shared.quarantine.overlapping(self.id, &self.batch.sequences());
+        self.unstored = Some(Outcome::of(&mut self.batch, rejections, earlier));
+        self.batch.clear();
     }
 
     /// Stores what is left for quarantine, or waits a while for room.
     async fn settle(&mut self) -> Result<(), Failure> {
-        let Err(error) = self.store() else { return Ok(()) };
+        let Err(error) = self.store(NoRoom::Refuse) else { return Ok(()) };
+        self.hold(&error).await
+    }
+
+    async fn hold(&mut self, error: &AddError) -> Result<(), Failure> {
         self.own.health.held(State::Blocked, error.to_string());
         self.wait(Some(Instant::now() + RECHECK)).await
     }
 
     /// Stores the last outcome and any damage after it, and then lets the cursor pass them.
-    fn store(&mut self) -> Result<(), AddError> {
+    fn store(&mut self, no_room: NoRoom) -> Result<(), AddError> {
         while let Some(outcome) = &mut self.unstored {
-            let stored = outcome.store(&self.shared.quarantine, self.id);
+            let stored = outcome.store(&self.shared.quarantine, self.id, no_room);
             if let Err(AddError::Disk(error)) = &stored {
                 self.shared.make_room_after(error);
             }
@@ -261,12 +291,11 @@ impl<'a> Driver<'a> {
         }
         let rejections = written?;
         let rejections = self.tally.written(self.own, &mut self.retries, rejections);
-        let mut outcome = Outcome::of(&mut self.retries, &rejections, vec![retry.serial]);
+        let mut outcome = Outcome::of(&mut self.retries, rejections, vec![retry.serial]);
         self.retries.clear();
         while let Err(error) = retry.settle(&mut outcome, quarantine, self.id) {
             self.shared.make_room_after(&error);
-            self.own.health.held(State::Blocked, AddError::Disk(error).to_string());
-            self.wait(Some(Instant::now() + RECHECK)).await?;
+            self.hold(&error.into()).await?;
         }
         self.shared.wake_sinks();
         if self.unstored.is_none() {

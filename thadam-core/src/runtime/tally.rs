@@ -36,10 +36,10 @@ impl Tally {
         batch: &mut Batch,
         by_sink: Vec<Rejection>,
     ) -> Vec<Rejection> {
+        let undecodable = batch.undecodable().len();
         let rejections = self.rejected(own, batch, by_sink);
-        let findings = batch.findings();
-        let unsent = rejections.len().saturating_sub(findings.undecodable.len());
-        let delivered = findings.events.saturating_sub(unsent as u64);
+        let unsent = rejections.len().saturating_sub(undecodable);
+        let delivered = batch.findings().events.saturating_sub(unsent as u64);
         let now = Instant::now();
         own.health.moved(delivered, now);
         self.writes += 1;
@@ -58,14 +58,14 @@ impl Tally {
         rejections
     }
 
-    /// Counts the sink's rejections and the decoder's, and returns them in order, each once.
+    /// Counts the sink's rejections, takes the decoder's, and returns them all in order, each once.
     pub fn rejected(
         &mut self,
         own: &SinkShared,
         batch: &mut Batch,
         mut rejections: Vec<Rejection>,
     ) -> Vec<Rejection> {
-        rejections.extend_from_slice(batch.undecodable());
+        rejections.append(&mut batch.findings().undecodable);
         rejections.sort_by_key(|rejection| rejection.event);
         rejections.dedup_by_key(|rejection| rejection.event);
         if let Some(last) = rejections.last() {

@@ -4,6 +4,7 @@ use std::time::SystemTime;
 use thadam_core::plugin::Failure;
 use thadam_core::runtime::status::State;
 use thadam_core::runtime::{Error, Running};
+use thadam_wal::sim::SimDisk;
 
 use crate::memory::*;
 
@@ -182,4 +183,51 @@ fn a_second_pipeline_is_kept_out_of_the_data_directory() {
     assert!(Running::start(site.pipeline()).is_err());
     first.stop();
     assert!(Running::start(site.pipeline()).is_ok());
+}
+
+#[test]
+fn an_at_most_once_sink_whose_cursor_is_lost_sends_nothing_again() {
+    let delete: fn(&Site) = |site| {
+        std::fs::remove_dir_all(site.outline().data_dir.join("cursors")).unwrap();
+    };
+    let spoil_and_replay: fn(&Site) = |site| {
+        std::fs::write(site.outline().data_dir.join("cursors/a.cursor"), "").unwrap();
+        site.operator().replay("a", SystemTime::UNIX_EPOCH).unwrap();
+    };
+    for lose in [delete, spoil_and_replay] {
+        let site = Site::new(ANY);
+        site.a.get().at_most_once = true;
+        for number in 0..2 {
+            let pipeline = site.start();
+            site.input.send(numbered([number]));
+            pipeline.settled(1);
+            pipeline.stop();
+            lose(&site);
+        }
+        assert_eq!(site.a.numbers(), [0, 1]);
+    }
+}
+
+#[test]
+fn an_at_most_once_batch_still_waits_if_its_cursor_cannot_be_synced() {
+    let (site, disk) = (Site::new(ANY), SimDisk::new(0));
+    site.a.get().at_most_once = true;
+    site.a.get().open_fails = Some(Failure::interrupted("down"));
+    let pipeline = site.start_on(disk.dir());
+    site.input.send(numbered(0..3));
+    pipeline.until(|status| status.sinks[0].waiting == 3);
+    disk.fail_one_in(1);
+    site.a.get().open_fails = None;
+    let status = pipeline.until(|status| {
+        status.sinks[0].plugin.last_error.as_ref().is_some_and(|error| error.contains("cursor"))
+    });
+    assert_eq!(status.sinks[0].waiting, 3);
+    site.a.get().open_fails = Some(Failure::interrupted("down"));
+    disk.fail_one_in(0);
+    pipeline.stop();
+
+    site.a.get().open_fails = None;
+    site.input.end();
+    site.start_on(disk.dir()).ended().unwrap();
+    assert_eq!(site.a.numbers(), [0, 1, 2]);
 }

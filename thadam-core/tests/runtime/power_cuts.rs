@@ -29,16 +29,18 @@ fn site_on(disk: &SimDisk) -> (Site, Lock) {
     (site, lock)
 }
 
-/// Captures, delivers, quarantines and retries, some of it in vain.
-fn workload(disk: &SimDisk) -> Site {
+/// Captures, delivers, quarantines and retries, some of it in vain. Once it has started, about one
+/// operation in `fail_one_in` is a short write, a full disk or a failed sync.
+fn workload(disk: &SimDisk, fail_one_in: u32) -> Site {
     let (site, _lock) = site_on(disk);
     let pipeline = site.start_on(disk.dir());
+    disk.fail_one_in(fail_one_in);
     for frame in 0..FRAMES {
         site.input.send(numbered(frame * FRAME..(frame + 1) * FRAME));
         pipeline.settled((frame + 1) * FRAME);
         if frame % 3 == 2 {
             site.a.get().refuses = Some("13");
-            site.operator().retry(&of_sink("a")).unwrap();
+            assert!((0..100).any(|_| site.operator().retry(&of_sink("a")).is_ok()));
             pipeline.settled((frame + 1) * FRAME);
             site.a.get().refuses = Some(REFUSED);
         }
@@ -103,7 +105,7 @@ fn every_acknowledged_message_is_delivered_or_in_quarantine_once() {
     let mut points = 0;
     for seed in 0..2 {
         let disk = SimDisk::new(seed);
-        let before = workload(&disk);
+        let before = workload(&disk, 0);
         assert!(before.a.numbers().contains(&3) && !before.a.numbers().contains(&13));
         for operation in 0..=disk.operations() {
             check_recovery(&before, operation, &disk.before(operation).power_cut());
@@ -113,22 +115,43 @@ fn every_acknowledged_message_is_delivered_or_in_quarantine_once() {
     println!("{points} crash points");
 }
 
+#[test]
+fn a_failing_disk_and_then_a_power_cut_lose_nothing() {
+    // The runs spend their time waiting to try again, so they go side by side.
+    std::thread::scope(|scope| {
+        for seed in 0..24 {
+            scope.spawn(move || {
+                let disk = SimDisk::new(seed);
+                let before = workload(&disk, 12);
+                for operation in (0..=disk.operations()).rev().step_by(16) {
+                    check_recovery(&before, operation, &disk.before(operation).power_cut());
+                }
+            });
+        }
+    });
+}
+
 /// What a killed process wrote without a sync must not be relied on by the next one.
 #[test]
 fn a_kill_and_then_a_power_cut_during_the_recovery_lose_nothing() {
     let disk = SimDisk::new(2);
-    let before = workload(&disk);
+    let before = workload(&disk, 0);
     let mut random = fastrand::Rng::with_seed(2);
     for operation in 0..=disk.operations() {
         let killed = disk.before(operation);
+        let in_mid_edit = killed.dir().join("quarantine").join("a").list().unwrap().len() > 1;
         let (site, _lock) = site_on(&killed);
-        site.a.get().open_fails = Some(thadam_core::plugin::Failure::fatal("down"));
-        site.b.get().open_fails = site.a.get().open_fails.clone();
-        site.start_on(killed.dir()).stop();
-        check_recovery(
-            &before,
-            operation,
-            &killed.before(random.u64(..=killed.operations())).power_cut(),
-        );
+        // Sink `a` refuses everything, so it only rewrites quarantine, and `b` is down.
+        site.a.get().refuses = Some("n");
+        site.b.get().open_fails = Some(thadam_core::plugin::Failure::fatal("down"));
+        let pipeline = site.start_on(killed.dir());
+        pipeline.until(|status| status.sinks[0].waiting + status.sinks[0].retrying == 0);
+        pipeline.stop();
+        let all = 0..=killed.operations();
+        let cuts = if in_mid_edit { all.collect() } else { vec![random.u64(all)] };
+        for cut in cuts {
+            let cut = killed.before(cut).power_cut();
+            check_recovery(&before, operation, &cut);
+        }
     }
 }

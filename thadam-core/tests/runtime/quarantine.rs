@@ -179,8 +179,78 @@ fn a_damaged_file_hides_no_other_entry_and_can_be_purged() {
 
     let pipeline = site.start();
     site.input.send(numbered([1]));
-    pipeline.until(|status| status.sinks[0].delivered == 1);
+    let status = pipeline.until(|status| status.sinks[0].delivered == 1);
+    assert_eq!(status.sinks[0].retrying, 0);
     assert!((1..400).contains(&site.held("a").len()));
     assert_eq!(site.operator().purge(&of_sink("a")).unwrap(), 400);
     assert_eq!(shelf.read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn a_retry_that_can_send_nothing_says_why_once() {
+    let mut site = Site::new(INTEGERS);
+    let pipeline = site.start();
+    site.input.send([r#"{"n":-1}"#]);
+    pipeline.settled(1);
+    pipeline.stop();
+    let first = site.held("a").remove(0).reason;
+
+    for (datasets, why) in [
+        ("[{ id: all, match: { source: in, topic: other } }]", "no longer matches"),
+        ("[{ id: renamed, match: { source: in } }]", "no longer takes the dataset `all`"),
+    ] {
+        site.datasets = datasets;
+        site.operator().retry(&of_sink("a")).unwrap();
+        let pipeline = site.start();
+        pipeline.settled(0);
+        pipeline.stop();
+        let reason = site.held("a").remove(0).reason;
+        assert!(reason.starts_with(&first) && reason.contains(why), "{reason}");
+        assert_eq!(reason.matches("retry").count(), 1, "{reason}");
+    }
+}
+
+#[test]
+fn a_file_of_an_unknown_version_outlasts_drop_oldest_and_a_purge() {
+    let mut site = Site::new(ANY);
+    site.settings = "quarantine: { max_disk: 64KiB, on_full: drop_oldest }";
+    site.b.get().open_fails = Some(Failure::fatal("not in this test"));
+    let pipeline = site.start();
+    site.input.send(["x"]);
+    pipeline.until(|status| status.sinks[0].quarantined == 1 && status.sinks[0].waiting == 0);
+    pipeline.stop();
+    let shelf = site.outline().data_dir.join("quarantine/a");
+    let file = shelf.read_dir().unwrap().next().unwrap().unwrap().path();
+    let mut bytes = std::fs::read(&file).unwrap();
+    bytes[6] = 2;
+    std::fs::write(&file, &bytes).unwrap();
+
+    let pipeline = site.start();
+    site.input.send(noise(300));
+    pipeline.until(|status| status.sinks[0].rejected == 300 && status.sinks[0].waiting == 0);
+    pipeline.stop();
+    let refusal = site.operator().purge(&of_sink("a")).unwrap_err().to_string();
+    assert!(refusal.contains("format 2"), "{refusal}");
+    assert_eq!((std::fs::read(&file).unwrap(), shelf.read_dir().unwrap().count()), (bytes, 1));
+}
+
+#[test]
+fn a_stop_loses_no_entry_that_an_at_most_once_sink_had_no_room_for() {
+    let mut site = Site::new(ANY);
+    site.settings = "quarantine: { max_disk: 64KiB }";
+    site.a.get().at_most_once = true;
+    site.b.get().open_fails = Some(Failure::fatal("not in this test"));
+    // Only the first stop overdraws the budget: the sink takes nothing more until there is room.
+    for _ in 0..2 {
+        let pipeline = site.start();
+        site.input.send(noise(150));
+        pipeline.until(|status| {
+            status.sources[0].captured == 150 && status.sinks[0].plugin.state == State::Blocked
+        });
+        pipeline.stop();
+        assert_eq!(site.held("a").len(), 150);
+    }
+    let pipeline = site.start();
+    site.operator().purge(&of_sink("a")).unwrap();
+    pipeline.until(|status| status.sinks[0].rejected == 150);
 }

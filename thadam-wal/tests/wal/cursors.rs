@@ -3,7 +3,7 @@
 use std::fs;
 
 use thadam_wal::sim::SimDisk;
-use thadam_wal::{Resume, Survey, Wal};
+use thadam_wal::{OnFull, Options, Resume, Survey, Wal};
 
 use crate::support::*;
 
@@ -116,4 +116,18 @@ fn rewind_finds_frames_from_before_the_clock_was_set_back() {
     let (wal, mut cursor) = open(&dir, options(SMALL));
     wal.rewind("out", time(502)).unwrap();
     assert_eq!(deliver(&mut cursor), order[12..]);
+}
+
+#[test]
+fn what_was_dropped_while_in_hand_is_counted_if_it_is_never_delivered() {
+    let options = Options { on_full: OnFull::DropOldest, ..options(SMALL) };
+    let (wal, mut cursor) = open(&SimDisk::new(0).dir(), options);
+    commit_all(&wal, 0..3);
+    read_all(&mut cursor);
+    commit_all(&wal, 3..200);
+    let before = wal.backlog("out");
+    drop(cursor);
+    let after = wal.backlog("out");
+    assert_eq!(after.dropped, before.dropped + 3 * COUNT);
+    assert_eq!(after.dropped + after.waiting, 200 * COUNT);
 }
