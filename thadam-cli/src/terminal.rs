@@ -30,6 +30,14 @@ pub fn write_json(out: &mut impl Write, value: &impl Serialize) -> io::Result<()
     writeln!(out, "{rest}")
 }
 
+/// For a command whose exit code is an answer too, which `| head -1` must not change.
+pub fn even_if_unread(printed: io::Result<()>) -> io::Result<()> {
+    match printed {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        other => other,
+    }
+}
+
 /// A path as it is typed in a shell, for a command that we suggest.
 pub fn argument(path: &Path) -> String {
     let shown = printable(&path.display().to_string());

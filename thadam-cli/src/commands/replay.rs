@@ -29,7 +29,8 @@ pub struct Args {
 
 pub fn run(Args { config, sink, since, json }: Args) -> anyhow::Result<ExitCode> {
     let target = Target::open(&config)?;
-    let running = target.operator.status()?.uptime_seconds.is_some();
+    let status = target.operator.status()?;
+    let running = status.uptime_seconds.is_some();
     let from = since.try_into()?;
     let count = progress::during("Searching the WAL", || target.operator.replay(&sink, from))?;
 
@@ -44,6 +45,9 @@ pub fn run(Args { config, sink, since, json }: Args) -> anyhow::Result<ExitCode>
     } else if running {
         writeln!(out, "Sink {sink} will send {what}.")?;
         writeln!(out, "Follow it: {} --watch", target.command("status"))?;
+        if target.needs_restart(&status) {
+            writeln!(out, "The config has changed: this replay uses the old one until a restart.")?;
+        }
     } else {
         writeln!(out, "Sink {sink} will send {what}.")?;
         writeln!(out, "That happens at the next start: {}", target.command("run"))?;
@@ -54,9 +58,9 @@ pub fn run(Args { config, sink, since, json }: Args) -> anyhow::Result<ExitCode>
 fn parse_since(text: &str) -> Result<Timestamp, String> {
     let now = Timestamp::now();
     let since = match humantime::parse_duration(text) {
-        // No more than everything can be replayed.
-        Ok(ago) => now.checked_sub(ago).unwrap_or_default(),
-        Err(_) => text.parse().map_err(|_| {
+        // No more than everything can be replayed. `10M` would be months, not minutes.
+        Ok(ago) if !text.contains('M') => now.checked_sub(ago).unwrap_or_default(),
+        _ => text.parse().map_err(|_| {
             "give a time with its offset, such as 2026-10-10T06:00:00Z, or how long ago, \
              such as 90s, 10m or 2h"
         })?,

@@ -59,7 +59,7 @@ fn a_long_payload_is_shown_whole_only_for_one_entry() {
 fn a_retry_tells_how_it_came_out_and_sends_one_event_to_one_sink() {
     let site = Site::new().with(ARCHIVE);
     let mut running = reject_two(&site);
-    let unmended = site.ask("quarantine retry --sink uplink", 0).stdout;
+    let unmended = site.ask("quarantine retry --sink uplink", 1).stdout;
     assert_has(&unmended, "Rejected 2 entries again");
     assert_has(&unmended, "eight");
 
@@ -101,7 +101,7 @@ fn a_retry_that_no_dataset_takes_is_not_called_delivered() {
     reject_two(&site).terminate();
     site.edit("robots/+/imu", "robots/+/gps");
     let _running = site.start_ready();
-    let outcome = site.ask("quarantine retry --json", 0).json();
+    let outcome = site.ask("quarantine retry --json", 1).json();
     assert_eq!([&outcome["delivered"], &outcome["rejected"]], [0, 2]);
 }
 

@@ -19,6 +19,19 @@ fn a_running_pipeline_sends_the_same_events_again_from_the_time_given() {
 }
 
 #[test]
+fn a_replay_through_a_config_that_has_since_changed_says_so() {
+    let site = Site::new();
+    let _running = site.start_ready();
+    site.send(0..1);
+    site.wait_sink("delivered", 1);
+    let replay = || site.ask("replay --sink uplink --since 1h", 0).stdout;
+    assert!(!replay().contains("has changed"));
+    site.wait_status(|status| status["uptime_seconds"].as_u64() > Some(2));
+    site.edit("type: i32", "type: str");
+    assert_has(&replay(), "uses the old one until a restart");
+}
+
+#[test]
 fn a_stopped_pipeline_replays_at_its_next_start() {
     let site = Site::new();
     let mut running = site.start_ready();
@@ -45,6 +58,7 @@ fn a_wrong_sink_or_time_is_named_and_changes_nothing() {
     for (options, advice) in [
         ("--sink uplnk --since 10m", "its sinks are: uplink"),
         ("--sink uplink --since 10", "such as 90s, 10m or 2h"),
+        ("--sink uplink --since 10M", "such as 90s, 10m or 2h"),
         ("--sink uplink --since -10m", "such as 90s, 10m or 2h"),
         ("--sink uplink --since 2026-10-10T06:00:00", "with its offset"),
         ("--sink uplink --since 2999-01-01T00:00:00Z", "in the future"),

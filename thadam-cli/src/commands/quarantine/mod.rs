@@ -21,7 +21,7 @@ pub struct Args {
 enum Action {
     /// Show each entry, with its reason and its payload
     List(Scope),
-    /// Send entries again, through today's config
+    /// Send entries again, through today's config; exits 1 if any is rejected again
     Retry(Scope),
     /// Delete entries for good
     Purge {

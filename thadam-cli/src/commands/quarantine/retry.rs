@@ -13,7 +13,7 @@ use thadam_core::runtime::{Error, Selection};
 use crate::figures::entries;
 use crate::pipeline::{Target, state_name};
 use crate::progress;
-use crate::terminal::{printable, write_json};
+use crate::terminal::{even_if_unread, printable, write_json};
 
 /// How long a sink that seems well may take over its next entries.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -45,14 +45,14 @@ pub fn run(target: &Target, selection: &Selection, json: bool) -> anyhow::Result
         outcome.rejected = retried - outcome.delivered - outcome.pending;
         outcome.last_reason = after.last_reason.filter(|_| outcome.rejected > 0);
     }
-    if json {
-        write_json(&mut io::stdout(), &outcome)?;
+    even_if_unread(if json {
+        write_json(&mut io::stdout(), &outcome)
     } else {
-        for line in tell(&outcome, &status, target, selection) {
-            writeln!(io::stdout(), "{}", printable(&line))?;
-        }
-    }
-    Ok(ExitCode::SUCCESS)
+        let lines = tell(&outcome, &status, target, selection);
+        lines.iter().try_for_each(|line| writeln!(io::stdout(), "{}", printable(line)))
+    })?;
+    // A pending entry is no failure: it stays marked until its sink can send it.
+    Ok(if outcome.rejected == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 /// What quarantine holds for the selected sinks, short of messages that have just arrived.

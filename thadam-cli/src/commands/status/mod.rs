@@ -12,7 +12,7 @@ use plot::Plot;
 use thadam_core::runtime::Error;
 
 use crate::pipeline::Target;
-use crate::terminal::{printable, write_json};
+use crate::terminal::{even_if_unread, printable, write_json};
 
 const WATCH_EVERY: Duration = Duration::from_secs(1);
 
@@ -34,17 +34,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return watch(&target, args.json);
     }
     let status = target.operator.status()?;
-    let printed = if args.json {
+    even_if_unread(if args.json {
         write_json(&mut io::stdout(), &status)
     } else {
-        let paragraphs = report::paragraphs(&status, &target, None);
-        writeln!(io::stdout(), "{paragraphs}")
-    };
-    match printed {
-        // The exit code is an answer too, which `status | head -1` must not change.
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(if status.ready { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
-    }
+        writeln!(io::stdout(), "{}", report::paragraphs(&status, &target, None))
+    })?;
+    Ok(if status.ready { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 /// Ends only on a signal or a closed pipe, so it leaves the terminal's modes alone.
