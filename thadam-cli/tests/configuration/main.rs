@@ -3,6 +3,7 @@
 mod commands;
 #[cfg(feature = "kafka")]
 mod manual;
+mod package;
 #[cfg(feature = "kafka")]
 mod reference;
 #[cfg(feature = "kafka")]

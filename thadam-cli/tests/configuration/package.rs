@@ -1,0 +1,49 @@
+//! The Debian package, unpacked and not installed.
+
+use std::process::Command;
+
+use conformance::Output;
+
+use crate::{in_project, thadam};
+
+fn stdout_of(command: &mut Command) -> String {
+    Output::of(command, "").expect_code(0).stdout
+}
+
+#[test]
+#[ignore = "needs dpkg-deb and readelf"]
+fn the_package_holds_a_service_that_its_own_binary_and_config_can_run() {
+    let scratch = thadam();
+    let mut make = Command::new(in_project("packaging/make-deb"));
+    make.args(["--binary", env!("CARGO_BIN_EXE_thadam"), "--out"]).arg(scratch.path("out"));
+    // Compressing a debug build would take a minute.
+    let package = stdout_of(make.env("DPKG_DEB_COMPRESSOR_LEVEL", "0"));
+    stdout_of(Command::new("dpkg-deb").args(["-R", package.trim()]).arg(scratch.path("root")));
+
+    let control = scratch.read("root/DEBIAN/control");
+    assert!(control.contains(concat!("\nVersion: ", env!("CARGO_PKG_VERSION"), "\n")), "{control}");
+    assert!(control.contains("libc6 (>= 2."), "{control}");
+    stdout_of(
+        Command::new("md5sum")
+            .args(["--check", "DEBIAN/md5sums"])
+            .current_dir(scratch.path("root")),
+    );
+    for file in [
+        "man/man1/thadam-quarantine-retry.1.gz",
+        "bash-completion/completions/thadam",
+        "doc/thadam/changelog.gz",
+        "doc/thadam/copyright",
+        "doc/thadam/docs/operating.md",
+        "doc/thadam/examples",
+    ] {
+        assert!(scratch.path(format!("root/usr/share/{file}")).exists(), "{file} is missing");
+    }
+
+    let unit = scratch.read("root/lib/systemd/system/thadam.service");
+    let start = unit.lines().find_map(|line| line.strip_prefix("ExecStart=")).unwrap();
+    let (binary, config) = start.split_once(" run ").unwrap();
+    assert_eq!(scratch.read("root/DEBIAN/conffiles").trim(), config);
+    let [binary, config] = [binary, config].map(|path| format!("root{path}"));
+    assert!(scratch.read(&config).contains("data_dir: /var/lib/thadam\n"));
+    stdout_of(Command::new(scratch.path(binary)).arg("validate").arg(scratch.path(config)));
+}
