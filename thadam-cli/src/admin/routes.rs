@@ -1,19 +1,16 @@
 //! Who may ask the admin port, and what it answers.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use hyper::header::{ALLOW, AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
 use hyper::{Method, Request, Response, StatusCode};
 use subtle::ConstantTimeEq;
+use thadam_core::config::Admin;
 use thadam_core::runtime::Observer;
 
 use super::metrics;
 use crate::pipeline::troubles;
 use crate::terminal::write_json;
-
-const TOKEN_BYTES: u64 = 8 << 10;
 
 pub struct Routes {
     pub observer: Observer,
@@ -67,12 +64,12 @@ impl Routes {
     /// be mended or changed without a restart.
     fn admits<B>(&self, request: &Request<B>) -> Option<bool> {
         let Some(file) = &self.token_file else { return Some(true) };
-        let token = read_token(file).inspect_err(|error| {
+        let token = Admin::read_token(file).inspect_err(|error| {
             let file = file.display();
             tracing::error!("the admin port refuses every request until {file} is mended: {error}");
         });
         let token = token.ok()?;
-        Some(bearer(request).is_some_and(|offered| offered.ct_eq(&token).into()))
+        Some(bearer(request).is_some_and(|offered| offered.ct_eq(token.as_bytes()).into()))
     }
 }
 
@@ -80,16 +77,4 @@ fn bearer<B>(request: &Request<B>) -> Option<&[u8]> {
     let header = request.headers().get(AUTHORIZATION)?.as_bytes();
     let (scheme, token) = header.split_at_checked("Bearer ".len())?;
     scheme.eq_ignore_ascii_case(b"Bearer ").then(|| token.trim_ascii())
-}
-
-fn read_token(file: &Path) -> io::Result<Vec<u8>> {
-    let mut text = String::new();
-    if File::open(file)?.take(TOKEN_BYTES + 1).read_to_string(&mut text)? as u64 > TOKEN_BYTES {
-        return Err(io::Error::other("it is larger than the limit of 8 KiB"));
-    }
-    match text.trim_start_matches('\u{feff}').trim_ascii() {
-        "" => Err(io::Error::other("it is empty")),
-        token if token.contains('\n') => Err(io::Error::other("it has more than one line")),
-        token => Ok(token.into()),
-    }
 }

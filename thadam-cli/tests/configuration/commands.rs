@@ -75,6 +75,28 @@ fn validate_gives_every_error_of_every_file() {
 }
 
 #[test]
+fn a_bad_value_hides_no_error_that_happens_to_hold_its_key() {
+    let thadam = thadam();
+    // `ca` is part of "wildcard" and of "cannot".
+    let sink = "      username: me\n      password_file: none\n      tls: { ca: [1] }\n";
+    // One field's `required` is no concern of another's.
+    let fields = "    fields: [{ name: a, type: i8, required: 2 }, { name: required, type: i8 }, \
+                  { name: required, type: i8 }]\n    identity:";
+    let config = starter().replace("{robot}\"", "#\"").replace("mqtt://", "mqtts://") + sink;
+    thadam.write("c.yaml", config.replace("    identity:", fields));
+    let refusal = thadam.exec(&["validate", "c.yaml"]).expect_code(2).stderr;
+    let keys: Vec<_> = refusal.lines().map(|line| line.split(": ").nth(1).unwrap()).collect();
+    let expected = [
+        "datasets.0.fields.0.required",
+        "datasets.0.fields.2.name",
+        "sinks.0.config.topic",
+        "sinks.0.config.password_file",
+        "sinks.0.config.tls.ca",
+    ];
+    assert_eq!(keys, expected, "{refusal}");
+}
+
+#[test]
 fn run_refuses_a_config_in_the_words_of_validate() {
     let thadam = thadam();
     thadam.write("loop.yaml", starter().replace("thadam/{dataset}/{robot}", "robots/{robot}/imu"));

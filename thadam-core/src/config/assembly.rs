@@ -11,7 +11,7 @@ use super::kinds::{Builder, Kinds};
 use super::reader::Salvaged;
 use super::sections::{self, Entry, Sections};
 use super::unresolved::{self, Unresolved};
-use super::{BuiltSink, BuiltSource, Pipeline, Strictness};
+use super::{BuiltSink, BuiltSource, Pipeline, Strictness, admin};
 use crate::filter::TopicFilter;
 use crate::plugin::{Monitor, Registry, Setup, Sink, Source};
 use crate::template::Template;
@@ -37,7 +37,7 @@ pub(super) fn assemble(
     strictness: Strictness,
 ) -> Option<Pipeline> {
     let Sections { outline, sources, sinks } = sections::read(document, root, strictness);
-    let admin = sections::admin(document, root, strictness);
+    let admin = admin::read(document, root, strictness);
     let mut assembly = Assembly {
         document,
         strictness,
@@ -80,10 +80,7 @@ impl Assembly<'_> {
         let monitor = Monitor::default();
         let builder = self.read(entry, kinds);
         let taken = catalog.take(self.document, entry.config);
-        let sink = builder.and_then(|mut builder| {
-            builder.omitted.0.extend(taken.is_in_doubt.then(|| "dataset".to_owned()));
-            self.build(entry, builder, &monitor, &taken)
-        });
+        let sink = builder.and_then(|builder| self.build(entry, builder, &monitor, &taken));
         let sink = sink.unwrap_or_else(|| Box::new(self.stand_in(entry)));
         BuiltSink { sink, monitor, datasets: taken.compiled }
     }
@@ -106,6 +103,9 @@ impl Assembly<'_> {
         let mut setup = Setup::new(&entry.label.id, folder, monitor, &taken.with_stand_ins);
         let plugin = builder(&mut setup);
         for (key, note) in setup.into_notes() {
+            if taken.is_in_doubt && key == "datasets" {
+                continue;
+            }
             let node = self.document.nearest(entry.config, &key);
             let is_warning = match note {
                 Note::Warning(_) => true,
@@ -113,7 +113,7 @@ impl Assembly<'_> {
                 _ => false,
             };
             for message in self.objections(entry, node, note, taken) {
-                if !omitted.explains(&key, &message) {
+                if !omitted.explains(self.document, node, &message) {
                     self.document.report(node, is_warning, message);
                 }
             }

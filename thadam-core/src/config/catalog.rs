@@ -182,8 +182,9 @@ fn compile(document: &Document, node: NodeId) -> Option<Dataset> {
         Ok(dataset) => omitted.0.is_empty().then_some(dataset),
         Err(mistakes) => {
             for mistake in mistakes {
-                if !omitted.explains(&mistake.key, &mistake.message) {
-                    document.error(document.nearest(node, &mistake.key), mistake.message);
+                let culprit = document.nearest(node, &mistake.key);
+                if !omitted.explains(document, culprit, &mistake.message) {
+                    document.error(culprit, mistake.message);
                 }
             }
             None

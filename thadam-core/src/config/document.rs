@@ -279,7 +279,7 @@ impl Document {
     }
 
     fn record(&self, id: NodeId, position: Position, is_warning: bool, message: String) {
-        if self.lineage(id).any(|node| node.muted.get()) {
+        if self.lineage(id).any(|id| self[id].muted.get()) {
             return;
         }
         self.errors.set(self.errors.get() + usize::from(!is_warning));
@@ -294,14 +294,15 @@ impl Document {
 
     /// Such as `sinks.0.config.url`.
     pub(super) fn path(&self, id: NodeId) -> String {
-        let named = self.lineage(id).filter(|node| node.parent.is_some());
+        let named = self.lineage(id).map(|id| &self[id]).filter(|node| node.parent.is_some());
         let mut steps: Vec<String> = named.map(|node| format!("{:.64}", node.name)).collect();
         steps.reverse();
         steps.join(".")
     }
 
-    fn lineage(&self, id: NodeId) -> impl Iterator<Item = &Node> {
-        successors(Some(&self[id]), |node| node.parent.map(|parent| &self[parent]))
+    /// `id`, and each list or mapping around it.
+    pub(super) fn lineage(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
+        successors(Some(id), |id| self[*id].parent)
     }
 
     pub(super) fn errors(&self) -> usize {

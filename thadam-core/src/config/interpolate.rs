@@ -8,7 +8,7 @@ use std::path::Path;
 
 use super::Strictness;
 use super::document::{Document, Literal, NodeId, Origin, Scalar, Value};
-use super::yaml::read_bounded;
+use super::yaml::read_text;
 
 /// How deep references may stand in one another's defaults.
 const MOST_NESTED: usize = 8;
@@ -143,13 +143,10 @@ fn variable(name: &str) -> Result<Option<String>, Failure> {
 }
 
 fn file(path: &Path) -> Result<String, Failure> {
-    let unavailable =
-        |cause| Failure::Unavailable(format!("cannot read {}: {cause}", path.display()));
-    let bytes = read_bounded(path).map_err(|error| unavailable(error.to_string()))?;
-    let text =
-        str::from_utf8(&bytes).map_err(|_| unavailable("it is not UTF-8 text".to_owned()))?;
-    let text = text.trim_start_matches('\u{feff}');
-    Ok(text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text).to_owned())
+    let text = read_text(path).map_err(|cause| {
+        Failure::Unavailable(format!("cannot read {}: {cause}", path.display()))
+    })?;
+    Ok(text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(&text).to_owned())
 }
 
 fn malformed(reference: &str) -> Failure {

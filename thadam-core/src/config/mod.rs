@@ -2,8 +2,10 @@
 //!
 //! `yaml` and `passes` make a `document`, whose nodes know their positions and collect the
 //! problems. `interpolate` resolves its references, and `reader` reads its blocks into serde types:
-//! those of `sections`, of the datasets in the `catalog`, and of the plugins that `assembly` builds.
+//! those of `sections` and `admin`, of the datasets in the `catalog`, and of the plugins that
+//! `assembly` builds.
 
+mod admin;
 mod assembly;
 mod catalog;
 mod document;
@@ -19,11 +21,11 @@ pub(crate) mod suggest;
 mod unresolved;
 mod yaml;
 
-use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use admin::Admin;
 pub(crate) use assembly::Note;
 pub(crate) use kinds::Kinds;
 pub use problem::{Position, Problem, Problems};
@@ -56,12 +58,6 @@ pub struct Label {
 pub struct Budget {
     pub max_disk: u64,
     pub on_full: thadam_wal::OnFull,
-}
-
-#[derive(Clone, Debug)]
-pub struct Admin {
-    pub listen: SocketAddr,
-    pub token_file: Option<PathBuf>,
 }
 
 /// A checked config, with its plugins built and not yet open.

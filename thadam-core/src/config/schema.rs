@@ -5,8 +5,9 @@ use schemars::transform::transform_subschemas;
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
+use super::admin::AdminSection;
 use super::kinds::Kinds;
-use super::sections::{AdminSection, ID_PATTERN, PipelineSection, QuarantineSection, WalSection};
+use super::sections::{ID_PATTERN, PipelineSection, QuarantineSection, WalSection};
 use crate::dataset::DatasetConfig;
 use crate::plugin::Registry;
 

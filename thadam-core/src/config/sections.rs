@@ -1,17 +1,16 @@
 //! The parts of a config that belong to no plugin. Their doc comments are the manual's reference.
 
 use std::collections::HashMap;
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use rustix::fs::{Access, access};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::document::{Document, NodeId, Value};
 use super::interpolate::resolve;
-use super::yaml::read_bounded;
-use super::{Admin, Budget, Label, Outline, Strictness, beside, suggest};
+use super::{Budget, Label, Outline, Strictness, beside, suggest};
 use crate::units::{Size, Span};
 
 const SECTIONS: [&str; 8] =
@@ -91,18 +90,6 @@ impl From<OnFull> for thadam_wal::OnFull {
     }
 }
 
-/// A read-only HTTP port, with `/metrics`, `/healthz`, `/readyz` and `/status`. Without this
-/// section, no port is opened.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct AdminSection {
-    /// An IP address and a port, such as `127.0.0.1:9464`.
-    listen: String,
-    /// A file with the bearer token that requests must carry. Required unless `listen` is a
-    /// loopback address.
-    token_file: Option<PathBuf>,
-}
-
 /// One entry of `sources` or `sinks`.
 pub(super) struct Entry {
     pub node: NodeId,
@@ -135,7 +122,7 @@ pub(super) fn read(document: &mut Document, root: NodeId, strictness: Strictness
 
     let labels = |entries: &[Entry]| entries.iter().map(|entry| entry.label.clone()).collect();
     let (wal, quarantine) = (wal(document, root), quarantine(document, root));
-    let outline = pipeline(document, root).map(|pipeline| Outline {
+    let outline = pipeline(document, root, strictness).map(|pipeline| Outline {
         name: pipeline.name,
         data_dir: pipeline.data_dir,
         wal: thadam_wal::Options {
@@ -151,7 +138,7 @@ pub(super) fn read(document: &mut Document, root: NodeId, strictness: Strictness
     Sections { outline, sources, sinks }
 }
 
-fn pipeline(document: &Document, root: NodeId) -> Option<PipelineSection> {
+fn pipeline(document: &Document, root: NodeId, strictness: Strictness) -> Option<PipelineSection> {
     let PipelineSection { name, data_dir } = document.read(document.require(root, "pipeline")?)?;
     if name.is_empty() || name.contains(char::is_control) {
         document.error(
@@ -160,15 +147,22 @@ fn pipeline(document: &Document, root: NodeId) -> Option<PipelineSection> {
         );
     }
     let resolved = beside(&document.folder, &data_dir);
-    let existing = resolved.ancestors().find(|path| path.exists());
-    if data_dir.as_os_str().is_empty() {
-        document
-            .error(document.nearest(root, "pipeline.data_dir"), "expected the path of a directory");
-    } else if let Some(file) = existing.filter(|path| !path.is_dir()) {
-        document.error(
-            document.nearest(root, "pipeline.data_dir"),
-            format!("{} is not a directory", file.display()),
-        );
+    let node = document.nearest(root, "pipeline.data_dir");
+    match resolved.ancestors().find(|path| path.exists()) {
+        _ if data_dir.as_os_str().is_empty() => {
+            document.error(node, "expected the path of a directory");
+        }
+        Some(file) if !file.is_dir() => {
+            document.error(node, format!("{} is not a directory", file.display()));
+        }
+        // Only a warning, since the pipeline may run as another user.
+        Some(folder)
+            if strictness == Strictness::Validate && access(folder, Access::WRITE_OK).is_err() =>
+        {
+            let folder = folder.display();
+            document.warn(node, format!("this user cannot write to {folder}, so `run` would fail"));
+        }
+        _ => {}
     }
     Some(PipelineSection { name, data_dir: resolved })
 }
@@ -197,35 +191,6 @@ fn quarantine(document: &Document, root: NodeId) -> QuarantineSection {
         document.error(document.nearest(root, "quarantine.max_disk"), message);
     }
     quarantine
-}
-
-pub(super) fn admin(document: &Document, root: NodeId, strictness: Strictness) -> Option<Admin> {
-    let section = document.member(root, "admin")?;
-    let AdminSection { listen, token_file } = document.read::<Option<_>>(section)??;
-    let token_node = document.member(section, "token_file");
-    let token_file = token_file.map(|file| beside(&document.folder, &file));
-    if let Some((file, node)) = token_file.as_ref().zip(token_node) {
-        let fault = match read_bounded(file) {
-            Ok(token) => token.trim_ascii().is_empty().then(|| "it is empty".to_owned()),
-            Err(error) => Some(error.to_string()),
-        };
-        if let Some(fault) = fault {
-            let message = format!("cannot read a token from {}: {fault}", file.display());
-            document.report(node, strictness != Strictness::Validate, message);
-        }
-    }
-    let Ok(listen) = listen.parse::<SocketAddr>() else {
-        let message = "expected an IP address and a port, such as `127.0.0.1:9464`";
-        document.error(document.nearest(section, "listen"), message);
-        return None;
-    };
-    let has_token = token_node.is_some_and(|node| !matches!(document[node].value, Value::Null));
-    if !listen.ip().to_canonical().is_loopback() && !has_token {
-        let message = "other machines can reach this address, so it needs a `token_file`; \
-                       or listen on 127.0.0.1";
-        document.error(document.nearest(section, "listen"), message);
-    }
-    Some(Admin { listen, token_file })
 }
 
 /// The mappings in the list `section`.

@@ -11,14 +11,20 @@ use super::problem::{Position, Problems};
 const MOST_BYTES: usize = 1 << 20;
 const NOT_UTF8: &str = "the file is not UTF-8 text (UTF-16 or Latin-1, perhaps); save it as UTF-8";
 
-/// Reads a config, or a file that it refers to.
-pub(super) fn read_bounded(file: &Path) -> io::Result<Vec<u8>> {
+fn read_bounded(file: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(file)?.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > MOST_BYTES {
         return Err(io::Error::other("it is larger than the limit of 1 MiB"));
     }
     Ok(bytes)
+}
+
+/// Reads a file that a config refers to, less its BOM.
+pub(super) fn read_text(file: &Path) -> io::Result<String> {
+    let text = String::from_utf8(read_bounded(file)?);
+    let text = text.map_err(|_| io::Error::other("it is not UTF-8 text"))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
 pub(super) fn read_file(file: &Path) -> Result<String, Problems> {

@@ -65,11 +65,13 @@ fn what_pasting_leaves_behind_is_named() {
 #[test]
 fn a_file_with_no_config_in_it_says_so() {
     for text in ["", "\n", "# nothing\n", "\u{feff}", "---\n"] {
-        assert!(errors(text).to_string().starts_with("/plant/line.yaml:1:1: the config is empty"));
+        assert!(
+            errors(text).to_string().starts_with("/tmp/plant/line.yaml:1:1: the config is empty")
+        );
     }
     assert_errors("- a\n", &[("-", "expected a mapping")]);
-    let missing = Outline::load("/plant/none.yaml".as_ref()).unwrap_err().to_string();
-    assert!(missing.starts_with("/plant/none.yaml: cannot read the config"), "{missing}");
+    let missing = Outline::load("/tmp/plant/none.yaml".as_ref()).unwrap_err().to_string();
+    assert!(missing.starts_with("/tmp/plant/none.yaml: cannot read the config"), "{missing}");
 }
 
 #[test]

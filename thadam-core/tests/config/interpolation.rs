@@ -67,7 +67,7 @@ fn references_give_numbers_booleans_durations_and_choices() {
 fn a_bad_reference_is_one_error() {
     for (written, words) in [
         ("${env:UNSET_IN_TESTS}", "`${env:UNSET_IN_TESTS}` is not set"),
-        ("${file:missing}", "cannot read /plant/missing"),
+        ("${file:missing}", "cannot read /tmp/plant/missing"),
         ("${file:/dev/zero}", "limit of 1 MiB"),
         ("${PORT}", "did you mean `${env:PORT}`?"),
         ("${vault:x}", "unknown reference"),

@@ -43,7 +43,7 @@ fn edited(edits: &[(&str, &str)]) -> String {
 }
 
 fn parse(text: &str, strictness: Strictness) -> Result<Pipeline, Problems> {
-    Pipeline::parse(text, Path::new("/plant/line.yaml"), &plugins::registry(), strictness)
+    Pipeline::parse(text, Path::new("/tmp/plant/line.yaml"), &plugins::registry(), strictness)
 }
 
 #[track_caller]

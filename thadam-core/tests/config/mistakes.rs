@@ -10,9 +10,9 @@ use crate::{GOOD, assert_errors, edited, errors, parse, setting, valid, with_sin
 fn an_error_names_the_file_the_position_and_the_key() {
     assert_eq!(
         errors(&with_sink_keys(&["window: wide", "retian: true"])).to_string(),
-        "/plant/line.yaml:17:15: sinks.0.config.window: expected a whole number from 0 to 65535, \
+        "/tmp/plant/line.yaml:17:15: sinks.0.config.window: expected a whole number from 0 to 65535, \
          but found text\n\
-         /plant/line.yaml:18:7: sinks.0.config: unknown key `retian`; did you mean `retain`?"
+         /tmp/plant/line.yaml:18:7: sinks.0.config: unknown key `retian`; did you mean `retain`?"
     );
 }
 

@@ -12,7 +12,7 @@ use crate::{GOOD, assert_errors, assert_problems, edited, parse, valid, with_sin
 fn the_defaults_lose_nothing_and_open_no_port() {
     let pipeline = valid(GOOD);
     let outline = &pipeline.outline;
-    assert_eq!(outline.data_dir.as_os_str(), Path::new("/plant/data").as_os_str());
+    assert_eq!(outline.data_dir.as_os_str(), Path::new("/tmp/plant/data").as_os_str());
     assert_eq!((outline.wal.max_disk, outline.wal.on_full), (1 << 30, OnFull::Block));
     assert_eq!((outline.linger, outline.wal.retain_for), (Duration::from_millis(20), None));
     assert_eq!(
@@ -71,6 +71,29 @@ fn a_data_directory_cannot_be_a_file() {
 }
 
 #[test]
+fn validate_warns_of_a_data_directory_that_this_user_cannot_make() {
+    // Not even root may write there.
+    let text = edited(&[("./data", "/proc/sys/data")]);
+    assert_problems(&text, &valid(&text).warnings, &[("/proc", "cannot write to /proc/sys")]);
+}
+
+#[test]
+fn a_token_file_that_the_port_would_refuse_fails_validate() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let path = file.path().display();
+    let text = format!("{GOOD}admin: {{ listen: '127.0.0.1:9464', token_file: '{path}' }}");
+    for (token, fault) in [
+        (&b"one\ntwo\n"[..], "more than one line"),
+        ("\u{feff}\r\n".as_bytes(), "empty"),
+        (b"\xff\xfet\0", "not UTF-8"),
+        (&[b't'; 8193], "8 KiB"),
+    ] {
+        std::fs::write(&file, token).unwrap();
+        assert_errors(&text, &[("'/", fault)]);
+    }
+}
+
+#[test]
 fn only_loopback_is_served_without_a_token() {
     let admin = |keys: &str| format!("{GOOD}admin: {{ {keys} }}");
     for address in ["127.0.0.1:9464", "[::1]:9464"] {
@@ -88,11 +111,11 @@ fn only_loopback_is_served_without_a_token() {
 #[test]
 fn an_unusable_credential_fails_validate_but_not_run() {
     let text = with_sink_keys(&["password_file: secret"]);
-    let expected = [("secret", "cannot read /plant/secret")];
+    let expected = [("secret", "cannot read /tmp/plant/secret")];
     assert_errors(&text, &expected);
     let warnings = parse(&text, Strictness::Run).unwrap().warnings;
     assert_problems(&text, &warnings, &expected);
-    assert!(warnings[0].to_string().starts_with("/plant/line.yaml:17:22: warning: sinks.0."));
+    assert!(warnings[0].to_string().starts_with("/tmp/plant/line.yaml:17:22: warning: sinks.0."));
 }
 
 #[test]

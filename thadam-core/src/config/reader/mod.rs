@@ -28,13 +28,18 @@ pub(crate) struct Salvaged<T> {
     pub omitted: Omitted,
 }
 
-/// The keys that were left out of a block, because their values were bad.
-pub(crate) struct Omitted(pub Vec<String>);
+/// The values that were left out of a block, because they were bad.
+pub(crate) struct Omitted(pub HashSet<NodeId>);
 
 impl Omitted {
-    /// Whether a complaint about `key` may be no more than a result of leaving them out.
-    pub fn explains(&self, key: &str, complaint: &str) -> bool {
-        self.0.iter().any(|omitted| key.starts_with(omitted) || complaint.contains(omitted))
+    /// Whether a complaint about `node` may be no more than a result of leaving them out: it names
+    /// one of them, which is a key of `node` or of a mapping around it.
+    pub fn explains(&self, document: &Document, node: NodeId, complaint: &str) -> bool {
+        let words = complaint.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+        let keys = words.filter(|word| word.starts_with(char::is_alphabetic));
+        let mut named =
+            keys.flat_map(|key| document.lineage(node).filter_map(|id| document.member(id, key)));
+        !self.0.is_empty() && named.any(|member| self.0.contains(&member))
     }
 }
 
@@ -71,11 +76,7 @@ impl Document {
             let is_whole = reading.resume.borrow().is_empty();
             match attempt {
                 Ok(value) if is_whole => {
-                    let names = reading.bad.take().into_iter().map(|id| self[id].key().to_owned());
-                    let keys: HashSet<_> =
-                        names.filter(|name| name.parse::<usize>().is_err()).collect();
-                    let omitted = Omitted(Vec::from_iter(keys));
-                    return Some(Salvaged { value, omitted });
+                    return Some(Salvaged { value, omitted: Omitted(reading.bad.take()) });
                 }
                 Err(Fault::Unfinished) => {}
                 Err(_) if is_whole => return None,
