@@ -128,6 +128,7 @@ impl Decoder {
         if json.is_empty() {
             return Err("the payload is empty".to_owned());
         }
+        scanner.start(json.len());
         let start = if json.starts_with(BOM) { BOM.len() } else { 0 };
         let end = scan(dataset, scanner, MESSAGE, json, start, &mut self.envelope.record)?.end;
         if let Some(junk) = json[end..].iter().position(|&byte| byte != 0 && !is_space(byte)) {

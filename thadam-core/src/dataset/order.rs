@@ -3,8 +3,10 @@
 
 use super::paths::{Branch, Node};
 
-/// How many keys are remembered, and how long each may be with its quotes and colon.
-const MOST_KEYS: usize = 256;
+/// How many keys are remembered as a rule, and while one large message follows another.
+pub(super) const FEW_KEYS: usize = 256;
+pub(super) const MANY_KEYS: usize = 32 * 1024;
+/// How long a remembered key may be, with its quotes and colon.
 const MOST_BYTES: usize = 48;
 
 #[derive(Clone, Default)]
@@ -59,13 +61,20 @@ impl Order {
         self.keys.get(index..).unwrap_or_default()
     }
 
-    pub fn remember(&mut self, index: usize, key: Key) {
+    pub fn remember(&mut self, index: usize, key: Key, most_keys: usize) {
         self.distinct = self.distinct.min(index);
         if let Some(slot) = self.keys.get_mut(index) {
             *slot = key;
-        } else if index < MOST_KEYS {
+        } else if index < most_keys {
             self.keys.push(key);
         }
+    }
+
+    /// Forgets all but a few keys, and frees their memory.
+    pub fn shrink(&mut self) {
+        self.keys.truncate(FEW_KEYS);
+        self.keys.shrink_to(FEW_KEYS);
+        self.distinct = self.distinct.min(FEW_KEYS);
     }
 
     /// Whether an object of `count` members, just read, is known to have none to drop.

@@ -6,13 +6,16 @@
 
 use super::malformed::{Expected, Malformed};
 use super::members::{Member, Members};
-use super::order::{Key, Order};
+use super::order::{FEW_KEYS, Key, MANY_KEYS, Order};
 use super::paths::{NOWHERE, Node, Paths};
 use super::scalar;
 use super::value::{Kind, Value, read_string, write_string};
 
 /// How deep arrays and objects may nest in a payload.
 pub const MAX_DEPTH: usize = 64;
+
+/// A message of more bytes than this may well have more than a few keys.
+const LARGE_BYTES: usize = 8 * FEW_KEYS;
 
 /// What the walks for one dataset have found.
 pub(super) struct Scanner {
@@ -21,6 +24,8 @@ pub(super) struct Scanner {
     /// For undoing the escapes of a string.
     pub buffer: Vec<u8>,
     orders: Vec<Order>,
+    most_keys: usize,
+    last_was_large: bool,
     members: Members,
 }
 
@@ -30,8 +35,23 @@ impl Scanner {
             found: vec![Value::default(); paths.len()],
             buffer: Vec::new(),
             orders: vec![Order::default(); paths.len()],
+            most_keys: FEW_KEYS,
+            last_was_large: false,
             members: Members::new(),
         }
+    }
+
+    /// Begins a message. Many keys are worth their memory only while large messages keep coming.
+    #[inline]
+    pub fn start(&mut self, bytes: usize) {
+        let is_large = bytes > LARGE_BYTES;
+        if self.last_was_large {
+            self.most_keys = if is_large { MANY_KEYS } else { FEW_KEYS };
+            if !is_large {
+                self.orders.iter_mut().for_each(Order::shrink);
+            }
+        }
+        self.last_was_large = is_large;
     }
 
     /// Walks the value that starts at `at`, as the value at `node`.
@@ -220,7 +240,7 @@ impl<const COPY: bool> Walk<'_, COPY> {
             let text = &self.json[start..self.at];
             let plain = text.len() == plain_length + 3;
             let key = Key::new(if plain { text } else { b"" }, child, &paths[child]);
-            self.scanner.orders[node].remember(index, key);
+            self.scanner.orders[node].remember(index, key, self.scanner.most_keys);
         }
         Ok(child)
     }

@@ -124,3 +124,18 @@ fn a_huge_message_leaves_nothing_behind_for_the_next() {
         r#""_event_time":null,"_quality_status":"good","v":2}"#,
     );
 }
+
+#[test]
+fn a_repeated_key_is_found_in_a_run_of_wide_objects() {
+    let members = |keys: std::ops::Range<u32>| {
+        keys.map(|key| format!(r#""k{key}":1"#)).collect::<Vec<_>>().join(",")
+    };
+    let (wide, narrow) = (members(0..1000), members(0..3));
+    // The last of a thousand keys is the first one again.
+    let repeating = format!(r#"{},"k0":2"#, members(0..999));
+    let pruned = format!(r#"{},"k0":2"#, members(1..999));
+    let sent = [&wide, &wide, &wide, &repeating, &repeating, &wide, &narrow, &repeating, &wide];
+    let decoded = decode_all("", &sent.map(|members| format!("{{{members}}}")));
+    let records: Vec<_> = decoded.iter().map(|event| rest(event.as_ref().unwrap())).collect();
+    assert_eq!(records, sent.map(|members| if *members == repeating { &pruned } else { members }));
+}
