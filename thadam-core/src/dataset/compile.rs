@@ -366,7 +366,7 @@ impl Compiler {
             } else if let Some(field) = fields.iter().position(|field| field.name == *name) {
                 parts.push(KeyPart::Field(field));
                 nodes.push(fields[field].from.node);
-            } else if record.is_none() && !self.is_opaque() && !name.starts_with(['/', '{']) {
+            } else if record.is_none() && !self.is_opaque() && !name.starts_with(['/', '^', '{']) {
                 let member = self.paths.add_child(self.root, name);
                 parts.push(KeyPart::Member(member));
                 nodes.push(member);

@@ -329,7 +329,8 @@ impl Converter<'_> {
         match encoding {
             Encoding::Hex => {
                 const_hex::check(text).map_err(|_| "is not an even number of hex digits")?;
-                self.out.extend(text.trim_start_matches("0x").bytes());
+                let digits = text.strip_prefix("0x").or(text.strip_prefix("0X")).unwrap_or(text);
+                self.out.extend_from_slice(digits.as_bytes());
                 self.out[start..].make_ascii_lowercase();
             }
             Encoding::Base64 => {

@@ -106,8 +106,9 @@ impl TimeFormat {
         if let Some(offset) = pieces.to_numeric_offset() {
             return at(offset);
         }
-        let zone =
-            self.zone.as_ref().ok_or("has no offset; set `timezone` to the device's zone")?;
+        let named = pieces.to_time_zone().map_err(|_| "names an unknown time zone")?;
+        let zone = named.as_ref().or(self.zone.as_ref());
+        let zone = zone.ok_or("has no offset; set `timezone` to the device's zone")?;
         match zone.to_ambiguous_timestamp(civil).offset() {
             AmbiguousOffset::Unambiguous { offset } => at(offset),
             AmbiguousOffset::Fold { before, after } => {

@@ -52,6 +52,7 @@ fn elsewhere() {
         ("explode: { path: ^/a }", "explode.path", "`path`"),
         ("quality: { field: q }", "quality.field", "`/q`"),
         ("event_id: { key: [] }", "event_id.key", "at least one"),
+        ("event_id: { key: [^/seq] }", "event_id.key.0", "unknown level or field"),
         ("event_id: { key: [/seq] }", "event_id.key.0", "unknown level or field"),
         ("event_id: { key: [seq] }, fields: []", "event_id.key.0", "unknown level or field"),
         ("decode: text, explode: { path: '' }", "explode", "`decode: json`"),

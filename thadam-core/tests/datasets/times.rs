@@ -89,3 +89,10 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_zone_in_the_text_wins_over_the_configured_one() {
+    let tokyo = r#""2026-01-15T12:00:00[Asia/Tokyo]""#;
+    assert_eq!(time(BERLIN, tokyo), "2026-01-15T03:00:00.000000000Z");
+    refuses(BERLIN, r#""2026-01-15T12:00:00[Mars/Gale]""#, "names an unknown time zone");
+}

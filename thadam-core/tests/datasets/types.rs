@@ -108,7 +108,7 @@ fn bytes_become_lowercase_hex() {
     refuses("bytes", &[r#""*""#], "is not base64");
     converts(
         "bytes, encoding: hex",
-        &[(r#""DEADbeef""#, r#""deadbeef""#), (r#""0x0A""#, r#""0a""#)],
+        &[(r#""DEADbeef""#, r#""deadbeef""#), (r#""0x0A""#, r#""0a""#), (r#""0X0A""#, r#""0a""#)],
     );
     refuses("bytes, encoding: hex", &[r#""abc""#, r#""zz""#], "is not an even number of hex");
 }
