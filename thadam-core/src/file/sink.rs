@@ -1,12 +1,13 @@
 //! The `file` sink: each envelope is a line of a file, or of standard output.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, BufReader, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::{CHUNK_BYTES, claim_path, failure, folder_of, is_same_file, is_stream, unbuffered};
 use crate::batch::Batch;
@@ -141,7 +142,7 @@ fn is_at(file: &File, path: &Path) -> bool {
 }
 
 /// Cuts off an envelope that a crash left unfinished: it was not delivered, so it comes again.
-/// Any other last line is somebody's data, and is given its newline.
+/// Any other last line, a whole envelope too, is somebody's data, and is given its newline.
 fn mend_last_line(mut file: &File) -> io::Result<()> {
     let length = file.metadata()?.len();
     let start = start_of_last_line(file, length)?;
@@ -151,11 +152,21 @@ fn mend_last_line(mut file: &File) -> io::Result<()> {
         return Ok(());
     }
     // A power cut can leave zeros in place of what was not synced.
-    if first.iter().zip(ENVELOPE_START).all(|(found, ours)| found == ours || *found == 0) {
+    let is_ours =
+        first.iter().zip(ENVELOPE_START).all(|(found, ours)| found == ours || *found == 0);
+    if is_ours && !is_json_from(file, start)? {
         tracing::warn!("cut off half a line of {} bytes; its event is sent again", length - start);
         file.set_len(start)
     } else {
         file.write_all(b"\n")
+    }
+}
+
+fn is_json_from(mut file: &File, start: u64) -> io::Result<bool> {
+    file.seek(SeekFrom::Start(start))?;
+    match serde_json::from_reader::<_, IgnoredAny>(BufReader::new(file)) {
+        Err(error) if error.is_io() => Err(error.into()),
+        parsed => Ok(parsed.is_ok()),
     }
 }
 

@@ -49,8 +49,13 @@ impl SourceConfig for FileSourceConfig {
 
     fn build(self, setup: &mut Setup<'_>) -> Option<Box<dyn Source>> {
         let path = claim_path(&self.path, setup);
-        if path.is_none() {
-            setup.claim("path", "standard input".to_owned());
+        match &path {
+            None => setup.claim("path", "standard input".to_owned()),
+            Some(path) if !self.follow && matches!(path.try_exists(), Ok(false)) => {
+                let path = path.display();
+                setup.warn("path", format!("{path} does not exist; create it, or correct `path`"));
+            }
+            Some(_) => {}
         }
         if !(Size(1)..=LONGEST_LINE).contains(&self.max_line_bytes) {
             setup.error("max_line_bytes", format!("must be from 1 byte to {LONGEST_LINE}"));

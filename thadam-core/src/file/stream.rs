@@ -36,6 +36,8 @@ impl Stream {
                 if !(follow && path.as_deref().is_some_and(is_pipe)) {
                     break;
                 }
+                // The next writer's first line is no part of this one's last.
+                sender.blocking_send(Ok(b"\n".to_vec())).ok();
             }
         })?;
         Ok(Self { chunks, held: Vec::new(), skipping: false })

@@ -82,10 +82,12 @@ fn half_an_envelope_from_a_crash_is_cut_off() {
 }
 
 #[test]
-fn somebody_elses_last_line_is_kept() {
-    let folder = Scratch::default();
-    folder.write("in", "b\n");
-    folder.write("out", r#"{"value":"a"}"#);
-    run_to_end(&folder, "");
-    assert_eq!(delivered(&folder), ["a", "b"]);
+fn a_whole_last_line_is_kept() {
+    for whole in [r#"{"value":"a"}"#, r#"{"_event_id":"01","value":"a"}"#] {
+        let folder = Scratch::default();
+        folder.write("in", "b\n");
+        folder.write("out", whole);
+        run_to_end(&folder, "");
+        assert_eq!(delivered(&folder), ["a", "b"]);
+    }
 }

@@ -155,8 +155,24 @@ fn a_followed_pipe_outlives_its_writers() {
     let _pipeline = follow(&folder);
     fs::write(folder.path("in"), "a\n").unwrap();
     expect(&folder, &["a"]);
-    fs::write(folder.path("in"), "b\n").unwrap();
+    fs::write(folder.path("in"), "b").unwrap();
     expect(&folder, &["a", "b"]);
+    fs::write(folder.path("in"), "c\n").unwrap();
+    expect(&folder, &["a", "b", "c"]);
+}
+
+#[test]
+fn a_missing_file_is_warned_of_unless_it_is_followed() {
+    let folder = Scratch::default();
+    let warnings = |keys| {
+        let (yaml, file) = (config(keys), folder.path("p.yaml"));
+        let pipeline = Pipeline::parse(&yaml, &file, &registry(), Strictness::Validate).unwrap();
+        pipeline.warnings.iter().map(ToString::to_string).collect::<String>()
+    };
+    assert!(warnings("").contains("/in does not exist"), "{}", warnings(""));
+    assert_eq!(warnings("follow: true"), "");
+    folder.write("in", "");
+    assert_eq!(warnings(""), "");
 }
 
 #[test]
