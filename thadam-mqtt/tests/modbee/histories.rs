@@ -4,6 +4,7 @@ use std::time::SystemTime;
 
 use conformance::{InProcess, Scratch};
 use serde_json::Value;
+use thadam_core::runtime::Selection;
 use thadam_mqtt::modbee::Table;
 
 use crate::broker_model::BrokerModel;
@@ -108,4 +109,18 @@ fn the_table_outlives_its_wal_and_goes_on_with_the_next() {
 
     let connected: Vec<_> = table(&folder).clients.values().map(|c| c.connected).collect();
     assert_eq!(connected, [false, true, true]);
+}
+
+#[test]
+fn an_old_event_retried_from_quarantine_does_not_undo_a_newer_one() {
+    let folder = Scratch::default();
+    let events = [connected("a", 0, false), disconnected("a", 1, 141)];
+    let mistaken =
+        CONFIG.replace("{ source: in }", "{ source: in }, fields: [{ name: clientid, type: u8 }]");
+    folder.write("in.jsonl", format!("{}\n", events[0]));
+    InProcess::start(&folder, &mistaken, &registry()).wait_for_end().unwrap();
+
+    run(&folder, &events).operator().retry(&Selection::default()).unwrap();
+    assert_eq!(run(&folder, &events).status().sinks[0].delivered, 1);
+    assert!(!table(&folder).clients["a"].connected);
 }

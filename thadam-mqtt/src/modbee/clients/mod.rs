@@ -115,10 +115,8 @@ impl ClientsSink {
         while let Some(Event { key, captured, .. }) = events.read() {
             let position = &mut store.contents.applied.position;
             match ClientEvent::parse(captured.message.payload) {
-                Ok(Some(event)) if position.advance(&captured) => {
-                    let captured_at = Timestamp::from_nanosecond(captured.time_ns.into());
-                    position.clocks = Some((event.time, captured_at.unwrap_or_default()));
-                    store.apply(&event)?;
+                Ok(Some(event)) if position.advance(&captured, event.time) => {
+                    store.apply(&event)?
                 }
                 Ok(_) => {}
                 Err(reason) => rejections.push(Rejection::new(key, reason)),

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use thadam_core::message::Captured;
 
-/// A replay from before this many runs is applied again, which ends in the same table.
+/// The messages of earlier runs than these are known to be old only by their place and their times.
 const RUNS_KEPT: usize = 64;
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -48,19 +48,24 @@ impl Id {
 }
 
 impl Position {
-    /// Moves on to a message, unless it is at or behind the position.
-    pub fn advance(&mut self, message: &Captured<'_>) -> bool {
+    /// Moves on to a message whose event has `time`, unless it is at or behind the position.
+    pub fn advance(&mut self, message: &Captured<'_>, time: Timestamp) -> bool {
+        let captured = Timestamp::from_nanosecond(message.time_ns.into()).unwrap_or_default();
+        let went_back = message.sequence <= self.sequence;
+        let is_older = self.clocks.is_some_and(|last| time < last.0 && captured < last.1);
         let mut runs = self.runs.iter().rev().enumerate();
         match runs.find_map(|(age, last)| Some((age, last.distance_to(message.id)?))) {
             Some((0, 1..)) => _ = self.runs.pop(),
             Some(_) => return false,
-            // Another WAL, or a replay from a forgotten run: all that follows must be applied.
-            None if message.sequence <= self.sequence => self.runs.clear(),
+            // From a run that is forgotten, or whose events all went to quarantine.
+            None if went_back && is_older => return false,
+            // From another WAL: all that follows must be applied.
+            None if went_back => self.runs.clear(),
             None if self.runs.len() >= RUNS_KEPT => _ = self.runs.remove(0),
             None => {}
         }
         self.runs.push(Id(message.id));
-        self.sequence = message.sequence;
+        (self.sequence, self.clocks) = (message.sequence, Some((time, captured)));
         true
     }
 }
