@@ -6,6 +6,7 @@
 
 mod config;
 mod ledger;
+mod outlet;
 mod producer;
 mod properties;
 mod record;

@@ -1,20 +1,21 @@
 //! One librdkafka producer, made fit for async code: nothing here blocks for long, and every wait
 //! ends when Kafka falls silent.
 
+use std::collections::BTreeMap;
 use std::ffi::{CString, NulError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use rdkafka::ClientConfig;
 use rdkafka::bindings::{rd_kafka_brokers_add, rd_kafka_flush, rd_kafka_sasl_set_credentials};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, PurgeConfig, ThreadedProducer};
+use rdkafka::producer::{BaseProducer, Producer as _, PurgeConfig, ThreadedProducer};
 use thadam_core::plugin::Failure;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, timeout};
 
-use crate::record::{ID_HEADER, Record, TOPIC_HEADER};
+use crate::outlet::Outlet;
+use crate::record::Record;
 use crate::reports::{Context, Refusal, code_of};
 use crate::security::Security;
 
@@ -51,10 +52,19 @@ pub struct Producer {
     client: ThreadedProducer<Context>,
     bootstrap: String,
     timeout: Duration,
-    /// The records, and their memory, since reports were last taken.
-    sent: usize,
-    queued_bytes: usize,
+    /// The topics that were found.
+    outlets: BTreeMap<String, Outlet>,
     missing_topics: usize,
+    round: Round,
+}
+
+/// The records since all were last acknowledged.
+#[derive(Default)]
+struct Round {
+    number: u64,
+    sent: usize,
+    bytes: usize,
+    time_ms: i64,
 }
 
 /// Makes a producer that has no broker to connect to, to learn whether the settings work.
@@ -104,31 +114,38 @@ impl Producer {
         connect(&client, &settings, &cluster.bootstrap)
             .map_err(|_| Failure::fatal("the login holds a NUL"))?;
         let (bootstrap, timeout) = (cluster.bootstrap.clone(), cluster.timeout);
-        Ok(Self { client, bootstrap, timeout, sent: 0, queued_bytes: 0, missing_topics: 0 })
+        let (outlets, missing_topics, round) = Default::default();
+        Ok(Self { client, bootstrap, timeout, outlets, missing_topics, round })
     }
 
     /// Whether another batch may go through it.
     pub fn is_reusable(&self) -> bool {
-        self.sent == 0 && self.missing_topics < MOST_MISSING_TOPICS
+        self.round.sent == 0 && self.missing_topics < MOST_MISSING_TOPICS
     }
 
-    /// Queues a record. Returns whether more may follow before [`settle`](Self::settle).
-    pub fn send(&mut self, number: usize, record: &Record<'_>) -> bool {
-        let headers = OwnedHeaders::new_with_capacity(2)
-            .insert(Header { key: ID_HEADER, value: Some(record.id.hex().as_str()) })
-            .insert(Header { key: TOPIC_HEADER, value: Some(record.mqtt_topic) });
-        let mut outgoing =
-            BaseRecord::with_opaque_to(record.topic, number).payload(record.value).headers(headers);
-        outgoing.key = record.key;
-        self.sent += 1;
-        self.queued_bytes += record.size() + RECORD_OVERHEAD;
-        let Err((error, _)) = self.client.send(outgoing) else {
-            return self.queued_bytes < WINDOW;
-        };
-        let (topic, size) = (record.topic.to_owned(), record.size());
-        let refusal = Refusal { number, code: code_of(&error), topic, partition: -1, size };
-        self.context().reports().refused.push(refusal);
-        false
+    /// Takes a record for a topic that was found, unless it is time to [`settle`](Self::settle).
+    pub fn offer(&mut self, number: usize, record: &Record<'_>) -> bool {
+        let (round, mut outlet) = (&mut self.round, self.outlets.get_mut(record.topic));
+        let keyed = outlet.as_mut().zip(record.key);
+        if round.bytes >= WINDOW
+            || keyed.is_some_and(|(outlet, key)| !outlet.admits(key, round.number))
+        {
+            return false;
+        }
+        if round.sent == 0 {
+            round.time_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64;
+        }
+        round.sent += 1;
+        round.bytes += record.size() + RECORD_OVERHEAD;
+        let outlet = outlet.ok_or(Code::UnknownTopic);
+        if let Err(code) = outlet.and_then(|outlet| outlet.send(number, record, round.time_ms)) {
+            // Nothing may follow it.
+            round.bytes = WINDOW;
+            let (topic, size) = (record.topic.to_owned(), record.size());
+            let refusal = Refusal { number, code, topic, partition: -1, size };
+            self.context().reports().refused.push(refusal);
+        }
+        true
     }
 
     /// Waits for a report on every queued record, and gives `acknowledged` the numbers of those
@@ -137,12 +154,12 @@ impl Producer {
         &mut self,
         acknowledged: impl FnMut(usize),
     ) -> Result<Vec<Refusal>, Failure> {
-        self.context().reports().awaited = self.sent;
-        // SAFETY: the pointer is that of a live producer. The call ends lingering for as long as
-        // it lasts; the crate's own `flush` would do so for an instant, and then sleep for 100 ms.
-        unsafe { rd_kafka_flush(self.client.client().native_ptr(), 5) };
+        self.context().reports().awaited = self.round.sent;
         let all_reported = async {
-            while self.context().reports().count() < self.sent {
+            while self.context().reports().count() < self.round.sent {
+                // SAFETY: the producer is live. The call ends lingering for as long as it lasts;
+                // the crate's own `flush` would do so for an instant, and then sleep for 100 ms.
+                unsafe { rd_kafka_flush(self.client.client().native_ptr(), 5) };
                 let woken = timeout(TICK, self.context().changed.notified()).await;
                 // A producer that has stopped empties its queue only once, and a request that was
                 // under way then may still put records back for a retry that never comes.
@@ -159,7 +176,7 @@ impl Producer {
             std::mem::take(&mut reports.refused)
         };
         if outcome.is_ok() && refused.is_empty() {
-            (self.sent, self.queued_bytes) = (0, 0);
+            self.round = Round { number: self.round.number + 1, ..Round::default() };
         }
         outcome.map(|()| refused)
     }
@@ -179,16 +196,32 @@ impl Producer {
         }
     }
 
+    /// Asks the cluster. Records can be offered for a topic that it has.
     pub async fn has_topic(&mut self, topic: &str) -> Result<bool, Failure> {
         match self.metadata(Some(topic.to_owned())).await? {
             // A topic without a leader exists, and librdkafka waits for one.
-            None | Some(Code::LeaderNotAvailable) => Ok(true),
-            Some(Code::UnknownTopicOrPartition | Code::InvalidTopic) => {
+            (None | Some(Code::LeaderNotAvailable), partitions) => {
+                let outlet = Outlet::new(&self.client, topic, partitions)
+                    .ok_or_else(|| topic_failure(topic, Code::InvalidArgument))?;
+                self.outlets.insert(topic.to_owned(), outlet);
+                Ok(true)
+            }
+            (Some(Code::UnknownTopicOrPartition | Code::InvalidTopic), _) => {
+                self.outlets.remove(topic);
                 self.missing_topics += 1;
                 Ok(false)
             }
-            Some(code) => Err(topic_failure(topic, code)),
+            (Some(code), _) => Err(topic_failure(topic, code)),
         }
+    }
+
+    pub fn has_found(&self, topic: &str) -> bool {
+        self.outlets.contains_key(topic)
+    }
+
+    /// One of the topics that were found.
+    pub fn any_topic(&self) -> Option<String> {
+        self.outlets.keys().next().cloned()
     }
 
     /// Fails unless the cluster answers.
@@ -211,8 +244,8 @@ impl Producer {
         thread::Builder::new().spawn(move || drop(self)).ok();
     }
 
-    /// Asks the cluster about one topic or all, and returns its error for that topic.
-    async fn metadata(&self, topic: Option<String>) -> Result<Option<Code>, Failure> {
+    /// Asks the cluster about one topic or all, and returns that topic's error and partitions.
+    async fn metadata(&self, topic: Option<String>) -> Result<(Option<Code>, usize), Failure> {
         let (client, (answer, answered)) = (self.client.clone(), oneshot::channel());
         // The call blocks and cannot be cancelled, so it is given more time only when it needs it.
         let ask = move || {
@@ -220,8 +253,9 @@ impl Producer {
             while !answer.is_closed() {
                 match client.client().fetch_metadata(topic.as_deref(), patience) {
                     Ok(metadata) => {
-                        let error = metadata.topics().first().and_then(|topic| topic.error());
-                        answer.send(error.map(Code::from)).ok();
+                        let topic = metadata.topics().first();
+                        let error = topic.and_then(|topic| topic.error()).map(Code::from);
+                        answer.send((error, topic.map_or(0, |it| it.partitions().len()))).ok();
                         return;
                     }
                     Err(error) if code_of(&error) == Code::OperationTimedOut => patience *= 2,
@@ -287,6 +321,11 @@ fn topic_failure(topic: &str, code: Code) -> Failure {
     Failure::transient(match code {
         Code::TopicAuthorizationFailed => {
             format!("Kafka denies access to topic `{topic}`; grant this login Write on it")
+        }
+        Code::InvalidTimestamp => {
+            format!(
+                "Kafka refuses the time of the records for topic `{topic}`; set this box's clock"
+            )
         }
         _ => format!("Kafka did not take records for topic `{topic}`: {code}"),
     })

@@ -118,6 +118,9 @@ fn vet(name: &str, value: &str, has_tls: bool) -> Result<(), String> {
         "queue.buffering.max.messages" | "queue.buffering.max.kbytes" => {
             Err("cannot be set: the sink bounds its own queue".to_owned())
         }
+        "api.version.request" if value != "true" => {
+            Err("must be `true`: without it librdkafka finds no broker that keeps order".to_owned())
+        }
         _ if name.starts_with("test.")
             || matches!(name, "transactional.id" | "topic.blacklist" | "plugin.library.paths") =>
         {

@@ -1,5 +1,7 @@
 //! The record that an event becomes.
 
+use std::ffi::CStr;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use thadam_core::event::{Event, EventId};
@@ -8,8 +10,8 @@ use thadam_core::units::Size;
 
 use crate::topics;
 
-pub const ID_HEADER: &str = "thadam-event-id";
-pub const TOPIC_HEADER: &str = "mqtt-topic";
+pub const ID_HEADER: &CStr = c"thadam-event-id";
+pub const TOPIC_HEADER: &CStr = c"mqtt-topic";
 
 /// More than the protocol puts around a record, and the least `message.max.bytes` may be.
 pub const FRAMING: u64 = 1000;
@@ -36,7 +38,8 @@ pub struct Record<'a> {
 impl Record<'_> {
     /// The bytes of its key, value and headers.
     pub fn size(&self) -> usize {
-        let headers = ID_HEADER.len() + 32 + TOPIC_HEADER.len() + self.mqtt_topic.len();
+        let headers =
+            ID_HEADER.count_bytes() + 32 + TOPIC_HEADER.count_bytes() + self.mqtt_topic.len();
         self.key.map_or(0, str::len) + self.value.len() + headers
     }
 }

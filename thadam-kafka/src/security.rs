@@ -80,7 +80,9 @@ impl Security {
         let mut settings = settings.clone();
         let password = self.sasl.as_ref().and_then(|sasl| sasl.password().err());
         let mut unusable: Vec<Unusable> = self.tls.iter().flat_map(Tls::unreadable).collect();
-        if let Some(tls) = self.tls.as_ref().filter(|tls| tls.files().next().is_some())
+        let has_properties = settings.config_map().keys().any(|name| name.starts_with("ssl."));
+        if let Some(tls) = &self.tls
+            && (has_properties || tls.files().next().is_some())
             && unusable.is_empty()
         {
             tls.apply(settings.set("security.protocol", "ssl"));
@@ -129,8 +131,8 @@ impl Security {
             );
             Some(Unusable { key, problem })
         });
-        culprit
-            .unwrap_or(Unusable { key: "tls", problem: format!("cannot make a producer: {why}") })
+        let problem = format!("cannot make a producer: {why}; check `tls` and `properties`");
+        culprit.unwrap_or(Unusable { key: "tls", problem })
     }
 }
 

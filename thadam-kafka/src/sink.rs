@@ -80,7 +80,9 @@ async fn send(
                 record.topic
             );
             ledger.reject(number, |event| Rejection::refused(event, reason));
-        } else if !producer.send(number, &record) {
+            continue;
+        }
+        while !producer.offer(number, &record) {
             let refusals = producer.settle(|number| ledger.settle(number)).await?;
             if !refusals.is_empty() {
                 return Ok(refusals);
@@ -138,8 +140,9 @@ impl Sink for KafkaSink {
         let record = self.layout.record(event)?;
         let mut attributes = vec![("topic", record.topic.to_owned())];
         attributes.extend(record.key.map(|key| ("key", key.to_owned())));
-        attributes.push((ID_HEADER, record.id.to_string()));
-        attributes.push((TOPIC_HEADER, record.mqtt_topic.to_owned()));
+        let headers =
+            [(ID_HEADER, record.id.to_string()), (TOPIC_HEADER, record.mqtt_topic.into())];
+        attributes.extend(headers.map(|(name, value)| (name.to_str().unwrap_or_default(), value)));
         Ok(Preview { attributes, body: record.value.to_vec() })
     }
 }

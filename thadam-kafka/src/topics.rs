@@ -1,7 +1,7 @@
 //! Which topics may be written to. The sink asks before it sends, because librdkafka would hold
 //! records for a missing topic for half a minute.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,7 +21,6 @@ const MOST_MISSING: usize = 4096;
 pub struct Topics {
     /// Those that the config names. Empty if events name them.
     configured: BTreeSet<String>,
-    found: HashSet<String>,
     missing_until: HashMap<String, Instant>,
 }
 
@@ -61,10 +60,9 @@ pub fn check_name(name: &str) -> Result<(), String> {
 }
 
 impl Topics {
-    /// Starts over on a new producer. Fails unless the cluster answers, and has every topic that
-    /// the config names.
-    pub async fn verify(&mut self, producer: &mut Producer) -> Result<(), Failure> {
-        self.found.clear();
+    /// Readies a new producer. Fails unless the cluster answers, and has every topic that the
+    /// config names.
+    pub async fn verify(&self, producer: &mut Producer) -> Result<(), Failure> {
         for topic in &self.configured {
             require(producer, topic).await?;
         }
@@ -78,24 +76,22 @@ impl Topics {
 
     /// Fails unless the cluster still answers, as cheaply as can be.
     pub async fn probe(&self, producer: &mut Producer) -> Result<(), Failure> {
-        match (self.configured.first(), self.found.iter().next()) {
+        match (self.configured.first(), producer.any_topic()) {
             (Some(topic), _) => require(producer, topic).await,
-            (None, Some(topic)) => producer.has_topic(topic).await.map(drop),
+            (None, Some(topic)) => producer.has_topic(&topic).await.map(drop),
             (None, None) => producer.ping().await,
         }
     }
 
     pub async fn exists(&mut self, producer: &mut Producer, topic: &str) -> Result<bool, Failure> {
-        if !self.configured.is_empty() || self.found.contains(topic) {
+        if !self.configured.is_empty() || producer.has_found(topic) {
             return Ok(true);
         }
         if self.missing_until.get(topic).is_some_and(|until| Instant::now() < *until) {
             return Ok(false);
         }
         let exists = producer.has_topic(topic).await?;
-        if exists {
-            self.found.insert(topic.to_owned());
-        } else {
+        if !exists {
             if self.missing_until.len() >= MOST_MISSING {
                 self.missing_until.clear();
             }

@@ -36,6 +36,8 @@ fn each_mistake_is_named() {
         ("topic: t, properties: { test.mock.num.brokers: 1 }", "never reach"),
         ("topic: t, properties: { compression.type: lz4 }", "the sink's `compression`"),
         ("topic: t, properties: { ssl.cipher.suites: HIGH }", "without `tls`"),
+        ("topic: t, tls: {}, properties: { ssl.key.pem: junk }", "ssl.key.pem"),
+        ("topic: t, properties: { api.version.request: false }", "must be `true`"),
         ("topic: t, properties: { linger.msec: 5 }", "not a property"),
         ("topic: t, properties: { linger.ms: soon }", "cannot have this value"),
         ("topic: t, properties: { max.in.flight: 6 }", "`max.in.flight` must be set <= 5"),

@@ -58,10 +58,10 @@ fn only_the_record_over_max_message_bytes_goes_to_quarantine() {
 #[test]
 fn a_record_too_large_for_the_broker_is_found_among_its_batch_mates() {
     let mock = Mock::new(1);
-    // The linger puts all three in the first request. Then each goes in its own.
+    // The first goes by itself, and the linger puts the others in one request. Then they part.
     let mut rig =
         Rig::opened(&mock.bootstrap(), &format!("{KEYED}, properties: {{ linger.ms: 500 }}"));
-    mock.fail_next(&[TOO_LARGE, NO_ERROR, TOO_LARGE]);
+    mock.fail_next(&[NO_ERROR, TOO_LARGE, TOO_LARGE]);
     let rejections = rig.send(&small_large_small());
 
     assert_eq!(numbers(&mock.records()), [1, 3]);
@@ -74,7 +74,7 @@ fn records_that_are_too_large_only_together_all_arrive() {
     let mock = Mock::new(1);
     let mut rig =
         Rig::opened(&mock.bootstrap(), &format!("{KEYED}, properties: {{ linger.ms: 500 }}"));
-    mock.fail_next(&[TOO_LARGE, TOO_LARGE]);
+    mock.fail_next(&[NO_ERROR, TOO_LARGE, NO_ERROR, TOO_LARGE]);
     assert_eq!(rig.send(&readings(0..200)), []);
     assert_eq!(numbers(&mock.records()), Vec::from_iter(0..200));
 }
@@ -194,4 +194,28 @@ fn an_idle_sink_notices_a_frozen_link() {
     wait_for_error(&pipeline, "Kafka");
     relay.restore().unwrap();
     pipeline.wait_ready();
+}
+
+#[test]
+fn no_record_overtakes_a_new_producers_first_request() {
+    let mock = Mock::new(1);
+    let keys = format!("{KEYED}, properties: {{ batch.num.messages: 1 }}");
+    let mut rig = Rig::opened(&mock.bootstrap(), &keys);
+    let mut batch = rig.batch(&[0, 1, 2].map(|n| format!(r#"{{"robot":"r1","n":{n}}}"#)));
+    mock.answer_late(DENIED, 300);
+
+    rig.write(&mut batch).unwrap_err();
+    assert_eq!(rig.write(&mut batch), Ok(vec![]));
+    assert_eq!(numbers(&mock.records()), [0, 1, 2]);
+}
+
+#[test]
+fn a_linger_beyond_the_timeout_holds_nothing_up() {
+    let mock = Mock::new(1);
+    let keys = "topic: readings, request_timeout: 5s, \
+                properties: { linger.ms: 60000, batch.num.messages: 10 }";
+    let mut rig = Rig::opened(&mock.bootstrap(), keys);
+    // The last five cannot leave until the first ten are answered.
+    mock.answer_late(NO_ERROR, 300);
+    assert_eq!(rig.send(&readings(0..15)), []);
 }

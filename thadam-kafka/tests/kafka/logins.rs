@@ -69,7 +69,7 @@ fn a_refused_login_is_fatal_and_a_corrected_password_heals_it() {
 
     let mut rig = Rig::new(&folder, &address.to_string(), LOGIN);
     let failure = rig.open().unwrap_err();
-    assert!(failure.is_fatal() && failure.message.contains("cannot read a password"), "{failure}");
+    assert!(failure.is_fatal() && failure.message.contains("pw: No such file"), "{failure}");
 
     folder.write("pw", "hunter2\n");
     let failure = rig.open().unwrap_err();
