@@ -85,11 +85,17 @@ impl Assembly<'_> {
         BuiltSink { sink, monitor, datasets: taken.compiled }
     }
 
-    fn read<P: ?Sized>(&self, entry: &Entry, kinds: &Kinds<P>) -> Option<Salvaged<Builder<P>>> {
+    fn read<P: ?Sized>(&mut self, entry: &Entry, kinds: &Kinds<P>) -> Option<Salvaged<Builder<P>>> {
         let node = self.document.member(entry.node, "kind")?;
         let kind =
             kinds.find(&entry.label.kind).map_err(|message| self.document.error(node, message));
-        (kind.ok()?.read)(self.document, entry.config)
+        let (kind, errors) = (kind.ok()?, self.document.errors());
+        (kind.read)(self.document, entry.config).or_else(|| {
+            // So that the plugin still checks its other keys.
+            (self.document.errors() > errors).then_some(())?;
+            self.document.stand_in_for(entry.config, &kind.required_keys());
+            (kind.read)(self.document, entry.config)
+        })
     }
 
     fn build<P: ?Sized>(

@@ -179,6 +179,26 @@ impl Document {
         id
     }
 
+    /// Opens a refused mapping to another reading, with some text for each of `keys` that is
+    /// missing or bad. Nothing is reported of that text.
+    pub(super) fn stand_in_for(&mut self, mapping: NodeId, keys: &[String]) {
+        if !matches!(self[mapping].value, Value::Mapping(_)) {
+            return;
+        }
+        self[mapping].muted.set(false);
+        for key in keys {
+            let id = match self.member(mapping, key) {
+                Some(member) if !self[member].muted.get() => continue,
+                Some(member) => member,
+                None => self.supply(mapping, key, &().into()),
+            };
+            // No two are alike, so that none seems to clash with another.
+            let (text, origin) = (format!("missing{}", id.0), Origin::Unresolved);
+            self.node_mut(id).value = Value::Scalar(Scalar { text, literal: None, origin });
+            self[id].mute();
+        }
+    }
+
     pub(super) fn member(&self, parent: NodeId, key: &str) -> Option<NodeId> {
         match &self[parent].value {
             Value::List(items) => items.get(key.parse::<usize>().ok()?).copied(),

@@ -20,6 +20,13 @@ pub(crate) struct Kind<P: ?Sized> {
     pub schema: fn(&mut SchemaGenerator) -> Schema,
 }
 
+impl<P: ?Sized> Kind<P> {
+    pub fn required_keys(&self) -> Vec<String> {
+        let keys = (self.schema)(&mut SchemaGenerator::default()).remove("required");
+        keys.and_then(|keys| serde_json::from_value(keys).ok()).unwrap_or_default()
+    }
+}
+
 /// The kinds of source, or those of sink.
 pub(crate) struct Kinds<P: ?Sized> {
     pub role: &'static str,

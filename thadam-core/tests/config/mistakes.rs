@@ -53,6 +53,16 @@ fn every_missing_key_is_named() {
 }
 
 #[test]
+fn a_required_key_that_is_missing_or_bad_hides_none_of_the_plugins_own_errors() {
+    let level = ("\"thadam", "unknown level `robto`");
+    for (broker, error) in
+        [("window: 1", ("config", "`broker` is missing")), ("broker: [far]", ("broker", "a list"))]
+    {
+        assert_errors(&edited(&[("broker: far", broker), ("{robot}", "{robto}")]), &[error, level]);
+    }
+}
+
+#[test]
 fn a_missing_config_block_names_the_keys_that_it_needs() {
     let text = edited(&[("    config: { broker: near, topics: [\"robots/+/imu\"] }\n", "")]);
     assert_errors(&text, &[("id: fleet", "`broker`"), ("id: fleet", "`topics`")]);
