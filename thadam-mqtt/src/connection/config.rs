@@ -8,6 +8,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use thadam_core::plugin::Setup;
+use thadam_core::plugin::secret::read_password;
 use thadam_core::units::{Size, Span};
 use url::{Host, Url};
 
@@ -140,7 +141,7 @@ impl ClientKeys<'_> {
             (Some(name), Some(file)) => {
                 let password_file = setup.path(file);
                 let login = Login { username: name.to_owned(), password_file };
-                match login.password() {
+                match read_password(&login.password_file) {
                     Err(problem) => setup.unusable("password_file", problem),
                     Ok(password) if password.starts_with('\u{feff}') => setup.warn(
                         "password_file",

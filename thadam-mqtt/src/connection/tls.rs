@@ -17,7 +17,6 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 use super::config::reported;
-use super::credentials::read_file;
 
 /// The files are PEM, and are read at every connect.
 #[derive(Default, Deserialize, JsonSchema)]
