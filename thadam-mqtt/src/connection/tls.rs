@@ -16,6 +16,8 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
+use thadam_core::plugin::secret::read_file;
+
 use super::config::reported;
 
 /// The files are PEM, and are read at every connect.
