@@ -152,9 +152,9 @@ impl<'a> Driver<'a> {
                 self.settle().await?;
                 continue;
             }
-            if self.own.class == Class::AtMostOnce && self.shared.quarantine.is_overdrawn() {
+            if self.awaits_room() {
                 self.hold(&AddError::Full).await?;
-                if !self.shared.quarantine.is_overdrawn() {
+                if !self.awaits_room() {
                     self.report_flow();
                 }
                 continue;
@@ -271,7 +271,9 @@ impl<'a> Driver<'a> {
         }
         self.sync_due.get_or_insert_with(|| Instant::now() + CURSOR_SYNC_AFTER);
         self.shared.delivery.notify_waiters();
-        self.report_flow();
+        if no_room == NoRoom::Refuse {
+            self.report_flow();
+        }
         Ok(())
     }
 
@@ -329,6 +331,13 @@ impl<'a> Driver<'a> {
             }
             None => self.own.health.running(),
         }
+    }
+
+    /// A stop lets an at-most-once sink overdraw quarantine. That must not add up over restarts.
+    fn awaits_room(&self) -> bool {
+        self.own.class == Class::AtMostOnce
+            && self.shared.quarantine.is_overdrawn()
+            && self.shared.wal.backlog(self.id).waiting > 0
     }
 
     fn has_retries(&self) -> bool {
