@@ -95,6 +95,10 @@ impl Batch {
             hasher.update(&first.to_le_bytes());
             hasher.update(&frame.messages.end.to_le_bytes());
             hasher.update(&frame.only.as_ref().map_or(0, Vec::len).to_le_bytes());
+            for Part { dataset, element } in frame.only.iter().flatten() {
+                let numbers = [dataset, element].map(|number| number.map_or(u64::MAX, u64::from));
+                hasher.update(numbers.map(u64::to_le_bytes).as_flattened());
+            }
         }
         BatchId(hasher.digest128())
     }

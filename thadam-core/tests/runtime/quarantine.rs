@@ -254,3 +254,18 @@ fn a_stop_loses_no_entry_that_an_at_most_once_sink_had_no_room_for() {
     site.operator().purge(&of_sink("a")).unwrap();
     pipeline.until(|status| status.sinks[0].rejected == 150);
 }
+
+#[test]
+fn retries_of_different_events_of_one_message_are_different_batches() {
+    let site = Site::new("[{ id: all, match: { source: in }, explode: { path: '' } }]");
+    site.a.get().refuses = Some("n");
+    let pipeline = site.start();
+    site.input.send([r#"[{"n":1},{"n":2}]"#]);
+    pipeline.settled(1);
+    for held in site.held("a") {
+        site.operator().retry(&with_id(&held.id)).unwrap();
+        pipeline.settled(1);
+    }
+    let batches = site.a.get().batches.clone();
+    assert!(batches.len() == 3 && batches[1] != batches[2], "{batches:?}");
+}
