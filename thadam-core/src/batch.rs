@@ -39,6 +39,27 @@ pub(crate) struct Findings {
     pub undecodable: Vec<Rejection>,
 }
 
+/// So that one exploded message cannot fill the memory, or quarantine, with reasons.
+const MOST_FAILED_ELEMENTS: usize = 1000;
+
+impl Findings {
+    fn note(&mut self, key: EventKey, reason: String) {
+        let whole = |key: EventKey| EventKey { part: Part { element: None, ..key.part }, ..key };
+        let of_same_array = |back: usize| {
+            self.undecodable.iter().nth_back(back).is_some_and(|it| whole(it.event) == whole(key))
+        };
+        if !of_same_array(MOST_FAILED_ELEMENTS - 1) {
+            self.undecodable.push(Rejection::new(key, reason));
+        } else if !of_same_array(MOST_FAILED_ELEMENTS) {
+            let reason = format!(
+                "over {MOST_FAILED_ELEMENTS} elements failed, so this entry stands for the rest, \
+                 and a retry of it sends every element; the first of the rest was {reason}"
+            );
+            self.undecodable.push(Rejection::new(whole(key), reason));
+        }
+    }
+}
+
 pub struct Batch {
     pub(crate) bodies: Vec<u8>,
     pub(crate) frames: Vec<Frame>,
@@ -198,9 +219,7 @@ impl<'a> Events<'a> {
                     self.findings.events += u64::from(first_reading);
                     return Some(self.decoder.event(key, captured));
                 }
-                Err(reason) if first_reading => {
-                    self.findings.undecodable.push(Rejection::new(key, reason));
-                }
+                Err(reason) if first_reading => self.findings.note(key, reason),
                 Err(_) => {}
             }
         }

@@ -269,3 +269,20 @@ fn retries_of_different_events_of_one_message_are_different_batches() {
     let batches = site.a.get().batches.clone();
     assert!(batches.len() == 3 && batches[1] != batches[2], "{batches:?}");
 }
+
+#[test]
+fn one_entry_stands_for_the_failed_elements_beyond_a_thousand() {
+    let mut site = Site::new(
+        "[{ id: all, match: { source: in }, explode: { path: '' }, fields: [{ name: n, type: u8 }] }]",
+    );
+    let pipeline = site.start();
+    site.input.send([format!("[{}]", numbered((0..3000).rev()).join(","))]);
+    assert_eq!(pipeline.settled(1).sinks[0].quarantined, 1001);
+    pipeline.stop();
+    assert!(site.a.numbers().into_iter().eq((0..256).rev()));
+
+    site.datasets = "[{ id: all, match: { source: in }, explode: { path: '' } }]";
+    site.operator().retry(&of_sink("a")).unwrap();
+    assert_eq!(site.start().settled(0).sinks[0].quarantined, 0);
+    assert!(site.a.numbers()[256..].iter().copied().eq((0..3000).rev()));
+}
