@@ -81,10 +81,6 @@ impl Process {
         Ok(self.figure("status", "VmHWM:")? as f64 / 1024.0)
     }
 
-    pub fn resident_mib(&self) -> Result<f64> {
-        Ok(self.figure("status", "VmRSS:")? as f64 / 1024.0)
-    }
-
     pub fn written_bytes(&self) -> Result<u64> {
         self.figure("io", "write_bytes:")
     }

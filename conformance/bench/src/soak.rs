@@ -46,12 +46,12 @@ pub fn soak(thadam: &Path, minutes: u64) -> Result<Figures> {
         sleep(period - down);
         stand.collectors[0].ledger().latencies.clear();
 
-        let (resident, files) = (stand.subject.resident_mib()?, stand.subject.open_files()?);
-        eprintln!("outage {outage}: {resident:.1} MiB resident, {files} open files");
-        peak = peak.max(stand.subject.peak_mib()?);
+        let (highest, files) = (stand.subject.peak_mib()?, stand.subject.open_files()?);
+        eprintln!("outage {outage}: {highest:.1} MiB at most, {files} open files");
+        peak = peak.max(highest);
         if outage % OUTAGES_BETWEEN_KILLS >= WARM_AFTER_OUTAGES {
-            let (warm_resident, warm_files) = *warm.get_or_insert((resident, files));
-            growth = growth.max(resident - warm_resident);
+            let (warm_highest, warm_files) = *warm.get_or_insert((highest, files));
+            growth = growth.max(highest - warm_highest);
             more_files = more_files.max(files.saturating_sub(warm_files));
         }
     }
