@@ -59,6 +59,12 @@ fn a_silent_standard_input_does_not_hold_up_the_stop() {
 }
 
 #[test]
+fn a_mistyped_input_path_ends_the_run_with_a_failure() {
+    let output = pipeline("recordnig", "", "-").exec(&RUN).expect_code(1);
+    assert!(output.stderr.contains("recordnig") && output.stderr.contains("correct `path`"));
+}
+
+#[test]
 fn a_closed_standard_output_ends_the_run() {
     let thadam = pipeline("-", "", "-");
     let script = r#"yes '{"n":1}' | { (thadam); echo $? > code; } | head -n 1"#;

@@ -27,8 +27,12 @@ fn claim_path(path: &Path, setup: &mut Setup<'_>) -> Option<PathBuf> {
     }
     if path.as_os_str().is_empty() {
         setup.error("path", "the path is empty; name a file, or `-` for the standard stream");
+        return None;
     }
     let path: PathBuf = setup.path(path).components().collect();
+    if path.is_dir() {
+        setup.error("path", format!("{} is a folder; name a file in it", path.display()));
+    }
     // This also keeps a sink from feeding a source.
     if !is_stream(&path) {
         setup.claim("path", format!("the file {}", path.display()));

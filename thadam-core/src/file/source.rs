@@ -13,7 +13,7 @@ use super::stream::Stream;
 use super::tail::{Position, Progress, Tail};
 use super::{claim_path, failure, is_stream};
 use crate::capture::Capture;
-use crate::plugin::{Failure, Monitor, Setup, Source, SourceConfig, async_trait};
+use crate::plugin::{Failure, Monitor, Setup, Severity, Source, SourceConfig, async_trait};
 use crate::units::Size;
 
 const LONGEST_LINE: Size = Size(16 << 20);
@@ -148,10 +148,15 @@ impl FileSource {
     }
 
     fn failure(&self, error: &io::Error) -> Failure {
-        match &self.path {
+        let mut failure = match &self.path {
             Some(path) => failure("read", path.display(), error),
             None => failure("read", "standard input", error),
+        };
+        // Whoever loads a recording is waiting for the run to end.
+        if !self.follow && (failure.is_fatal() || error.kind() == io::ErrorKind::NotFound) {
+            failure.severity = Severity::Final;
         }
+        failure
     }
 }
 

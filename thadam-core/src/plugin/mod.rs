@@ -130,6 +130,8 @@ pub enum Severity {
     Transient,
     /// Needs a person. The plugin is shown as `failed`, and reopened once a minute.
     Fatal,
+    /// As `Fatal`, but a source is not reopened: it ends, and the run fails once it is over.
+    Final,
     /// The other end wants no more, like a pipe whose reader has left. The pipeline stops with
     /// success, and what was not delivered stays owed.
     Closed,
@@ -153,6 +155,6 @@ impl Failure {
     }
 
     pub fn is_fatal(&self) -> bool {
-        self.severity == Severity::Fatal
+        matches!(self.severity, Severity::Fatal | Severity::Final)
     }
 }

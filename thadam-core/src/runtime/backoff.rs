@@ -20,7 +20,7 @@ impl Backoff {
         if progressed || severity == Severity::Interrupted || lasted > AFTER_FATAL {
             self.failures = 0;
         }
-        if severity == Severity::Fatal {
+        if matches!(severity, Severity::Fatal | Severity::Final) {
             return AFTER_FATAL;
         }
         let ceiling = FIRST.saturating_mul(2u32.saturating_pow(self.failures)).min(LONGEST);

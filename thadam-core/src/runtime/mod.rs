@@ -124,8 +124,7 @@ impl Running {
             let capture =
                 Capture::new(Arc::clone(&shared), index, Router::new(id, &datasets), random_id()?);
             threads.spawn(Role::Source, id, error_span!("source", id), async move || {
-                source::drive(built.source, capture, &shared, index).await;
-                Ok(())
+                source::drive(built.source, capture, &shared, index).await
             })?;
         }
         for (index, ((built, cursor), batches)) in
@@ -149,7 +148,7 @@ impl Running {
     }
 
     /// Runs until `stop` resolves, or until every source has ended and all is delivered, and then
-    /// stops within four seconds. Fails if every source has ended and a sink has failed.
+    /// stops within four seconds. Fails if every source has ended and a plugin has failed.
     pub async fn until(mut self, stop: impl Future<Output = ()>) -> Result<(), Error> {
         let to_the_end = async {
             self.threads.join(Role::Source).await?;

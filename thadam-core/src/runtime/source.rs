@@ -5,16 +5,17 @@ use tokio::time::{Instant, sleep, timeout};
 use super::CLOSE_WITHIN;
 use super::backoff::Backoff;
 use super::shared::Shared;
+use super::status::State;
 use crate::capture::Capture;
-use crate::plugin::Source;
+use crate::plugin::{Failure, Severity, Source};
 
-/// Returns when the source's input has ended, or the pipeline stops.
+/// Returns when the source's input has ended, or the pipeline stops, or with a final failure.
 pub async fn drive(
     mut source: Box<dyn Source>,
     mut capture: Capture,
     shared: &Shared,
     index: usize,
-) {
+) -> Result<(), Failure> {
     let health = &shared.sources[index];
     let mut backoff = Backoff::default();
     loop {
@@ -36,6 +37,10 @@ pub async fn drive(
         capture.reset();
 
         let Some(failure) = ending.err().filter(|failure| !shared.stops_on(failure)) else { break };
+        if failure.severity == Severity::Final {
+            health.held(State::Failed, failure.message.clone());
+            return Err(failure);
+        }
         health.failed(&failure);
         let pause =
             backoff.pause(failure.severity, health.total() > captured_before, began.elapsed());
@@ -44,4 +49,5 @@ pub async fn drive(
         }
     }
     health.stopped();
+    Ok(())
 }

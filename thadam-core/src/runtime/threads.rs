@@ -99,11 +99,14 @@ impl Threads {
             ended.map_or(Poll::Pending, Poll::Ready)
         })
         .await;
-        let name = self.alive.swap_remove(index).name;
+        let Thread { role, name, .. } = self.alive.swap_remove(index);
         if let Err(failure) = ending.map_err(|_| Error::Failed(format!("`{name}` panicked")))? {
-            let message = format!(
-                "sink `{name}` has failed, and what it is owed stays in the WAL: {failure}"
-            );
+            let message = match role {
+                Role::Sink => format!(
+                    "sink `{name}` has failed, and what it is owed stays in the WAL: {failure}"
+                ),
+                _ => format!("source `{name}` has failed: {failure}"),
+            };
             self.failure.get_or_insert(Error::Failed(message));
         }
         Ok(())

@@ -183,6 +183,7 @@ fn mistakes_in_the_config_are_named() {
         (config("max_line_bytes: 0"), "from 1 byte"),
         (config("max_line_bytes: 1GiB"), "from 1 byte"),
         (config("").replace("path: in", "path: ''"), "is empty"),
+        (config("").replace("path: out", "path: ."), "is a folder"),
         (feeds_itself, "the file "),
     ] {
         let parsed = Pipeline::parse(&yaml, "p.yaml".as_ref(), &registry(), Strictness::Validate);
