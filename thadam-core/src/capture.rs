@@ -43,6 +43,7 @@ pub struct Capture {
     /// The clocks are read once for all the messages that arrive between two waits.
     arrival: Arrival,
     arrival_is_current: bool,
+    arrivals: u32,
     unmatched: u64,
     unmatched_topic: String,
     failing_since: Option<Instant>,
@@ -74,6 +75,7 @@ impl Capture {
             pacing: Pacing::new(shared.outline.linger),
             arrival: Arrival::now(),
             arrival_is_current: false,
+            arrivals: 0,
             unmatched: 0,
             unmatched_topic: String::new(),
             failing_since: None,
@@ -89,6 +91,7 @@ impl Capture {
         }
         if !self.arrival_is_current {
             (self.arrival, self.arrival_is_current) = (Arrival::now(), true);
+            self.arrivals += 1;
         }
         if self.body.count() == 0 {
             self.body.start(&self.shared.outline.sources[self.index].id, self.next_id);
@@ -108,11 +111,16 @@ impl Capture {
     }
 
     /// Resolves when the pending messages should be committed, and never while there are none.
-    /// Cancel-safe.
+    /// Cancel-safe. Poll it after the input: it may block for half a millisecond, to let a trickle gather.
     pub fn due(&mut self) -> impl Future<Output = ()> + Send + use<> {
         self.arrival_is_current = false;
         let deadline = (self.body.count() > 0).then(|| self.pacing.deadline(self.pending()));
+        let rest = self.pacing.rest(self.pending());
         async move {
+            if let Some(rest) = rest {
+                // The thread is the source's own, and a timer would not keep each packet from waking it.
+                std::thread::sleep(rest);
+            }
             match deadline {
                 None => std::future::pending().await,
                 Some(Some(deadline)) => sleep_until(deadline).await,
@@ -173,7 +181,8 @@ impl Capture {
     /// Forgets the pending messages.
     pub(crate) fn reset(&mut self) {
         self.body.clear();
-        (self.unmatched, self.failing_since, self.arrival_is_current) = (0, None, false);
+        (self.unmatched, self.arrivals) = (0, 0);
+        (self.failing_since, self.arrival_is_current) = (None, false);
     }
 
     #[cold]
@@ -194,6 +203,7 @@ impl Capture {
         Pending {
             messages: self.body.count(),
             bytes: self.body.bytes().len(),
+            arrivals: self.arrivals,
             last_arrival: self.arrival.monotonic,
         }
     }

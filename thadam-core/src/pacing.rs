@@ -15,6 +15,11 @@ const WORTH_A_SYNC: usize = 64 << 10;
 /// A paced sender can look stalled, so an inferred window is tested again this often.
 const WINDOW_TRUSTED_FOR: Duration = Duration::from_secs(1);
 
+/// A broker that writes each packet by itself would wake the source for every few messages, which
+/// costs both far more than the messages do. After this many arrivals the source rests between reads.
+const TRICKLE_ARRIVALS: u32 = 8;
+const REST: Duration = Duration::from_micros(500);
+
 pub struct Pacing {
     linger: Duration,
     last_commit: Option<Instant>,
@@ -31,6 +36,8 @@ struct Window {
 pub struct Pending {
     pub messages: u32,
     pub bytes: usize,
+    /// How many reads brought them.
+    pub arrivals: u32,
     pub last_arrival: Instant,
 }
 
@@ -41,13 +48,22 @@ impl Pacing {
 
     /// When to commit, or `None` for at once.
     pub fn deadline(&self, pending: Pending) -> Option<Instant> {
-        let stalled = self.window.as_ref().is_some_and(|window| {
-            window.messages == pending.messages
-                && pending.last_arrival < window.inferred + WINDOW_TRUSTED_FOR
-        });
+        let stalled = self.window_at(pending.last_arrival) == Some(pending.messages);
         let deadline = self.last_commit? + self.linger;
         (!stalled && pending.bytes < WORTH_A_SYNC && pending.last_arrival < deadline)
             .then_some(deadline)
+    }
+
+    /// How long to let input gather before the next read. Never while the sender may soon stall.
+    pub fn rest(&self, pending: Pending) -> Option<Duration> {
+        let left = self.deadline(pending)? - pending.last_arrival;
+        let may_stall = self.window_at(pending.last_arrival) > Some(pending.messages);
+        (pending.arrivals >= TRICKLE_ARRIVALS && !may_stall).then_some(REST.min(left))
+    }
+
+    fn window_at(&self, now: Instant) -> Option<u32> {
+        let trusted = self.window.as_ref().filter(|it| now < it.inferred + WINDOW_TRUSTED_FOR);
+        trusted.map(|window| window.messages)
     }
 
     /// Learns from a commit. Its acknowledgements leave when it ends, so the next wait starts there.
@@ -74,7 +90,7 @@ mod tests {
         let (start, mut sent, mut commits) = (*now, 0, 0);
         while *now < start + Duration::from_secs(1) {
             *now = (start + gap * sent).max(*now);
-            let mut pending = Pending { messages: 0, bytes: 0, last_arrival: *now };
+            let mut pending = Pending { messages: 0, bytes: 0, arrivals: 1, last_arrival: *now };
             loop {
                 while pending.messages < window && start + gap * sent <= *now {
                     (sent, pending.messages) = (sent + 1, pending.messages + 1);
@@ -121,9 +137,23 @@ mod tests {
     }
 
     #[test]
+    fn only_a_trickle_from_a_sender_that_will_not_stall_is_left_to_gather() {
+        let (mut pacing, mut now) = (Pacing::new(LINGER), Instant::now());
+        pacing
+            .committed(Pending { messages: 1, bytes: 0, arrivals: 1, last_arrival: now }, now..now);
+        let ten =
+            |arrivals, last_arrival| Pending { messages: 10, bytes: 0, arrivals, last_arrival };
+        assert_eq!((pacing.rest(ten(1, now)), pacing.rest(ten(10, now))), (None, Some(REST)));
+
+        pacing.committed(Pending { messages: 20, ..ten(10, now) }, now + LINGER..now + LINGER);
+        now += LINGER;
+        assert_eq!(pacing.rest(ten(10, now)), None);
+    }
+
+    #[test]
     fn nothing_waits_after_an_idle_spell_or_without_linger() {
         let now = Instant::now();
-        let pending = |last_arrival| Pending { messages: 1, bytes: 100, last_arrival };
+        let pending = |last_arrival| Pending { messages: 1, bytes: 100, arrivals: 1, last_arrival };
         for (linger, idle) in [(LINGER, LINGER), (Duration::ZERO, Duration::ZERO)] {
             let mut pacing = Pacing::new(linger);
             assert_eq!(pacing.deadline(pending(now)), None);

@@ -14,6 +14,10 @@ use crate::wire::{Malformed, Outgoing, PINGREQ, Packet, Reason};
 /// Publishes are encoded ahead up to this size, and one more.
 const AHEAD: usize = 64 << 10;
 
+/// A broker that answers each publish by itself would wake the sink for every one. While it has
+/// several times as many in hand as it last answered, its answers are left to gather this long.
+const GATHER: Duration = Duration::from_micros(100);
+
 /// How a sink is configured to publish.
 #[derive(Clone, Copy)]
 pub(super) struct Terms {
@@ -35,6 +39,7 @@ pub(super) struct Session {
     /// When the queue was last sent from.
     now: Instant,
     heard_pong: bool,
+    answers_trickle: bool,
     /// The broker has accepted an event on this connection.
     pub has_accepted: bool,
 }
@@ -80,6 +85,7 @@ impl Session {
             queued: Vec::new(),
             now: Instant::now(),
             heard_pong: false,
+            answers_trickle: false,
             has_accepted: false,
         }
     }
@@ -152,8 +158,14 @@ impl Session {
     ) -> Result<(), Setback> {
         let deadline = self.deadline();
         if self.terms.acknowledged || !self.link.is_flushed() {
+            if self.answers_trickle {
+                // The thread is the sink's own, and a timer would not keep each packet from waking it.
+                std::thread::sleep(GATHER);
+            }
             self.link.exchange(deadline).await?;
-            self.take_answers(&mut answered)?;
+            let answers = self.take_answers(&mut answered)?;
+            self.answers_trickle =
+                answers > 0 && self.window.in_flight().nth(4 * answers).is_some();
         }
         if !self.terms.acknowledged && self.link.is_flushed() {
             while let Some(id) = self.window.oldest_id() {
@@ -196,11 +208,13 @@ impl Session {
         let _ = tokio::time::timeout_at(until, self.idle()).await;
     }
 
+    /// Returns how many publishes were answered.
     #[inline]
     fn take_answers(
         &mut self,
         answered: &mut impl FnMut(Ticket, Result<(), Reason>),
-    ) -> Result<(), Setback> {
+    ) -> Result<usize, Setback> {
+        let mut answers = 0;
         while let Some(packet) = self.link.packet()? {
             match packet {
                 Packet::PubAck { id, reason } => {
@@ -208,6 +222,7 @@ impl Session {
                         return Err(Setback::Declined(reason));
                     }
                     let flight = self.window.acknowledge(id).ok_or(Setback::Unattributable(id))?;
+                    answers += 1;
                     self.has_accepted |= !reason.is_failure();
                     if let Some(ticket) = flight.ticket {
                         answered(ticket, if reason.is_failure() { Err(reason) } else { Ok(()) });
@@ -222,7 +237,7 @@ impl Session {
                 }
             }
         }
-        Ok(())
+        Ok(answers)
     }
 
     fn deadline(&self) -> Option<Instant> {
