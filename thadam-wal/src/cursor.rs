@@ -7,6 +7,7 @@ use tracing::warn;
 
 use crate::Result;
 use crate::format::Unpacker;
+use crate::index::Position;
 use crate::log::Log;
 use crate::segment::Segment;
 use crate::walk::{Bytes, Piece, Walk};
@@ -120,20 +121,21 @@ impl Cursor {
 
     /// Marks everything read so far as delivered. This outlives the process, but not a power cut.
     pub fn advance(&mut self) -> Result<()> {
-        self.settle();
+        self.log.index().cursors[self.slot].confirm();
         self.log.record(self.slot).map(drop)
     }
 
-    /// As `advance` and `sync` in one, but after an error what was read is still waiting.
+    /// Durably passes what was read ahead of its delivery, so that it never comes again. It stays
+    /// [`unconfirmed`](Self::unconfirmed) until the next `advance`. After an error it is still waiting.
     pub fn advance_durably(&mut self) -> Result<()> {
-        self.log.record_at(self.slot, |position| position.read)?.sync()?;
-        self.settle();
+        self.log.record_after(self.slot, Position::pass_unconfirmed)?.sync()?;
+        self.log.index().cursors[self.slot].pass_unconfirmed();
         Ok(())
     }
 
-    fn settle(&self) {
-        let position = &mut self.log.index().cursors[self.slot];
-        position.settle_at(position.read);
+    /// How many messages `advance_durably` passed, in this run or the last, with no `advance` since.
+    pub fn unconfirmed(&self) -> u64 {
+        self.log.index().cursors[self.slot].unconfirmed
     }
 
     /// Makes the last `advance` outlive a power cut. Does nothing if it already would.

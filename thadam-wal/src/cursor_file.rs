@@ -11,7 +11,7 @@ pub const DIRECTORY: &str = "cursors";
 
 const MAGIC: Magic = Magic(*b"THDCUR");
 const SUFFIX: &str = ".cursor";
-const FILE_BYTES: usize = ENVELOPE_BYTES + 17;
+const FILE_BYTES: usize = ENVELOPE_BYTES + 25;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Record {
@@ -19,13 +19,15 @@ pub struct Record {
     pub position: u64,
     /// The number after the last synced message. It shows a later loss of the log's end.
     pub log_end: u64,
+    /// How many messages before `position` were passed ahead of a delivery that has not ended.
+    pub unconfirmed: u64,
     /// Its reader is gone, so it holds nothing back. It resumes from here if the reader returns.
     pub retired: bool,
 }
 
 impl Record {
     fn encode(self) -> Vec<u8> {
-        let numbers = [self.position, self.log_end].map(u64::to_le_bytes);
+        let numbers = [self.position, self.log_end, self.unconfirmed].map(u64::to_le_bytes);
         MAGIC.wrap(&[numbers.as_flattened(), &[self.retired.into()]].concat())
     }
 
@@ -33,11 +35,11 @@ impl Record {
         let path = dir.path().join(file);
         let bytes = dir.read(file, FILE_BYTES)?.unwrap_or_default();
         let mut fields = Fields(MAGIC.open(&bytes, &path)?);
-        match (fields.u64(), fields.u64(), fields.array()) {
-            (Some(position), Some(log_end @ ..MAX_NUMBER), Some([retired]))
+        match (fields.u64(), fields.u64(), fields.u64(), fields.array()) {
+            (Some(position), Some(log_end @ ..MAX_NUMBER), Some(unconfirmed), Some([retired]))
                 if position <= log_end =>
             {
-                Ok(Record { position, log_end, retired: retired != 0 })
+                Ok(Record { position, log_end, unconfirmed, retired: retired != 0 })
             }
             _ => Err(Error::Damaged { path }),
         }

@@ -39,6 +39,8 @@ pub struct Position {
     pub read: u64,
     /// How many were read but not yet delivered. Drops make it less than the difference.
     pub in_hand: u64,
+    /// How many before `delivered` were passed ahead of a delivery that has not ended.
+    pub unconfirmed: u64,
     pub dropped: u64,
     /// The time of the oldest waiting frame, once somebody has looked.
     pub oldest: Option<u64>,
@@ -51,6 +53,18 @@ impl Position {
 
     pub fn settle_at(&mut self, at: u64) {
         (self.delivered, self.read, self.in_hand, self.oldest) = (at, at, 0, None);
+    }
+
+    /// Passes all that was read, now that its delivery has ended.
+    pub fn confirm(&mut self) {
+        self.unconfirmed = 0;
+        self.settle_at(self.read);
+    }
+
+    /// Passes all that was read, ahead of its delivery.
+    pub fn pass_unconfirmed(&mut self) {
+        self.unconfirmed = self.in_hand;
+        self.settle_at(self.read);
     }
 
     /// Gives up what is in hand, and returns how much of that the log no longer holds.

@@ -59,8 +59,9 @@ impl Log {
         let file = CursorFile::new(&self.data_dir.join(cursor_file::DIRECTORY), name, found);
         self.files.push(file.into());
         let mut index = self.index();
+        let unconfirmed = found.map_or(0, |record| record.unconfirmed);
         let position = Position::new(name, position.max(index.first()));
-        index.cursors.push(position);
+        index.cursors.push(Position { unconfirmed, ..position });
         index.cursors.len() - 1
     }
 
@@ -70,19 +71,22 @@ impl Log {
 
     /// Writes down what the cursor has delivered, and returns its file, ready to be synced.
     pub fn record(&self, slot: usize) -> Result<MutexGuard<'_, CursorFile>> {
-        self.record_at(slot, |position| position.delivered)
+        self.record_after(slot, |_| {})
     }
 
-    pub fn record_at(
+    /// Writes down where the cursor would stand after `change`, without moving it.
+    pub fn record_after(
         &self,
         slot: usize,
-        at: fn(&Position) -> u64,
+        change: fn(&mut Position),
     ) -> Result<MutexGuard<'_, CursorFile>> {
         let mut file = lock(&self.files[slot]);
         let index = self.index();
-        let (position, log_end) = (at(&index.cursors[slot]), index.next);
+        let (mut position, log_end) = (index.cursors[slot].clone(), index.next);
         drop(index);
-        file.write(Record { position, log_end, retired: false })?;
+        change(&mut position);
+        let Position { delivered: position, unconfirmed, .. } = position;
+        file.write(Record { position, log_end, unconfirmed, retired: false })?;
         Ok(file)
     }
 

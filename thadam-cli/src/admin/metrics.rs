@@ -56,7 +56,7 @@ const OF_SINK: [Metric<SinkStatus>; 8] = [
     ("damaged_messages_total", "Messages in frames that failed their checksum.", |sink| {
         number(sink.damaged)
     }),
-    ("possibly_lost_events_total", "Events in failed at-most-once writes.", |sink| {
+    ("possibly_lost_events_total", "Events in at-most-once writes cut short.", |sink| {
         number(sink.possibly_lost)
     }),
 ];

@@ -78,6 +78,7 @@ impl<'a> Driver<'a> {
     /// Returns when the pipeline stops, or when the sources have ended and all is delivered.
     /// If they have ended and this sink has failed, it returns that failure.
     pub async fn drive(mut self) -> Result<(), Failure> {
+        self.count_unconfirmed();
         let (shared, writing) = (self.shared, AtomicBool::new(false));
         let interrupted = async {
             shared.stop.cancelled().await;
@@ -106,6 +107,20 @@ impl<'a> Driver<'a> {
         self.tally.log_rejections();
         self.own.health.stopped();
         ending
+    }
+
+    /// Owns up to the at-most-once batch that a kill or a power cut interrupted.
+    fn count_unconfirmed(&mut self) {
+        let messages = self.cursor.unconfirmed();
+        if messages > 0 {
+            self.own.possibly_lost.fetch_add(messages, Relaxed);
+            tracing::warn!(
+                messages,
+                "the last run may have ended during a write; its messages are possibly lost, as \
+                 this sink sends at most once. `thadam replay` can send them again"
+            );
+            self.advance();
+        }
     }
 
     async fn persevere(&mut self, writing: &AtomicBool) -> Result<(), Failure> {
@@ -266,15 +281,19 @@ impl<'a> Driver<'a> {
             stored?;
             self.unstored = self.damage.take();
         }
+        self.advance();
+        if no_room == NoRoom::Refuse {
+            self.report_flow();
+        }
+        Ok(())
+    }
+
+    fn advance(&mut self) {
         if let Err(error) = self.cursor.advance() {
             tracing::warn!("{error}; delivery goes on, but a restart may repeat some of it");
         }
         self.sync_due.get_or_insert_with(|| Instant::now() + CURSOR_SYNC_AFTER);
         self.shared.delivery.notify_waiters();
-        if no_room == NoRoom::Refuse {
-            self.report_flow();
-        }
-        Ok(())
     }
 
     /// Sends one file's worth of the entries that are marked for a retry, if there are any.

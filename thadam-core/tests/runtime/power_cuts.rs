@@ -60,7 +60,8 @@ fn number(envelope: &Value) -> u64 {
 }
 
 /// Starts on what a power cut left, captures one more message, and empties quarantine.
-fn check_recovery(before: &Site, operation: u64, disk: &SimDisk) {
+/// Earlier starts have `counted` that many messages as possibly lost.
+fn check_recovery(before: &Site, operation: u64, disk: &SimDisk, counted: u64) {
     let (site, _lock) = site_on(disk);
     let pipeline = site.start_on(disk.dir());
     site.input.send(numbered([1000]));
@@ -85,10 +86,13 @@ fn check_recovery(before: &Site, operation: u64, disk: &SimDisk) {
         [arrived_by(before, operation), after.get().envelopes.clone()].concat()
     });
     let delivered: HashSet<String> = numbered(a.iter().map(number)).into_iter().collect();
+    let (sent_once, mut unsent) = (numbered(b.iter().map(number)), 0);
     for (payload, _) in before.input.queue().acknowledged.iter().filter(|(_, at)| *at <= operation)
     {
         assert!(delivered.contains(payload), "{context}: {payload} was acknowledged and is lost");
+        unsent += u64::from(!sent_once.contains(payload));
     }
+    assert!(unsent <= counted + status.sinks[1].possibly_lost, "{context}: {unsent} lost uncounted");
     assert!(b.iter().map(number).is_sorted_by(|a, b| a < b), "{context}: sent twice at most once");
 
     let (mut ids, mut numbers) = (HashMap::new(), HashMap::new());
@@ -108,7 +112,7 @@ fn every_acknowledged_message_is_delivered_or_in_quarantine_once() {
         let before = workload(&disk, 0);
         assert!(before.a.numbers().contains(&3) && !before.a.numbers().contains(&13));
         for operation in 0..=disk.operations() {
-            check_recovery(&before, operation, &disk.before(operation).power_cut());
+            check_recovery(&before, operation, &disk.before(operation).power_cut(), 0);
             points += 1;
         }
     }
@@ -124,7 +128,7 @@ fn a_failing_disk_and_then_a_power_cut_lose_nothing() {
                 let disk = SimDisk::new(seed);
                 let before = workload(&disk, 12);
                 for operation in (0..=disk.operations()).rev().step_by(16) {
-                    check_recovery(&before, operation, &disk.before(operation).power_cut());
+                    check_recovery(&before, operation, &disk.before(operation).power_cut(), 0);
                 }
             });
         }
@@ -146,12 +150,13 @@ fn a_kill_and_then_a_power_cut_during_the_recovery_lose_nothing() {
         site.b.get().open_fails = Some(thadam_core::plugin::Failure::fatal("down"));
         let pipeline = site.start_on(killed.dir());
         pipeline.until(|status| status.sinks[0].waiting + status.sinks[0].retrying == 0);
+        let counted = pipeline.until(|status| status.sinks[1].plugin.failures > 0).sinks[1].possibly_lost;
         pipeline.stop();
         let all = 0..=killed.operations();
         let cuts = if in_mid_edit { all.collect() } else { vec![random.u64(all)] };
         for cut in cuts {
             let cut = killed.before(cut).power_cut();
-            check_recovery(&before, operation, &cut);
+            check_recovery(&before, operation, &cut, counted);
         }
     }
 }

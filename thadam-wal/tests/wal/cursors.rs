@@ -25,6 +25,22 @@ fn what_was_read_but_not_delivered_comes_again() {
 }
 
 #[test]
+fn what_was_passed_ahead_of_its_delivery_is_unconfirmed_until_the_next_advance() {
+    let disk = SimDisk::new(0);
+    let (wal, mut cursor) = open(&disk.dir(), options(SMALL));
+    commit_all(&wal, 0..4);
+    read_all(&mut cursor);
+    cursor.advance_durably().unwrap();
+
+    let disk = disk.power_cut();
+    Survey::take(&disk.dir()).unwrap().rewind("out", time(3)).unwrap();
+    let (_, mut cursor) = open(&disk.dir(), options(SMALL));
+    assert_eq!(cursor.unconfirmed(), 4 * COUNT);
+    assert_eq!(deliver(&mut cursor), [3]);
+    assert_eq!(open(&disk.dir(), options(SMALL)).1.unconfirmed(), 0);
+}
+
+#[test]
 fn a_reader_far_behind_catches_up_from_the_disk() {
     let (wal, mut cursor) = open(&SimDisk::new(0).dir(), options(LARGE));
     let mut appender = wal.appender();
@@ -37,7 +53,7 @@ fn a_reader_far_behind_catches_up_from_the_disk() {
 
 #[test]
 fn an_unreadable_cursor_resumes_at_the_end_that_its_sink_chose() {
-    for content in [&[][..], &[0; 29], b"THDCUR\x01\0 and then not a cursor at all"] {
+    for content in [&[][..], &[0; 37], b"THDCUR\x01\0 and then not a cursor at all"] {
         for (resume, expected) in [(Resume::Oldest, ids(0..10)), (Resume::Newest, ids(0..0))] {
             let scratch = Scratch::new();
             let (wal, mut cursor) = open(&scratch.dir, options(SMALL));
