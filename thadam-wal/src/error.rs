@@ -4,6 +4,8 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rustix::io::Errno;
+
 use crate::format::{MAX_BODY_BYTES, VERSION};
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -34,6 +36,12 @@ impl Error {
     /// Whether the filesystem, or this user's share of it, has no room left.
     pub fn is_disk_full(&self) -> bool {
         matches!(self.kind(), Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded))
+    }
+
+    /// Whether the disk is full or failing, which can pass. A wrong path or permission cannot.
+    pub fn is_disk_fault(&self) -> bool {
+        self.is_disk_full()
+            || matches!(self, Self::Io { cause, .. } if Errno::from_io_error(cause) == Some(Errno::IO))
     }
 
     fn kind(&self) -> Option<ErrorKind> {

@@ -25,7 +25,7 @@ pub struct Wal {
 
 impl Wal {
     /// Recovers the log under `dir`, whose lock the caller holds. Returns the cursors in order.
-    /// A full disk does not stop it, since delivering is what makes room.
+    /// A full or failing disk does not stop it: what is held can still be delivered.
     pub fn open(
         dir: &Dir,
         options: Options,
@@ -48,18 +48,18 @@ impl Wal {
             log.add_cursor(name, record.and_then(Result::ok), position);
         }
         let log = Arc::new(log);
-        despite_full_disk(dir.create().and_then(|()| log.dir.create()))?;
+        despite_disk_fault(log.create_dirs())?;
         let writer = Writer::recover(log.clone(), options, tail);
         for (slot, mark) in unmarked.into_iter().enumerate() {
             // The cursor comes first, or a crash would make a new sink pass for one that lost it.
             let saved = log.record(slot).and_then(|mut file| file.sync());
-            despite_full_disk(saved.and_then(|()| match mark {
+            despite_disk_fault(saved.and_then(|()| match mark {
                 Some(mark) => marks.create().and_then(|()| marks.store(&mark, MARK, &[])).map(drop),
                 None => Ok(()),
             }))?;
         }
         for (name, record) in stored {
-            despite_full_disk(retire(dir, &log, &name, record))?;
+            despite_disk_fault(retire(dir, &log, &name, record))?;
         }
         let cursors = (0..cursors.len()).map(|slot| Cursor::new(log.clone(), slot)).collect();
         Ok((Wal { log, writer: Arc::new(writer.into()), commits: Arc::default() }, cursors))
@@ -143,10 +143,10 @@ fn retire(dir: &Dir, log: &Log, sink: &str, found: Result<Record>) -> Result<()>
     file.write(Record { retired: true, ..record })
 }
 
-fn despite_full_disk(result: Result<()>) -> Result<()> {
+fn despite_disk_fault(result: Result<()>) -> Result<()> {
     match result {
-        Err(error) if error.is_disk_full() => {
-            warn!(%error, "starting on a full disk");
+        Err(error) if error.is_disk_fault() => {
+            warn!("{error}; starting all the same");
             Ok(())
         }
         result => result,

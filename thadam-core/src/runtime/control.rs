@@ -13,6 +13,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use thadam_wal::Lock;
 use tokio::net::UnixListener;
 use tokio::sync::Semaphore;
 
@@ -63,7 +64,7 @@ pub fn ask<T: DeserializeOwned>(mut stream: UnixStream, request: &Request) -> Re
 }
 
 /// Answers commands and does the pipeline's chores, until it stops.
-pub async fn serve(shared: Arc<Shared>) {
+pub async fn serve(shared: Arc<Shared>, lock: Arc<Lock>) {
     let chores = async {
         loop {
             shared.sample();
@@ -75,7 +76,7 @@ pub async fn serve(shared: Arc<Shared>) {
     };
     let commands = async {
         loop {
-            if let Err(error) = listen(&shared).await {
+            if let Err(error) = listen(&shared, &lock).await {
                 let socket = shared.outline.data_dir.join(SOCKET);
                 tracing::warn!(
                     "commands cannot reach this pipeline at {}: {error}",
@@ -88,7 +89,7 @@ pub async fn serve(shared: Arc<Shared>) {
     shared.stop.run_until_cancelled(async { tokio::join!(commands, chores) }).await;
 }
 
-async fn listen(shared: &Arc<Shared>) -> io::Result<()> {
+async fn listen(shared: &Arc<Shared>, lock: &Arc<Lock>) -> io::Result<()> {
     let listener = with_socket_path(&shared.outline.data_dir, |path| {
         // We hold the lock, so a socket that is there was left by an earlier run.
         std::fs::remove_file(path).ok();
@@ -97,11 +98,12 @@ async fn listen(shared: &Arc<Shared>) -> io::Result<()> {
     let turns = Arc::new(Semaphore::new(AT_ONCE));
     while let Ok(turn) = Arc::clone(&turns).acquire_owned().await {
         let stream = listener.accept().await?.0.into_std()?;
-        let shared = Arc::clone(shared);
+        // A long change can outlast the stop, and no other process may start under it.
+        let (shared, lock) = (Arc::clone(shared), Arc::clone(lock));
         tokio::task::spawn_blocking(move || {
             // A command that hung up has nobody left to tell.
             answer(&shared, stream).ok();
-            drop(turn);
+            drop((turn, lock));
         });
     }
     Ok(())

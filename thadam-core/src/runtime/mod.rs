@@ -80,8 +80,10 @@ impl Running {
 
     /// As [`start`](Self::start), with the data in `dir`, which may be on a simulated disk.
     pub fn start_on(dir: Dir, pipeline: Pipeline) -> Result<Self, Error> {
-        dir.create()?;
-        let mut threads = Threads::new(lock(&dir)?);
+        // Opening the WAL syncs the directory again, so here it only has to exist.
+        let created = dir.create();
+        let lock = Arc::new(lock(&dir).or_else(|error| created.and(Err(error)))?);
+        let mut threads = Threads::new(Arc::clone(&lock));
         let batches: Vec<_> = (0..pipeline.sinks.len())
             .map(|index| [pipeline.batch_for(index), pipeline.batch_for(index)])
             .collect();
@@ -137,7 +139,7 @@ impl Running {
         }
         let for_control = Arc::clone(&shared);
         threads.spawn(Role::Control, "control", tracing::Span::none(), async move || {
-            control::serve(for_control).await;
+            control::serve(for_control, lock).await;
             Ok(())
         })?;
         Ok(Self { shared, threads, _stop_on_drop: stop_on_drop })
@@ -170,14 +172,14 @@ impl Running {
     }
 }
 
-fn lock(dir: &Dir) -> Result<Lock, Error> {
+fn lock(dir: &Dir) -> thadam_wal::Result<Lock> {
     let began = Instant::now();
     loop {
         match dir.lock() {
             Err(thadam_wal::Error::Locked) if began.elapsed() < WAIT_FOR_LOCK => {
                 std::thread::sleep(Duration::from_millis(10));
             }
-            locked => return Ok(locked?),
+            locked => return locked,
         }
     }
 }

@@ -37,8 +37,8 @@ pub struct Threads {
 }
 
 impl Threads {
-    pub fn new(lock: Lock) -> Self {
-        Self { lock: Arc::new(lock), alive: Vec::new(), failure: None }
+    pub fn new(lock: Arc<Lock>) -> Self {
+        Self { lock, alive: Vec::new(), failure: None }
     }
 
     pub fn spawn(

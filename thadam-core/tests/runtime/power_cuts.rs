@@ -92,7 +92,10 @@ fn check_recovery(before: &Site, operation: u64, disk: &SimDisk, counted: u64) {
         assert!(delivered.contains(payload), "{context}: {payload} was acknowledged and is lost");
         unsent += u64::from(!sent_once.contains(payload));
     }
-    assert!(unsent <= counted + status.sinks[1].possibly_lost, "{context}: {unsent} lost uncounted");
+    assert!(
+        unsent <= counted + status.sinks[1].possibly_lost,
+        "{context}: {unsent} lost uncounted"
+    );
     assert!(b.iter().map(number).is_sorted_by(|a, b| a < b), "{context}: sent twice at most once");
 
     let (mut ids, mut numbers) = (HashMap::new(), HashMap::new());
@@ -135,6 +138,29 @@ fn a_failing_disk_and_then_a_power_cut_lose_nothing() {
     });
 }
 
+#[test]
+fn a_start_on_a_disk_that_fails_every_write_delivers_what_waits() {
+    for seed in 0..4 {
+        let disk = SimDisk::new(seed);
+        let (site, _lock) = site_on(&disk);
+        site.a.get().open_fails = Some(thadam_core::plugin::Failure::fatal("down"));
+        site.input.send(numbered(0..3));
+        let pipeline = site.start_on(disk.dir());
+        pipeline.until(|status| status.sinks[0].waiting == 3);
+        pipeline.stop();
+
+        site.a.get().open_fails = None;
+        disk.fail_one_in(1);
+        let pipeline = site.start_on(disk.dir());
+        pipeline.until(|status| status.sinks[0].delivered == 3);
+        site.input.send(numbered([4]));
+        disk.fail_one_in(0);
+        pipeline.settled(1);
+        pipeline.stop();
+        assert_eq!(site.a.numbers(), [0, 1, 2, 4]);
+    }
+}
+
 /// What a killed process wrote without a sync must not be relied on by the next one.
 #[test]
 fn a_kill_and_then_a_power_cut_during_the_recovery_lose_nothing() {
@@ -150,7 +176,8 @@ fn a_kill_and_then_a_power_cut_during_the_recovery_lose_nothing() {
         site.b.get().open_fails = Some(thadam_core::plugin::Failure::fatal("down"));
         let pipeline = site.start_on(killed.dir());
         pipeline.until(|status| status.sinks[0].waiting + status.sinks[0].retrying == 0);
-        let counted = pipeline.until(|status| status.sinks[1].plugin.failures > 0).sinks[1].possibly_lost;
+        let counted =
+            pipeline.until(|status| status.sinks[1].plugin.failures > 0).sinks[1].possibly_lost;
         pipeline.stop();
         let all = 0..=killed.operations();
         let cuts = if in_mid_edit { all.collect() } else { vec![random.u64(all)] };

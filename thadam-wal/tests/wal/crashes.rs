@@ -21,14 +21,14 @@ fn crash_throughout(seed: u64) -> u64 {
     let mut rng = Rng::with_seed(seed);
     let on_full = if seed % 5 == 4 { OnFull::DropOldest } else { OnFull::Block };
     let disk = SimDisk::new(seed);
-    let mut pipeline = Pipeline::start(&disk, on_full, Promises::default());
-    let starting = disk.operations();
     let failing = seed % 3 == 1;
     match seed % 3 {
         1 => disk.fail_one_in(rng.u32(4..24)),
         2 => disk.set_capacity(rng.u64(2000..6000)),
         _ => {}
     }
+    let mut pipeline = Pipeline::start(&disk, on_full, Promises::default());
+    let starting = disk.operations();
     (0..rng.u32(20..80)).for_each(|_| pipeline.step(&mut rng));
 
     let mut crashes = 0;
