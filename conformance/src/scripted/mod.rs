@@ -37,7 +37,6 @@ pub use packet::{Connect, Packet, Publish, Subscription, Version};
 pub use settings::{Answer, Refusal, Settings};
 use state::State;
 
-use crate::wait::wait_on;
 use crate::{Port, wait_until};
 
 /// Stops on drop. For a link that is down, frozen, slow or behind TLS, put a
@@ -130,14 +129,6 @@ impl ScriptedBroker {
     /// The publishes that it took from clients, in order.
     pub fn accepted(&self) -> Vec<Publish> {
         self.state().accepted.clone()
-    }
-
-    /// Waits until it has taken `count` publishes or more, and returns them all.
-    #[track_caller]
-    pub fn wait_accepted(&self, count: usize) -> Vec<Publish> {
-        let what = format!("the count of accepted publishes is {count}");
-        wait_on(&what, || self.state().accepted.len(), |&taken| taken >= count);
-        self.accepted()
     }
 
     /// What a client's session subscribes to.

@@ -8,7 +8,6 @@ use super::wire;
 /// The default is a well-behaved broker with no limits.
 #[derive(Clone, Debug)]
 pub struct Settings {
-    pub answers_connect: bool,
     /// The CONNACK code, sent as it is under either version. Any but 0 ends the connection.
     pub connack_code: u8,
     /// How it turns away MQTT 5. `None` speaks it.
@@ -74,7 +73,6 @@ pub enum Answer {
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            answers_connect: true,
             connack_code: 0,
             refuses_v5: None,
             session_present: None,

@@ -132,7 +132,6 @@ impl State {
         let (settings, version) = (self.settings.clone(), connect.version);
         self.peers[index].connect = connect.clone();
         let refusal = match settings.refuses_v5.filter(|_| version == Version::V5) {
-            _ if !settings.answers_connect => return false,
             Some(Refusal::OldConnack) => Some(wire::connack(Version::V311, false, 1, &[])),
             Some(Refusal::NewConnack) => Some(wire::connack(version, false, 0x84, &[])),
             Some(Refusal::Close) => Some(Vec::new()),

@@ -149,6 +149,8 @@ impl<T: Target> Trial<'_, T> {
         let arrivals = if may_repeat { Arrivals::AtLeastOnce } else { Arrivals::AtMostOnce };
         let mut batch = self.expected(&Reading::numbered(0..10, 0), arrivals);
         self.deliver(&mut batch)?;
+        // At most once, that batch may be lost with the old connection. The next may not.
+        self.send_some(3)?;
         self.verify()?;
 
         self.driver.crash();

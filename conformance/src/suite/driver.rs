@@ -167,7 +167,10 @@ sinks:
 
     pub fn close(&mut self) -> anyhow::Result<()> {
         self.is_open = false;
+        let began = Instant::now();
         let closed = self.within(CLOSE_WITHIN, async |sink| sink.close().await);
+        // No timeout interrupts a call that blocks its thread.
+        let closed = closed.filter(|()| began.elapsed() <= CLOSE_WITHIN);
         closed.ok_or_else(|| anyhow!("`close` did not end within {CLOSE_WITHIN:?}"))
     }
 

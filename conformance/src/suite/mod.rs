@@ -76,7 +76,8 @@ pub enum Outage {
     /// A write breaks off after about this many bytes have reached the destination.
     CutAfter(usize),
     /// Something that only a person can mend, such as a wrong password. It is caused before the
-    /// sink is built, so [`Target::sink`] may give another config while it lasts.
+    /// sink is built. If mending it changes [`Target::sink`], the sink is built anew; so mend a
+    /// file instead where you can, since a running pipeline reopens the same sink.
     Fatal,
 }
 
@@ -107,7 +108,8 @@ pub enum Case {
     LargeBatch,
     /// One flawed event is rejected with a reason, and its neighbours arrive.
     Rejection,
-    /// A write does not succeed during [`Outage::Silent`]. At-least-once sinks only.
+    /// A write does not succeed during a second of [`Outage::Silent`]. Give the sink a shorter
+    /// timeout than that, to check what it does when that runs out. At-least-once sinks only.
     WithheldAcknowledgement,
     /// [`Outage::CutAfter`] loses nothing or, at most once, repeats nothing.
     CutMidBatch,

@@ -57,4 +57,7 @@ broken_sinks! {
     calling_a_fatal_error_transient_fails: NeverFatal fails FatalError with "expected a fatal";
     the_wrong_class_fails: WrongClass fails ReportedClass with "should be AtLeastOnce";
     hanging_in_close_fails: HangsInClose fails Close with "`close` did not end";
+    blocking_in_close_fails: BlocksInClose fails Close with "`close` did not end";
+    staying_fatal_once_mended_fails: StaysFatal fails FatalError with "still no";
+    losing_all_after_an_outage_fails: StaysDisconnected fails Restart with "never arrived";
 }

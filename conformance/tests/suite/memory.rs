@@ -1,6 +1,7 @@
 //! A sink whose destination is in memory, with one defect or none.
 
 use std::cell::RefCell;
+use std::time::Duration;
 
 use conformance::suite::{Flaw, Outage, Target};
 use thadam_core::batch::{Batch, BatchId};
@@ -27,12 +28,17 @@ pub enum Defect {
     NeverFatal,
     WrongClass,
     HangsInClose,
+    BlocksInClose,
+    StaysFatal,
+    /// It sends at most once, and never notices that its connection is gone.
+    StaysDisconnected,
 }
 
 #[derive(Default)]
 struct Destination {
     defect: Option<Defect>,
     outage: Option<Outage>,
+    restorations: u32,
     records: Vec<Vec<u8>>,
 }
 
@@ -64,6 +70,14 @@ fn has(defect: Defect) -> bool {
     DESTINATION.with_borrow(|destination| destination.defect == Some(defect))
 }
 
+fn restorations() -> u32 {
+    DESTINATION.with_borrow(|destination| destination.restorations)
+}
+
+fn promised_class() -> Class {
+    if has(Defect::StaysDisconnected) { Class::AtMostOnce } else { Class::AtLeastOnce }
+}
+
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct MemoryConfig {}
@@ -75,18 +89,20 @@ impl SinkConfig for MemoryConfig {
         if has(Defect::Wipes) {
             DESTINATION.with_borrow_mut(|destination| destination.records.clear());
         }
-        Some(Box::new(MemorySink { last_batch: None }))
+        Some(Box::new(MemorySink { last_batch: None, restorations: restorations() }))
     }
 }
 
 struct MemorySink {
     last_batch: Option<BatchId>,
+    /// How many there had been when it was built.
+    restorations: u32,
 }
 
 #[async_trait]
 impl Sink for MemorySink {
     fn class(&self) -> Class {
-        if has(Defect::WrongClass) { Class::AtMostOnce } else { Class::AtLeastOnce }
+        if has(Defect::WrongClass) { Class::AtMostOnce } else { promised_class() }
     }
 
     async fn open(&mut self) -> Result<(), Failure> {
@@ -96,6 +112,13 @@ impl Sink for MemorySink {
     async fn write(&mut self, batch: &mut Batch) -> Result<Vec<Rejection>, Failure> {
         if self.last_batch.replace(batch.id()) == Some(batch.id()) && has(Defect::SkipsKnownIds) {
             return Ok(Vec::new());
+        }
+        let has_met_outage = self.restorations < restorations();
+        if has_met_outage && has(Defect::StaysDisconnected) {
+            return Ok(Vec::new());
+        }
+        if has_met_outage && has(Defect::StaysFatal) {
+            return Err(Failure::fatal("still no"));
         }
         let (mut records, mut rejections) = (Vec::new(), Vec::new());
         let mut events = batch.events();
@@ -126,6 +149,9 @@ impl Sink for MemorySink {
     async fn close(&mut self) {
         if has(Defect::HangsInClose) {
             std::future::pending::<()>().await;
+        }
+        if has(Defect::BlocksInClose) {
+            std::thread::sleep(Duration::from_millis(5100));
         }
     }
 }
@@ -160,6 +186,10 @@ impl Target for Memory {
         "kind: memory, config: {}".to_owned()
     }
 
+    fn class(&self) -> Class {
+        promised_class()
+    }
+
     fn read_back(&mut self) -> Vec<Vec<u8>> {
         DESTINATION.with_borrow(|destination| destination.records.clone())
     }
@@ -177,7 +207,10 @@ impl Target for Memory {
     }
 
     fn restore(&mut self) -> anyhow::Result<()> {
-        DESTINATION.with_borrow_mut(|destination| destination.outage = None);
+        DESTINATION.with_borrow_mut(|destination| {
+            destination.outage = None;
+            destination.restorations += 1;
+        });
         Ok(())
     }
 }

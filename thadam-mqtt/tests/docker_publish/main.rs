@@ -11,7 +11,9 @@ mod sink;
 mod source;
 mod target;
 
-use conformance::scripted::{ScriptedBroker, Settings};
+use std::time::Duration;
+
+use conformance::scripted::{Answer, ScriptedBroker, Settings};
 use conformance::{Broker, Container};
 use server::{Server, container_or_running};
 
@@ -72,10 +74,17 @@ broker!(
     source::the_source_takes_a_retained_message_once
 );
 
-// Our own scripted broker, set to EMQX's default limits. It is no evidence about EMQX itself.
+/// Our own scripted broker, set to EMQX's default limits. It is no evidence about EMQX itself.
+fn simulated_emqx() -> ScriptedBroker {
+    let broker = ScriptedBroker::start(Settings::emqx());
+    // With no delay, a client could never be seen to exceed the window.
+    broker.on_publish(|_, _| Answer::AcceptAfter(Duration::from_millis(5)));
+    broker
+}
+
 broker!(
     emqx_simulation,
-    Box::new(ScriptedBroker::start(Settings::emqx())),
+    Box::new(simulated_emqx()),
     cfg(test),
     source::the_source_takes_a_retained_message_once
 );

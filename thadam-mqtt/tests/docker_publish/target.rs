@@ -16,7 +16,7 @@ pub struct MqttTarget {
     /// More keys of the sink's config, each with a comma after it.
     pub keys: String,
     qos: u8,
-    lacks_password: bool,
+    logs_in: bool,
 }
 
 impl MqttTarget {
@@ -29,7 +29,7 @@ impl MqttTarget {
             folder: Scratch::default(),
             keys: String::new(),
             qos,
-            lacks_password: false,
+            logs_in: false,
         }
     }
 }
@@ -41,9 +41,9 @@ impl Target for MqttTarget {
 
     fn sink(&self) -> String {
         let Self { name, keys, qos, .. } = self;
-        let missing = self.folder.path("missing");
-        let login = match self.lacks_password {
-            true => format!("username: edge, password_file: {missing:?},"),
+        let password_file = self.folder.path("password");
+        let login = match self.logs_in {
+            true => format!("username: edge, password_file: {password_file:?},"),
             false => String::new(),
         };
         format!(
@@ -75,14 +75,14 @@ impl Target for MqttTarget {
             Outage::Down => self.relay.cut(),
             Outage::Silent => self.relay.withhold(Direction::ToClient),
             Outage::CutAfter(bytes) => self.relay.cut_after(bytes),
-            // These brokers take any login, so the credential fails on our side.
-            Outage::Fatal => self.lacks_password = true,
+            // These brokers take any login, so it fails on our side: its file is not there yet.
+            Outage::Fatal => self.logs_in = true,
         }
         Ok(())
     }
 
     fn restore(&mut self) -> Result<()> {
-        self.lacks_password = false;
+        self.folder.write("password", "edge");
         Ok(self.relay.restore()?)
     }
 
