@@ -38,12 +38,13 @@ impl Collector {
         while !self.down.load(SeqCst) {
             let mut reading = None;
             link.receive(|packet, output| {
-                let Some((id, payload)) = packet.published(v5).filter(|_| packet.kind == PUBLISH)
+                let Some([topic, id, payload]) =
+                    packet.published(v5).filter(|_| packet.kind == PUBLISH)
                 else {
                     return;
                 };
                 let (ledger, now) = reading.get_or_insert_with(|| (self.ledger(), readings::now()));
-                match readings.check(payload, *now) {
+                match readings.check(topic, payload, *now) {
                     Some((number, age)) if number == ledger.delivered => {
                         ledger.delivered += 1;
                         ledger.latencies.extend(load.rate.map(|_| age));

@@ -24,7 +24,7 @@ pub struct Feeder {
 impl Feeder {
     /// Serves one connection. A new one starts again at the first reading not acknowledged.
     pub fn serve(&self, mut link: Link, load: &Load, readings: &Arc<Readings>) -> io::Result<()> {
-        let topic = |pump| link::text(&format!("plant/pump-{pump:02}/reading"));
+        let topic = |pump| link::text(&load.topic(pump));
         let topics: Vec<Vec<u8>> = (0..load.topics).map(topic).collect();
         let properties: &[u8] = if link.v5 { &[0] } else { &[] };
         let mut acknowledged = self.acknowledged.load(SeqCst);

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::Scenario;
 use crate::figures::{Figures, RATE};
-use crate::job::{Job, to_file};
+use crate::job::{Job, ending_with, to_file};
 use crate::readings::{measurement_fields, measurements};
 
 const INPUT_BYTES: usize = 100 << 20;
@@ -50,20 +50,24 @@ pub fn scenarios() -> Vec<Scenario> {
 }
 
 impl Shape {
-    /// A message of about `bytes`, and how many events it gives.
-    fn message(self, random: &mut fastrand::Rng, bytes: usize) -> (String, usize) {
-        let samples = bytes / SAMPLE_BYTES;
-        let mut list = || {
-            (0..samples)
-                .map(|_| format!("{{{}}}", measurements(random, 0)))
-                .collect::<Vec<_>>()
-                .join(",")
+    /// A message of about `bytes`, and how the envelope of each of its events must end.
+    fn message(self, random: &mut fastrand::Rng, bytes: usize) -> (String, Vec<String>) {
+        let mut object = |bytes| format!("{{{}}}", measurements(random, bytes));
+        let (samples, message) = match self {
+            Self::Nested | Self::Exploded => {
+                let samples: Vec<_> = (0..bytes / SAMPLE_BYTES).map(|_| object(0)).collect();
+                let message = format!(r#"{{"samples":[{}]}}"#, samples.join(","));
+                (samples, message)
+            }
+            _ => (Vec::new(), object(bytes)),
         };
-        match self {
-            Self::Nested => (format!(r#"{{"samples":[{}]}}"#, list()), 1),
-            Self::Exploded => (format!(r#"{{"samples":[{}]}}"#, list()), samples),
-            _ => (format!("{{{}}}", measurements(random, bytes)), 1),
-        }
+        let members = |object: &String| object[1..].to_owned();
+        let endings = match self {
+            Self::Exploded => samples.iter().map(members).collect(),
+            Self::Text => vec![ending_with("value", &message)],
+            _ => vec![members(&message)],
+        };
+        (message, endings)
     }
 
     fn dataset(self, sample: &str) -> Result<Value> {
@@ -79,12 +83,11 @@ impl Shape {
             Self::Typed => {
                 let members: serde_json::Map<String, Value> = serde_json::from_str(sample)?;
                 let field = |(name, value): (&String, &Value)| {
-                    let kind = if value.is_string() {
-                        "str"
-                    } else if value.is_boolean() {
-                        "bool"
-                    } else {
-                        "f64"
+                    let kind = match value {
+                        Value::String(_) => "str",
+                        Value::Bool(_) => "bool",
+                        _ if value.is_u64() => "u64",
+                        _ => "f64",
                     };
                     json!({ "name": name, "type": kind })
                 };
@@ -97,13 +100,13 @@ impl Shape {
 fn decode(thadam: &Path, shape: Shape, bytes: usize, other_datasets: usize) -> Result<Figures> {
     let mut random = fastrand::Rng::with_seed(2);
     let pool: Vec<_> = (0..(2 << 20) / bytes).map(|_| shape.message(&mut random, bytes)).collect();
-    let ((sample, events_each), messages) = (&pool[0], INPUT_BYTES / bytes);
+    let (sample, events_each, messages) = (&pool[0].0, pool[0].1.len(), INPUT_BYTES / bytes);
     let datasets = [vec![shape.dataset(sample)?], vec![json!({}); other_datasets]].concat();
     let job = Job::new(pool.iter().map(|(line, _)| line).cycle().take(messages), datasets)?;
     let events = messages * events_each;
     let figures = job.run(thadam, to_file("file"), events)?;
-    job.expect_objects("out", events)?;
-    let bytes_each = sample.len() as f64 / *events_each as f64;
+    job.expect_lines("out", pool.iter().flat_map(|(_, endings)| endings).cycle().take(events))?;
+    let bytes_each = sample.len() as f64 / events_each as f64;
     let rate = figures.get(RATE).unwrap_or_default();
     Ok(figures.with("MB/s in", rate * bytes_each / 1e6))
 }
@@ -111,10 +114,11 @@ fn decode(thadam: &Path, shape: Shape, bytes: usize, other_datasets: usize) -> R
 fn rejects(thadam: &Path) -> Result<Figures> {
     const LINES: usize = 1_000_000;
     let mut random = fastrand::Rng::with_seed(3);
-    let job = Job::new((0..LINES).map(|_| measurements(&mut random, 0)), vec![json!({})])?;
+    let lines: Vec<_> = (0..LINES).map(|_| measurements(&mut random, 0)).collect();
+    let job = Job::new(lines.iter(), vec![json!({})])?;
     let figures = job.run(thadam, to_file("file"), LINES)?;
     let listing = job.time(thadam, &["quarantine", "list", "--json"], "listed", LINES)?;
-    job.expect_objects("listed", LINES)?;
+    job.expect_lines("listed", lines.iter().map(|line| ending_with("payload", line)))?;
     Ok(figures.with("entries listed/s", listing.get(RATE).unwrap_or_default()))
 }
 

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -71,18 +71,27 @@ impl Job {
         Ok(fs::read_to_string(self.folder.path().join(name))?)
     }
 
-    /// Checks that a file has `expected` lines, and that each is a JSON object.
-    pub fn expect_objects(&self, name: &str, expected: usize) -> Result<()> {
-        let mut found = 0;
-        for line in BufReader::new(File::open(self.folder.path().join(name))?).lines() {
-            let line = line?;
+    /// Checks that a file has a line of JSON for each of `endings`, which ends with it.
+    pub fn expect_lines(
+        &self,
+        name: &str,
+        endings: impl Iterator<Item = impl AsRef<str>>,
+    ) -> Result<()> {
+        let mut lines = BufReader::new(File::open(self.folder.path().join(name))?).lines();
+        for (number, ending) in (1..).zip(endings) {
+            let line = lines.next().with_context(|| format!("{name} has no line {number}"))??;
+            serde_json::from_str::<&RawValue>(&line)?;
             ensure!(
-                serde_json::from_str::<&RawValue>(&line)?.get().starts_with('{'),
-                "not an object: {line}"
+                line.ends_with(ending.as_ref()),
+                "line {number} of {name} is wrong: {line:.300}"
             );
-            found += 1;
         }
-        ensure!(found == expected, "{name} has {found} lines, not {expected}");
+        ensure!(lines.next().is_none(), "{name} has too many lines");
         Ok(())
     }
+}
+
+/// How a line of JSON ends if its last member is `name`, with this text.
+pub fn ending_with(name: &str, text: &str) -> String {
+    format!(r#""{name}":{}}}"#, Value::from(text))
 }

@@ -3,18 +3,18 @@
 //! Thadam is timed from its start to its exit. The bare producer has its records ready in memory,
 //! and waits for no acknowledgement until the end.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use rdkafka::ClientConfig;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::RDKafkaErrorCode::QueueFull;
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::mocking::MockCluster;
-use rdkafka::producer::{
-    BaseProducer, BaseRecord, DefaultProducerContext, Producer, ThreadedProducer,
-};
+use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
+use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
 use crate::Scenario;
@@ -68,19 +68,23 @@ fn envelopes(thadam: &Path) -> Result<Figures> {
     let envelopes = job.read("out")?;
     let records = envelopes.lines().map(record).collect::<Result<Vec<_>>>()?;
 
-    let ours = on_cluster(|bootstrap| {
+    let values = envelopes.lines().collect();
+    let ours = on_cluster(&values, |bootstrap| {
         job.run(thadam, sink(bootstrap, json!({ "key": "{pump}" })), EVENTS)
     })?;
-    let bare =
-        EVENTS as f64 / on_cluster(|bootstrap| send_bare(bootstrap, &records))?.as_secs_f64();
+    let took = on_cluster(&values, |bootstrap| send_bare(bootstrap, &records))?;
+    let bare = EVENTS as f64 / took.as_secs_f64();
     let share = ours.get(RATE).unwrap_or_default() / bare;
     Ok(ours.with("bare events/s", bare).with("% of bare", 100.0 * share))
 }
 
 /// Captured and delivered in one run, with the payload as it came.
 fn untouched(thadam: &Path, decode: &str, lines: impl Iterator<Item = String>) -> Result<Figures> {
-    let job = Job::new(lines, vec![json!({ "decode": decode })])?;
-    on_cluster(|bootstrap| job.run(thadam, sink(bootstrap, json!({ "payload": "raw" })), EVENTS))
+    let lines: Vec<_> = lines.collect();
+    let job = Job::new(lines.iter(), vec![json!({ "decode": decode })])?;
+    on_cluster(&lines.iter().map(String::as_str).collect(), |bootstrap| {
+        job.run(thadam, sink(bootstrap, json!({ "payload": "raw" })), EVENTS)
+    })
 }
 
 fn sink(bootstrap: &str, mut config: Value) -> Value {
@@ -95,16 +99,32 @@ fn record(value: &str) -> Result<Record<'_>> {
     Ok(Record { id: text("_event_id")?, key: text("pump")?, value })
 }
 
-/// Runs `send` on a new cluster, which must then have as many records as there were events.
-fn on_cluster<T>(send: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+/// Runs `send` on a new cluster, which must then have had a record for each of `values`. It keeps
+/// only the newest, so those are the ones that are read back.
+fn on_cluster<T>(values: &HashSet<&str>, send: impl FnOnce(&str) -> Result<T>) -> Result<T> {
     let cluster = MockCluster::new(1)?;
     cluster.create_topic(TOPIC, PARTITIONS, 1)?;
     let bootstrap = cluster.bootstrap_servers();
     let outcome = send(&bootstrap)?;
-    let reader: BaseProducer = ClientConfig::new().set("bootstrap.servers", &bootstrap).create()?;
-    let end = |partition| Ok(reader.client().fetch_watermarks(TOPIC, partition, PATIENCE)?.1);
-    let arrived: i64 = (0..PARTITIONS).map(end).sum::<Result<_>>()?;
+
+    let reader: BaseConsumer = ClientConfig::new()
+        .set("bootstrap.servers", &bootstrap)
+        .set("group.id", "bench")
+        .create()?;
+    let (mut kept, mut arrived, mut places) = (0, 0, TopicPartitionList::new());
+    for partition in 0..PARTITIONS {
+        let (start, end) = reader.fetch_watermarks(TOPIC, partition, PATIENCE)?;
+        places.add_partition_offset(TOPIC, partition, Offset::Offset(start))?;
+        (kept, arrived) = (kept + end - start, arrived + end);
+    }
     ensure!(arrived == EVENTS as i64, "{arrived} records arrived, of {EVENTS}");
+    reader.assign(&places)?;
+    let mut unread = values.clone();
+    for _ in 0..kept {
+        let record = reader.poll(PATIENCE).context("a record cannot be read back")??;
+        let value = str::from_utf8(record.payload().unwrap_or_default())?;
+        ensure!(unread.remove(value), "a record was altered or repeated: {value}");
+    }
     Ok(outcome)
 }
 

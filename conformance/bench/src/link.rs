@@ -124,12 +124,12 @@ impl Link {
 }
 
 impl<'a> Packet<'a> {
-    /// The packet id, which is empty at QoS 0, and the payload of a PUBLISH.
-    pub fn published(&self, v5: bool) -> Option<(&'a [u8], &'a [u8])> {
+    /// The topic, the packet id, which is empty at QoS 0, and the payload of a PUBLISH.
+    pub fn published(&self, v5: bool) -> Option<[&'a [u8]; 3]> {
         let (length, rest) = self.body.split_first_chunk()?;
-        let rest = rest.get(usize::from(u16::from_be_bytes(*length))..)?;
+        let (topic, rest) = rest.split_at_checked(u16::from_be_bytes(*length).into())?;
         let (id, rest) = rest.split_at_checked(if self.qos > 0 { 2 } else { 0 })?;
-        Some((id, if v5 { split_counted(rest)?.1 } else { rest }))
+        Some([topic, id, if v5 { split_counted(rest)?.1 } else { rest }])
     }
 }
 

@@ -29,6 +29,8 @@ pub struct Load {
     /// How many readings the sending broker leaves unacknowledged.
     pub window: u64,
     pub bytes: usize,
+    /// The readings are also a modbee broker's client events, for the `modbee_events` source.
+    pub client_events: bool,
     pub topics: usize,
     pub sinks: usize,
     pub qos: u8,
@@ -50,6 +52,7 @@ impl Default for Load {
             rate: None,
             window: 1000,
             bytes: USUAL_BYTES,
+            client_events: false,
             topics: 16,
             sinks: 1,
             qos: 1,
@@ -64,6 +67,22 @@ impl Default for Load {
 }
 
 impl Load {
+    pub fn topic(&self, pump: usize) -> String {
+        match self.client_events {
+            true => "$modbee/events/connected".to_owned(),
+            false => format!("plant/pump-{pump:02}/reading"),
+        }
+    }
+
+    /// The topic on which the readings of `pump` must arrive.
+    pub fn delivered_topic(&self, pump: usize) -> String {
+        let topic = self.topic(pump);
+        match self.subject {
+            Subject::Bridge => topic,
+            _ => format!("site/pumps/{}", topic.split('/').nth(1).unwrap_or_default()),
+        }
+    }
+
     /// Writes the subject's config into `folder`, and returns the command that runs it.
     pub fn command(
         &self,
@@ -81,7 +100,8 @@ impl Load {
             };
             let settings = "set_tcp_nodelay true\nmax_inflight_messages 100\n";
             let settings = format!("{settings}{}{}", bridge("in", source), bridge("out", sinks[0]));
-            return mosquitto(folder, free_port()?, &settings);
+            let [port] = free_ports()?;
+            return mosquitto(folder, port, &settings);
         }
         let config = folder.join("pipeline.yaml");
         std::fs::write(&config, self.pipeline(source, sinks).to_string())?;
@@ -119,11 +139,16 @@ impl Load {
             let config = json!({ "topic": "site/{dataset}/{pump}", "qos": self.qos });
             plugin(format!("out-{index}"), "mqtt_publish", *port, config)
         };
-        let topics = json!({ "topics": [{ "filter": "plant/+/reading", "qos": self.qos }] });
+        let (kind, topics) = match self.client_events {
+            true => ("modbee_events", json!({})),
+            false => {
+                ("mqtt", json!({ "topics": [{ "filter": "plant/+/reading", "qos": self.qos }] }))
+            }
+        };
         json!({
             "version": 1,
             "pipeline": { "name": "bench", "data_dir": "data" },
-            "sources": [plugin("plant".to_owned(), "mqtt", source, topics)],
+            "sources": [plugin("plant".to_owned(), kind, source, topics)],
             "datasets": [dataset],
             "sinks": sinks.iter().enumerate().map(sink).collect::<Vec<_>>(),
             "wal": self.wal,
@@ -145,6 +170,13 @@ pub fn mosquitto(folder: &Path, port: u16, settings: &str) -> Result<Command> {
     Ok(command)
 }
 
-pub fn free_port() -> Result<u16> {
-    Ok(std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
+/// Each is held until all are known, so no two are the same.
+pub fn free_ports<const N: usize>() -> Result<[u16; N]> {
+    let (mut ports, mut held) = ([0; N], Vec::new());
+    for port in &mut ports {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
+        *port = listener.local_addr()?.port();
+        held.push(listener);
+    }
+    Ok(ports)
 }

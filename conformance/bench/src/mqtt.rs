@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::json;
 
 use crate::Scenario;
@@ -29,18 +29,19 @@ pub fn scenarios() -> Vec<Scenario> {
         ("outage", outage, until(1_000_000)),
     ];
     let slow_disk = Load { sync_delay: Some(Duration::from_millis(10)), ..usual() };
-    let alone: [(&str, Measure, Load); 18] = [
+    let alone: [(&str, Measure, Load); 19] = [
         ("far", flow, Load { round_trip: Some(Duration::from_millis(50)), ..until(20_000) }),
         ("steady-no-linger", flow, Load { wal: json!({ "linger": 0 }), ..steady }),
         ("tls", flow, Load { tls: true, ..usual() }),
         ("mqtt-3.1.1", flow, Load { protocol: "v311", ..usual() }),
         ("qos-0", flow, Load { qos: 0, ..usual() }),
+        ("modbee-events", flow, Load { client_events: true, ..usual() }),
         ("window-1", flow, Load { window: 1, ..usual() }),
         ("window-100", flow, Load { window: 100, ..usual() }),
         ("size-20B", flow, Load { bytes: 20, ..usual() }),
         ("size-2KB", flow, Load { bytes: 2000, ..usual() }),
-        ("size-200KB", flow, Load { bytes: 200_000, window: 100, ..usual() }),
-        ("size-1MB", flow, Load { bytes: 1_000_000, window: 20, ..usual() }),
+        ("size-200KB", flow, Load { bytes: 200_000, ..usual() }),
+        ("size-1MB", flow, Load { bytes: 1_000_000, ..usual() }),
         ("sinks-20", flow, Load { sinks: 20, ..until(200_000) }),
         ("topics-100000", flow, Load { topics: 100_000, ..usual() }),
         ("slow-sync", flow, slow_disk.clone()),
@@ -73,6 +74,7 @@ fn flow(thadam: &Path, load: &Load) -> Result<Figures> {
         (Instant::now(), stand.subject.cpu()?, stand.subject.written_bytes()?);
     stand.feed();
     let (events, ended) = stand.drain()?;
+    ensure!(stand.duplicates() == 0, "{} deliveries were repeats", stand.duplicates());
     let mut figures = Figures::of_flow(
         events,
         ended - began,
@@ -98,6 +100,7 @@ fn outage(thadam: &Path, load: &Load) -> Result<Figures> {
         if load.subject == Subject::Bridge { 0 } else { stored_bytes(&stand.path("data"))? };
     stand.set_uplink(true);
     let (events, ended) = stand.drain()?;
+    ensure!(stand.duplicates() == 0, "{} deliveries were repeats", stand.duplicates());
     let began = stand.collectors[0].ledger().first.unwrap_or(ended);
     Ok(Figures::default()
         .with(RATE, events as f64 / (ended - began).as_secs_f64())
@@ -143,9 +146,15 @@ fn full_wal(thadam: &Path, load: &Load) -> Result<Figures> {
     };
     let figures = figures
         .with_ms("ms status", time(&["status"], 1)?)
+        .with_ms("ms quarantine list", time(&["quarantine", "list"], 0)?)
         .with_ms("ms wal verify", time(&["wal", "verify"], 0)?);
     stand.set_uplink(true);
-    stand.drain()?;
+    let ((events, _), repeats) = (stand.drain()?, stand.duplicates());
+    let began = Instant::now();
     let replay = time(&["replay", "--sink", "out-0", "--since", "1h"], 0)?;
-    Ok(figures.with_ms("ms replay", replay).with("MiB peak", stand.subject.peak_mib()?))
+    stand.subject.wait_for("the replay", repeats + events, || stand.duplicates())?;
+    Ok(figures
+        .with_ms("ms replay", replay)
+        .with("replayed/s", events as f64 / began.elapsed().as_secs_f64())
+        .with("MiB peak", stand.subject.peak_mib()?))
 }

@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use crate::load::{Load, Subject};
+
 /// The size of a reading with its ten usual fields and no more.
 pub const USUAL_BYTES: usize = 140;
 
@@ -18,6 +20,10 @@ static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 pub struct Readings {
     /// What follows the number and the stamp.
     tails: Vec<Vec<u8>>,
+    /// Where the readings must arrive, in turn.
+    topics: Vec<String>,
+    /// How each delivery must start.
+    start: &'static [u8],
     stamped: bool,
 }
 
@@ -39,6 +45,13 @@ pub fn measurements(random: &mut fastrand::Rng, bytes: usize) -> String {
     members + &format!(r#","rpm":{rpm},"state":"{state}","alarm":false"#)
 }
 
+fn client_event(random: &mut fastrand::Rng) -> String {
+    let (pump, time) = (random.u32(..100_000), EPOCH_MS + random.u64(..1000));
+    format!(
+        r#""event":"connected","clientid":"pump-{pump}","username":"plant","resumed":false,"time":{time}"#
+    )
+}
+
 /// The `fields` that declare [`measurements`] of the usual size.
 pub fn measurement_fields() -> Vec<Value> {
     let decimals = ["bar", "flow", "amps", "volts", "degc"].map(|name| (name, "f64"));
@@ -55,15 +68,22 @@ fn fields<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Vec<Value>
 }
 
 impl Readings {
-    /// Readings of about `bytes`. Those under the usual size have a number and one value.
-    pub fn new(bytes: usize) -> Self {
+    /// Readings of about the load's size. Those under the usual size have a number and one value.
+    pub fn new(load: &Load) -> Self {
         let mut random = fastrand::Rng::with_seed(1);
-        let stamped = bytes >= USUAL_BYTES;
-        let tail = |_| match stamped {
-            true => format!(",{}}}", measurements(&mut random, bytes)).into_bytes(),
-            false => format!(r#","v":{}}}"#, random.u32(..100)).into_bytes(),
+        let stamped = load.bytes >= USUAL_BYTES;
+        let members = |_| match stamped {
+            true if load.client_events => client_event(&mut random),
+            true => measurements(&mut random, load.bytes),
+            false => format!(r#""v":{}"#, random.u32(..100)),
         };
-        Self { tails: (0..(POOL_BYTES / bytes).max(4)).map(tail).collect(), stamped }
+        let pool = (0..(POOL_BYTES / load.bytes).max(4)).map(members);
+        Self {
+            tails: pool.map(|members| format!(",{members}}}").into_bytes()).collect(),
+            topics: (0..load.topics).map(|pump| load.delivered_topic(pump)).collect(),
+            start: if load.subject == Subject::Bridge { br#"{"n":"# } else { br#"{"_event_id":"# },
+            stamped,
+        }
     }
 
     pub fn write(&self, number: u64, stamp: u64, out: &mut Vec<u8>) {
@@ -76,14 +96,17 @@ impl Readings {
         out.extend_from_slice(self.tail(number));
     }
 
-    /// The number and the age of a reading, bare or in an envelope, if the rest of it is intact.
-    pub fn check(&self, delivered: &[u8], now: u64) -> Option<(u64, Duration)> {
+    /// The number and the age of a delivered reading, if it is intact and on its topic.
+    pub fn check(&self, topic: &[u8], delivered: &[u8], now: u64) -> Option<(u64, Duration)> {
         static NUMBER: LazyLock<memchr::memmem::Finder> =
             LazyLock::new(|| memchr::memmem::Finder::new(r#""n":"#));
         let (number, rest) = digits(&delivered[NUMBER.find(delivered)? + 4..]);
-        let (stamp, rest) = rest.strip_prefix(br#","at":"#).map_or((now, rest), digits);
-        (rest == self.tail(number))
-            .then(|| (number, Duration::from_micros(now.saturating_sub(stamp))))
+        let (stamp, rest) =
+            if self.stamped { digits(rest.strip_prefix(br#","at":"#)?) } else { (now, rest) };
+        let age = now.checked_sub(stamp).filter(|_| stamp >= EPOCH_MS * 1000)?;
+        let is_intact = delivered.starts_with(self.start) && rest == self.tail(number);
+        (is_intact && topic == self.topics[number as usize % self.topics.len()].as_bytes())
+            .then_some((number, Duration::from_micros(age)))
     }
 
     fn tail(&self, number: u64) -> &[u8] {

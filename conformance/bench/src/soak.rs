@@ -13,11 +13,11 @@ use crate::load::{Load, Subject};
 use crate::stand::Stand;
 
 const OUTAGES_A_MINUTE: u64 = 2;
-const OUTAGES_BETWEEN_KILLS: u64 = 8;
 
-/// Each process has met outages by then, so its buffers have their full size.
+/// The last process has met this many outages when its buffers are taken to have their full size.
 const WARM_AFTER_OUTAGES: u64 = 2;
 
+/// The kills fall in the first third, so that a slow leak has the rest of the time to show.
 pub fn soak(thadam: &Path, minutes: u64) -> Result<Figures> {
     // A small WAL, so that segments are reclaimed throughout.
     let load = Load {
@@ -30,17 +30,22 @@ pub fn soak(thadam: &Path, minutes: u64) -> Result<Figures> {
     stand.feeder.limit.store(u64::MAX, SeqCst);
     let (mut random, period) =
         (fastrand::Rng::with_seed(4), Duration::from_secs(60 / OUTAGES_A_MINUTE));
-    let (mut kills, mut warm, mut peak, mut growth, mut more_files) = (0, None, 0.0f64, 0.0f64, 0);
-    for outage in 1..=minutes * OUTAGES_A_MINUTE {
+    let (mut warm, mut peak, mut growth, mut more_files) = (None, 0.0f64, 0.0f64, 0);
+    let outages = minutes * OUTAGES_A_MINUTE;
+    let last_kill = outages / 3;
+    for outage in 1..=outages {
         let down = Duration::from_millis(random.u64(1000..12_000));
         stand.set_uplink(false);
         sleep(down);
-        if outage % OUTAGES_BETWEEN_KILLS == 0 {
+        if outage <= last_kill {
             // In turn while the uplink is down, and while the backlog drains.
-            stand.set_uplink(kills % 2 == 1);
-            sleep(Duration::from_millis(random.u64(..5000)));
+            if outage % 2 == 0 {
+                let delivered = || stand.collectors[0].ledger().delivered;
+                let before = delivered();
+                stand.set_uplink(true);
+                stand.subject.wait_for("the drain", before + 1, delivered)?;
+            }
             stand.restart()?;
-            (kills, warm) = (kills + 1, None);
         }
         stand.set_uplink(true);
         sleep(period - down);
@@ -49,7 +54,7 @@ pub fn soak(thadam: &Path, minutes: u64) -> Result<Figures> {
         let (highest, files) = (stand.subject.peak_mib()?, stand.subject.open_files()?);
         eprintln!("outage {outage}: {highest:.1} MiB at most, {files} open files");
         peak = peak.max(highest);
-        if outage % OUTAGES_BETWEEN_KILLS >= WARM_AFTER_OUTAGES {
+        if outage >= last_kill + WARM_AFTER_OUTAGES {
             let (warm_highest, warm_files) = *warm.get_or_insert((highest, files));
             growth = growth.max(highest - warm_highest);
             more_files = more_files.max(files.saturating_sub(warm_files));
@@ -61,11 +66,10 @@ pub fn soak(thadam: &Path, minutes: u64) -> Result<Figures> {
         growth < 1.0 && more_files <= 2,
         "it grew by {growth:.1} MiB and {more_files} open files"
     );
-    let duplicates = stand.collectors[0].ledger().duplicates;
     Ok(Figures::default()
         .with("sent and delivered", events as f64)
-        .with("duplicates", duplicates as f64)
-        .with("kills", f64::from(kills))
+        .with("duplicates", stand.duplicates() as f64)
+        .with("kills", last_kill as f64)
         .with("MiB peak", peak)
         .with("MiB growth", growth))
 }

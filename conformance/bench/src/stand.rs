@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use crate::collector::Collector;
 use crate::feeder::Feeder;
 use crate::link::Link;
-use crate::load::{Load, free_port, mosquitto};
+use crate::load::{Load, free_ports, mosquitto};
 use crate::process::Process;
 use crate::readings::Readings;
 
@@ -42,14 +42,14 @@ impl Stand {
         let folder = TempDir::new()?;
         let log = folder.path().join("log");
         let tls = load.tls.then(|| tls_server(folder.path())).transpose()?;
-        let ends = Ends { load: load.clone(), readings: Arc::new(Readings::new(load.bytes)), tls };
+        let ends = Ends { load: load.clone(), readings: Arc::new(Readings::new(load)), tls };
         let feeder = Arc::new(Feeder::default());
         let collectors: Vec<Arc<Collector>> = (0..load.sinks).map(|_| Arc::default()).collect();
         collectors.iter().for_each(|collector| collector.down.store(uplink_down, SeqCst));
 
         let mut brokers = Vec::new();
         let (source, sinks) = if load.real_brokers {
-            let [source, sink] = [free_port()?, free_port()?];
+            let [source, sink] = free_ports()?;
             for port in [source, sink] {
                 let broker = Process::start(&mut mosquitto(folder.path(), port, "")?, &log)?;
                 broker.wait_for("the broker's start", 1, || {
@@ -106,6 +106,11 @@ impl Stand {
 
     pub fn set_uplink(&self, up: bool) {
         self.collectors.iter().for_each(|collector| collector.down.store(!up, SeqCst));
+    }
+
+    /// How many deliveries were repeats.
+    pub fn duplicates(&self) -> u64 {
+        self.collectors.iter().map(|collector| collector.ledger().duplicates).sum()
     }
 
     pub fn restart(&mut self) -> Result<()> {
