@@ -167,7 +167,7 @@ impl Capture {
         }
     }
 
-    /// Durably keeps a small value, such as a position in a file. It costs two syncs.
+    /// Durably keeps a small value, such as a position in a file. It costs several syncs.
     pub fn remember<T: Serialize>(&self, state: &T) -> Result<(), Failure> {
         let (dir, name) = self.state_file();
         let bytes = serde_json::to_vec(state).map_err(Failure::fatal)?;

@@ -20,6 +20,8 @@ const SWEEP_DEPTH: u32 = 2;
 pub struct Dir {
     pub(crate) disk: Arc<dyn Disk>,
     pub(crate) path: PathBuf,
+    /// How many of the directories around it are ours too.
+    depth: usize,
 }
 
 /// Held by the one process that may change a data directory.
@@ -30,11 +32,15 @@ pub struct Lock {
 impl Dir {
     /// Names a directory of the real disk, without touching it.
     pub fn at(path: &Path) -> Dir {
-        Dir { disk: Arc::new(RealDisk), path: path.into() }
+        Dir::on(Arc::new(RealDisk), path)
+    }
+
+    pub(crate) fn on(disk: Arc<dyn Disk>, path: &Path) -> Dir {
+        Dir { disk, path: path.into(), depth: 0 }
     }
 
     pub fn join(&self, name: &str) -> Dir {
-        Dir { disk: self.disk.clone(), path: self.path.join(name) }
+        Dir { disk: self.disk.clone(), path: self.path.join(name), depth: self.depth + 1 }
     }
 
     pub fn path(&self) -> &Path {
@@ -45,7 +51,12 @@ impl Dir {
     pub fn create(&self) -> Result<()> {
         let Some(parent) = self.path.parent() else { return Ok(()) };
         let path = if parent.as_os_str().is_empty() { Path::new(".") } else { parent };
-        let parent = Dir { disk: self.disk.clone(), path: path.into() };
+        let depth = self.depth.saturating_sub(1);
+        let parent = Dir { disk: self.disk.clone(), path: path.into(), depth };
+        if self.depth > 0 {
+            // Its name may never have been synced, and a power cut would take this one with it.
+            parent.create()?;
+        }
         let mut made = self.disk.create_dir(&self.path);
         if made.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
             parent.create()?;

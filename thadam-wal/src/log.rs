@@ -54,12 +54,6 @@ impl Log {
         Log { data_dir: data_dir.clone(), dir, index: index.into(), files: Vec::new() }
     }
 
-    /// Makes sure that a power cut leaves the segments' directory, and the one around it.
-    pub fn create_dirs(&self) -> Result<()> {
-        self.data_dir.create()?;
-        self.dir.create()
-    }
-
     /// Adds a cursor at `position`, or at the oldest message if that is gone. Returns its slot.
     pub fn add_cursor(&mut self, name: &str, found: Option<Record>, position: u64) -> usize {
         let file = CursorFile::new(&self.data_dir.join(cursor_file::DIRECTORY), name, found);

@@ -48,7 +48,7 @@ impl Wal {
             log.add_cursor(name, record.and_then(Result::ok), position);
         }
         let log = Arc::new(log);
-        despite_disk_fault(log.create_dirs())?;
+        despite_disk_fault(log.dir.create())?;
         let writer = Writer::recover(log.clone(), options, tail);
         for (slot, mark) in unmarked.into_iter().enumerate() {
             // The cursor comes first, or a crash would make a new sink pass for one that lost it.

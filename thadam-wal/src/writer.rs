@@ -203,7 +203,7 @@ impl Writer {
         let name = Name { first: self.log.index().next, id: self.next_id };
         self.next_id += 1;
         if self.log.index().segments.is_empty() {
-            self.log.create_dirs()?;
+            self.log.dir.create()?;
         }
         let file = self.log.dir.open(&name.to_string(), Mode::Create)?;
         self.log.dir.sync().inspect_err(|_| self.unwanted = Some(name))?;

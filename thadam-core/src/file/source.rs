@@ -21,7 +21,7 @@ const LONGEST_LINE: Size = Size(16 << 20);
 /// How often a followed file is looked at for more.
 const POLL: Duration = Duration::from_millis(200);
 
-/// Keeping the position costs two syncs. A crash repeats the lines of at most this long.
+/// Keeping the position costs several syncs. A crash repeats the lines of at most this long.
 const REMEMBER_EVERY: Duration = Duration::from_secs(1);
 
 /// Captures each line of a file as a message, and resumes where it stopped.

@@ -204,10 +204,6 @@ impl Quarantine {
             }
         }
 
-        if state.bytes() == 0 {
-            // An earlier attempt may have made it, and failed to sync its name.
-            self.dir.create()?;
-        }
         let fresh_serial = state.next_serial;
         state.next_serial = fresh_serial.saturating_add(1);
         let shelf = match state.by_sink.entry(sink.to_owned()) {

@@ -48,7 +48,7 @@ impl SimDisk {
 
     /// A directory of this disk, which does not exist until it is created.
     pub fn dir(&self) -> Dir {
-        Dir { disk: Arc::new(self.0.clone()), path: "/data".into() }
+        Dir::on(Arc::new(self.0.clone()), "/data".as_ref())
     }
 
     /// How many operations have been tried.

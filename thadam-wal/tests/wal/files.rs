@@ -98,3 +98,19 @@ fn a_survey_of_nothing_is_empty_and_makes_nothing() {
     assert_eq!(Survey::take(&scratch.dir).unwrap().backlog("out").waiting, 0);
     assert!(!scratch.dir.path().exists());
 }
+
+#[test]
+fn a_stored_file_outlasts_a_power_cut_whoever_made_the_directories_around_it() {
+    for seed in 0..8 {
+        let disk = SimDisk::new(seed);
+        disk.dir().join("outer").create().unwrap();
+        for operation in 0..=disk.operations() {
+            let killed = disk.before(operation);
+            let inner = |disk: &SimDisk| disk.dir().join("outer").join("inner");
+            inner(&killed).create().unwrap();
+            inner(&killed).store("note", MAGIC, b"kept").unwrap();
+            let found = inner(&killed.power_cut()).load("note", MAGIC).unwrap();
+            assert_eq!(found.as_deref(), Some(&b"kept"[..]), "killed at {operation}");
+        }
+    }
+}
