@@ -161,6 +161,11 @@ fn a_start_on_a_disk_that_fails_every_write_delivers_what_waits() {
     }
 }
 
+fn quarantine_files(disk: &SimDisk) -> usize {
+    let files = disk.dir().join("quarantine").join("a").list().unwrap();
+    files.iter().filter(|(name, _)| name.ends_with(".rej")).count()
+}
+
 /// What a killed process wrote without a sync must not be relied on by the next one.
 #[test]
 fn a_kill_and_then_a_power_cut_during_the_recovery_lose_nothing() {
@@ -169,7 +174,7 @@ fn a_kill_and_then_a_power_cut_during_the_recovery_lose_nothing() {
     let mut random = fastrand::Rng::with_seed(2);
     for operation in 0..=disk.operations() {
         let killed = disk.before(operation);
-        let in_mid_edit = killed.dir().join("quarantine").join("a").list().unwrap().len() > 1;
+        let in_mid_edit = quarantine_files(&killed) > 1;
         let (site, _lock) = site_on(&killed);
         // Sink `a` refuses everything, so it only rewrites quarantine, and `b` is down.
         site.a.get().refuses = Some("n");
@@ -182,8 +187,9 @@ fn a_kill_and_then_a_power_cut_during_the_recovery_lose_nothing() {
         let all = 0..=killed.operations();
         let cuts = if in_mid_edit { all.collect() } else { vec![random.u64(all)] };
         for cut in cuts {
-            let cut = killed.before(cut).power_cut();
-            check_recovery(&before, operation, &cut, counted);
+            let outcomes = (0..32).map(|_| killed.before(cut).power_cut());
+            let worst = outcomes.min_by_key(quarantine_files).unwrap();
+            check_recovery(&before, operation, &worst, counted);
         }
     }
 }

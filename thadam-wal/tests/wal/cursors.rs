@@ -147,3 +147,20 @@ fn what_was_dropped_while_in_hand_is_counted_if_it_is_never_delivered() {
     assert_eq!(after.dropped, before.dropped + 3 * COUNT);
     assert_eq!(after.dropped + after.waiting, 200 * COUNT);
 }
+
+#[test]
+fn a_synced_cursor_outlasts_a_power_cut_though_the_process_that_made_it_was_killed() {
+    let disk = SimDisk::new(0);
+    open(&disk.dir(), options(LARGE));
+    for operation in 0..=disk.operations() {
+        let killed = disk.before(operation);
+        let (wal, mut cursor) = open(&killed.dir(), options(LARGE));
+        commit_all(&wal, 0..2);
+        deliver(&mut cursor);
+        cursor.sync().unwrap();
+        for _ in 0..16 {
+            let (_, mut cursor) = open(&killed.power_cut().dir(), options(LARGE));
+            assert_eq!(read_all(&mut cursor), Drained::default(), "killed at {operation}");
+        }
+    }
+}
