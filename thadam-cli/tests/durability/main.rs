@@ -8,6 +8,7 @@ mod inspecting;
 mod kills;
 mod offline;
 mod site;
+mod syncs;
 
 use std::ops::Range;
 

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 use thadam_wal::sim::SimDisk;
-use thadam_wal::{Dir, Lock};
+use thadam_wal::{Dir, Lock, Survey};
 
 use crate::memory::*;
 
@@ -192,4 +192,20 @@ fn a_kill_and_then_a_power_cut_during_the_recovery_lose_nothing() {
             check_recovery(&before, operation, &worst, counted);
         }
     }
+}
+
+#[test]
+fn a_power_cut_repeats_nothing_after_a_quiet_spell_or_a_stop() {
+    let disk = SimDisk::new(0);
+    let (site, _lock) = site_on(&disk);
+    let waiting = || Survey::take(&disk.power_cut().dir()).unwrap().backlog("a").waiting;
+    let repeats_nothing = || (0..32).all(|_| waiting() == 0);
+    let pipeline = site.start_on(disk.dir());
+    site.input.send(numbered(0..2));
+    pipeline.settled(2);
+    pipeline.until(|_| repeats_nothing());
+    site.input.send(numbered(4..6));
+    pipeline.settled(4);
+    pipeline.stop();
+    assert!(repeats_nothing());
 }
