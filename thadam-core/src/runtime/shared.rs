@@ -101,14 +101,14 @@ impl Shared {
 
     fn measure(&self) -> (Status, Sample) {
         let Self { outline, wal, .. } = self;
+        // Counted first, so that the WAL's figures cover every message that is called captured.
+        let captured: Vec<u64> = self.sources.iter().map(Health::total).collect();
         let usage = wal.usage();
         let mut status =
             Status::of_data(outline, &usage, |sink| wal.backlog(sink), &self.quarantine);
-        for ((source, health), label) in
-            status.sources.iter_mut().zip(&self.sources).zip(&outline.sources)
-        {
-            source.plugin = health.status(label);
-            source.captured = health.total();
+        for (index, source) in status.sources.iter_mut().enumerate() {
+            source.plugin = self.sources[index].status(&outline.sources[index]);
+            source.captured = captured[index];
         }
         for ((sink, shared), label) in status.sinks.iter_mut().zip(&self.sinks).zip(&outline.sinks)
         {
