@@ -162,8 +162,7 @@ fn a_start_on_a_disk_that_fails_every_write_delivers_what_waits() {
 }
 
 fn quarantine_files(disk: &SimDisk) -> usize {
-    let files = disk.dir().join("quarantine").join("a").list().unwrap();
-    files.iter().filter(|(name, _)| name.ends_with(".rej")).count()
+    disk.dir().join("quarantine").join("a").list().unwrap().len()
 }
 
 /// What a killed process wrote without a sync must not be relied on by the next one.
@@ -187,9 +186,11 @@ fn a_kill_and_then_a_power_cut_during_the_recovery_lose_nothing() {
         let all = 0..=killed.operations();
         let cuts = if in_mid_edit { all.collect() } else { vec![random.u64(all)] };
         for cut in cuts {
-            let outcomes = (0..32).map(|_| killed.before(cut).power_cut());
-            let worst = outcomes.min_by_key(quarantine_files).unwrap();
-            check_recovery(&before, operation, &worst, counted);
+            let outcome = || killed.before(cut).power_cut();
+            let emptiest = (0..32).map(|_| outcome()).min_by_key(quarantine_files).unwrap();
+            for disk in [outcome(), emptiest] {
+                check_recovery(&before, operation, &disk, counted);
+            }
         }
     }
 }
