@@ -39,7 +39,7 @@ impl Error {
     }
 
     /// Whether the disk is full or failing, which can pass. A wrong path or permission cannot.
-    pub fn is_disk_fault(&self) -> bool {
+    pub(crate) fn is_disk_fault(&self) -> bool {
         self.is_disk_full()
             || matches!(self, Self::Io { cause, .. } if Errno::from_io_error(cause) == Some(Errno::IO))
     }
