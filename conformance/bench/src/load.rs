@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use thadam_loopback::Port;
 
 use crate::readings::{USUAL_BYTES, reading_fields};
 
@@ -100,8 +101,7 @@ impl Load {
             };
             let settings = "set_tcp_nodelay true\nmax_inflight_messages 100\n";
             let settings = format!("{settings}{}{}", bridge("in", source), bridge("out", sinks[0]));
-            let [port] = free_ports()?;
-            return mosquitto(folder, port, &settings);
+            return mosquitto(folder, Port::reserve()?.address().port(), &settings);
         }
         let config = folder.join("pipeline.yaml");
         std::fs::write(&config, self.pipeline(source, sinks).to_string())?;
@@ -168,15 +168,4 @@ pub fn mosquitto(folder: &Path, port: u16, settings: &str) -> Result<Command> {
     let mut command = Command::new("/usr/sbin/mosquitto");
     command.arg("-c").arg(config);
     Ok(command)
-}
-
-/// Each is held until all are known, so no two are the same.
-pub fn free_ports<const N: usize>() -> Result<[u16; N]> {
-    let (mut ports, mut held) = ([0; N], Vec::new());
-    for port in &mut ports {
-        let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
-        *port = listener.local_addr()?.port();
-        held.push(listener);
-    }
-    Ok(ports)
 }

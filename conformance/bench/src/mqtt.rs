@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde_json::json;
 
 use crate::Scenario;
@@ -73,8 +73,7 @@ fn flow(thadam: &Path, load: &Load) -> Result<Figures> {
     let (began, cpu, written) =
         (Instant::now(), stand.subject.cpu()?, stand.subject.written_bytes()?);
     stand.feed();
-    let (events, ended) = stand.drain()?;
-    ensure!(stand.duplicates() == 0, "{} deliveries were repeats", stand.duplicates());
+    let (events, ended) = stand.drain_exactly_once()?;
     let mut figures = Figures::of_flow(
         events,
         ended - began,
@@ -99,8 +98,7 @@ fn outage(thadam: &Path, load: &Load) -> Result<Figures> {
     let stored =
         if load.subject == Subject::Bridge { 0 } else { stored_bytes(&stand.path("data"))? };
     stand.set_uplink(true);
-    let (events, ended) = stand.drain()?;
-    ensure!(stand.duplicates() == 0, "{} deliveries were repeats", stand.duplicates());
+    let (events, ended) = stand.drain_exactly_once()?;
     let began = stand.collectors[0].ledger().first.unwrap_or(ended);
     Ok(Figures::default()
         .with(RATE, events as f64 / (ended - began).as_secs_f64())

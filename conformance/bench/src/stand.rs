@@ -10,11 +10,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
+use thadam_loopback::Port;
 
 use crate::collector::Collector;
 use crate::feeder::Feeder;
 use crate::link::Link;
-use crate::load::{Load, free_ports, mosquitto};
+use crate::load::{Load, mosquitto};
 use crate::process::Process;
 use crate::readings::Readings;
 
@@ -49,7 +50,8 @@ impl Stand {
 
         let mut brokers = Vec::new();
         let (source, sinks) = if load.real_brokers {
-            let [source, sink] = free_ports()?;
+            let reserved = [Port::reserve()?, Port::reserve()?];
+            let [source, sink] = reserved.each_ref().map(|port| port.address().port());
             for port in [source, sink] {
                 let broker = Process::start(&mut mosquitto(folder.path(), port, "")?, &log)?;
                 broker.wait_for("the broker's start", 1, || {
@@ -137,6 +139,13 @@ impl Stand {
         );
         let last = self.collectors.iter().filter_map(|collector| collector.ledger().last).max();
         Ok((delivered(), last.unwrap_or_else(Instant::now)))
+    }
+
+    /// As [`drain`](Self::drain), for a run that had no cause to repeat anything.
+    pub fn drain_exactly_once(&self) -> Result<(u64, Instant)> {
+        let drained = self.drain()?;
+        ensure!(self.duplicates() == 0, "{} deliveries were repeats", self.duplicates());
+        Ok(drained)
     }
 }
 
