@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use libfuzzer_sys::fuzz_target;
-use thadam_core::message::BodyReader;
+use thadam_data::body::BodyReader;
 use thadam_wal::sim::SimDisk;
 use thadam_wal::{Cursor, Error, Finding, Inspection, OnFull, Options, Read, Resume, Wal};
 

@@ -1,20 +1,30 @@
 //! The pipeline: sources capture messages into the WAL, datasets turn them into events, and sinks
 //! deliver those.
 //!
-//! To add a kind of plugin, implement the traits in [`plugin`] and add it to a
-//! [`plugin::Registry`]. To run a pipeline, load a [`config::Pipeline`] and hand it to [`runtime`].
+//! To run a pipeline, add the kinds of plugin to a [`plugin::Registry`], load a
+//! [`config::Pipeline`], and hand it to [`runtime`]. A plugin itself needs only `thadam-plugin`,
+//! which the other modules here repeat.
 
-pub mod batch;
-pub mod capture;
 pub mod config;
-pub mod dataset;
-pub mod event;
-pub mod file;
-pub mod filter;
-pub mod message;
-mod pacing;
-pub mod plugin;
 mod quarantine;
 pub mod runtime;
-pub mod template;
-pub mod units;
+
+pub use thadam_file as file;
+pub use thadam_plugin::{dataset, event, filter, message, template, units};
+
+/// What a source or a sink implements, and the registry that it is added to.
+pub mod plugin {
+    pub use thadam_plugin::*;
+
+    pub use crate::config::Registry;
+}
+
+/// What a sink is handed.
+pub mod batch {
+    pub use thadam_plugin::{Batch, BatchId, Events};
+}
+
+/// What a source is handed.
+pub mod capture {
+    pub use thadam_plugin::{Capture, MAX_PAYLOAD_BYTES};
+}

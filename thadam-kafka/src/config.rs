@@ -7,9 +7,9 @@ use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
-use thadam_core::plugin::{Setup, Sink, SinkConfig};
-use thadam_core::template::Template;
-use thadam_core::units::{Size, Span};
+use thadam_plugin::template::Template;
+use thadam_plugin::units::{Size, Span};
+use thadam_plugin::{Setup, Sink, SinkConfig};
 
 use crate::producer::Cluster;
 use crate::properties::{self, Property};

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use rdkafka::error::RDKafkaErrorCode as Code;
-use thadam_core::batch::BatchId;
-use thadam_core::event::EventKey;
-use thadam_core::plugin::Rejection;
+use thadam_plugin::BatchId;
+use thadam_plugin::Rejection;
+use thadam_plugin::event::EventKey;
 
 use crate::reports::Refusal;
 

@@ -10,7 +10,7 @@ use rdkafka::ClientConfig;
 use rdkafka::bindings::{rd_kafka_brokers_add, rd_kafka_flush, rd_kafka_sasl_set_credentials};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseProducer, Producer as _, PurgeConfig, ThreadedProducer};
-use thadam_core::plugin::Failure;
+use thadam_plugin::Failure;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, timeout};
 

@@ -6,7 +6,7 @@ use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use thadam_core::plugin::Setup;
+use thadam_plugin::Setup;
 
 use crate::producer;
 

@@ -4,9 +4,9 @@ use std::ffi::CStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use thadam_core::event::{Event, EventId};
-use thadam_core::template::Template;
-use thadam_core::units::Size;
+use thadam_plugin::event::{Event, EventId};
+use thadam_plugin::template::Template;
+use thadam_plugin::units::Size;
 
 use crate::topics;
 

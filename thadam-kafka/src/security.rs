@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use rdkafka::ClientConfig;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use thadam_core::plugin::{Setup, secret};
+use thadam_plugin::{Setup, secret};
 
 use crate::producer;
 

@@ -1,9 +1,9 @@
 //! Sends a batch, and sends again what was held back beside a record that Kafka refused.
 
 use async_trait::async_trait;
-use thadam_core::batch::Batch;
-use thadam_core::event::Event;
-use thadam_core::plugin::{Class, Failure, Preview, Rejection, Severity, Sink};
+use thadam_plugin::Batch;
+use thadam_plugin::event::Event;
+use thadam_plugin::{Class, Failure, Preview, Rejection, Severity, Sink};
 
 use crate::ledger::Ledger;
 use crate::producer::{Cluster, Producer};

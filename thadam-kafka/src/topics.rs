@@ -5,9 +5,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use thadam_core::dataset::Dataset;
-use thadam_core::plugin::Failure;
-use thadam_core::template::{Piece, Template};
+use thadam_plugin::Failure;
+use thadam_plugin::dataset::Dataset;
+use thadam_plugin::template::{Piece, Template};
 use tokio::time::Instant;
 
 use crate::producer::Producer;

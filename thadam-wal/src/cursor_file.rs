@@ -9,7 +9,7 @@ use crate::{Dir, Error, Magic, Result};
 /// The subdirectory of the data directory that holds the cursors.
 pub const DIRECTORY: &str = "cursors";
 
-const MAGIC: Magic = Magic(*b"THDCUR");
+const MAGIC: Magic = Magic::new(*b"THDCUR", 1);
 const SUFFIX: &str = ".cursor";
 const FILE_BYTES: usize = ENVELOPE_BYTES + 25;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustix::io::Errno;
 
-use crate::format::{MAX_BODY_BYTES, VERSION};
+use crate::format::MAX_BODY_BYTES;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
@@ -18,7 +18,7 @@ pub enum Error {
     #[error("{} is damaged: restore it from a backup, or remove it", path.display())]
     Damaged { path: PathBuf },
     #[error(
-        "{} is in format {version}, and this program reads format {VERSION}: \
+        "{} is in format {version}, which this program does not read: \
          use the release that wrote it, or choose another `data_dir`",
         path.display()
     )]

@@ -8,35 +8,41 @@ use zstd::zstd_safe::{self, CCtx, DCtx};
 
 use crate::{Error, Result};
 
-pub const VERSION: u16 = 1;
-
 /// The most that one frame, or one stored file, holds before compression.
 pub const MAX_BODY_BYTES: usize = 512 << 20;
 
-/// What the first bytes of a file say it is.
+/// What the first bytes of a file say it is. Each kind of file has its own version.
 #[derive(Clone, Copy)]
-pub struct Magic(pub [u8; 6]);
+pub struct Magic {
+    name: [u8; 6],
+    version: u16,
+}
 
 /// The magic number, the version and the checksum.
 pub const ENVELOPE_BYTES: usize = 12;
 
 impl Magic {
+    /// Files are written in `version`, and read in it or any before it.
+    pub const fn new(name: [u8; 6], version: u16) -> Magic {
+        Magic { name, version }
+    }
+
     /// Puts the magic number, the version and a checksum before `content`.
     pub(crate) fn wrap(self, content: &[u8]) -> Vec<u8> {
-        let sum = checksum(&self.0, content);
-        [&self.0[..], &VERSION.to_le_bytes(), &sum.to_le_bytes(), content].concat()
+        let sum = checksum(&self.name, content);
+        [&self.name[..], &self.version.to_le_bytes(), &sum.to_le_bytes(), content].concat()
     }
 
     /// Checks what `wrap` made, and returns its content.
     pub(crate) fn open<'a>(self, bytes: &'a [u8], path: &Path) -> Result<&'a [u8]> {
         let damaged = || Error::Damaged { path: path.into() };
-        let mut fields = Fields(bytes.strip_prefix(&self.0).ok_or_else(damaged)?);
+        let mut fields = Fields(bytes.strip_prefix(&self.name).ok_or_else(damaged)?);
         let version = fields.array().map(u16::from_le_bytes).ok_or_else(damaged)?;
-        if version != VERSION {
+        if !(1..=self.version).contains(&version) {
             return Err(Error::UnknownVersion { path: path.into(), version });
         }
         match fields.u32() {
-            Some(sum) if sum == checksum(&self.0, fields.0) => Ok(fields.0),
+            Some(sum) if sum == checksum(&self.name, fields.0) => Ok(fields.0),
             _ => Err(damaged()),
         }
     }

@@ -25,7 +25,9 @@ mod inspect;
 mod log;
 mod options;
 mod recovery;
+mod sector_file;
 mod segment;
+#[cfg(feature = "sim")]
 pub mod sim;
 mod survey;
 mod wal;
@@ -41,6 +43,7 @@ pub use format::{MAX_BODY_BYTES, Magic, nanoseconds, recycle};
 pub use index::{Backlog, Usage};
 pub use inspect::{Finding, Inspection};
 pub use options::{OnFull, Options, Resume};
+pub use sector_file::SectorFile;
 pub use survey::Survey;
 pub use wal::Wal;
 

@@ -8,7 +8,7 @@ use crate::{Dir, Error, Magic, Result};
 /// The subdirectory of the data directory that holds the segments.
 pub const DIRECTORY: &str = "wal";
 
-const MAGIC: Magic = Magic(*b"THDWAL");
+const MAGIC: Magic = Magic::new(*b"THDWAL", 1);
 
 pub const HEADER_BYTES: u64 = ENVELOPE_BYTES as u64 + 16;
 

@@ -14,7 +14,7 @@ use crate::{Appender, Backlog, Cursor, Dir, Magic, Options, Result, Resume, Usag
 
 /// Has a file for each cursor that resumes at the newest frame, to tell a lost one from a new one.
 const MARKS: &str = "sinks";
-const MARK: Magic = Magic(*b"THDSNK");
+const MARK: Magic = Magic::new(*b"THDSNK", 1);
 
 #[derive(Clone)]
 pub struct Wal {

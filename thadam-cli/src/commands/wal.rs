@@ -11,7 +11,8 @@ use indicatif::ProgressBar;
 use serde::Serialize;
 use serde_json::json;
 use thadam_core::config::Outline;
-use thadam_core::message::{BodyReader, Captured};
+use thadam_data::body::BodyReader;
+use thadam_data::message::Captured;
 use thadam_wal::{Dir, Finding, Inspection};
 
 use crate::terminal::{printable, write_json};

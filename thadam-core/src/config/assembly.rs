@@ -11,22 +11,10 @@ use super::kinds::{Builder, Kinds};
 use super::reader::Salvaged;
 use super::sections::{self, Entry, Sections};
 use super::unresolved::{self, Unresolved};
-use super::{BuiltSink, BuiltSource, Pipeline, Strictness, admin};
-use crate::filter::TopicFilter;
-use crate::plugin::{Monitor, Registry, Setup, Sink, Source};
-use crate::template::Template;
-
-/// What a plugin said about one of its keys.
-pub(crate) enum Note {
-    Error(String),
-    Unusable(String),
-    Warning(String),
-    Levels(Vec<String>),
-    Claim(String),
-    Reads { endpoint: String, filter: TopicFilter },
-    Writes { endpoint: String, topic: Template },
-    DatasetDefaults(serde_json::Value),
-}
+use super::{BuiltSink, BuiltSource, Pipeline, Registry, Strictness, admin};
+use thadam_data::template::Template;
+use thadam_plugin::host::Note;
+use thadam_plugin::{Monitor, Setup, Sink, Source};
 
 /// Sources come first, since they give datasets their defaults; and sinks last, since they take
 /// datasets. What is returned is of use only if the document has no error.

@@ -9,7 +9,7 @@ use super::document::{Document, NodeId, Value};
 use super::reader::Salvaged;
 use super::sections::{self, Entry, Ids};
 use super::{suggest, unresolved};
-use crate::dataset::{Dataset, DatasetConfig};
+use thadam_data::dataset::{Dataset, DatasetConfig};
 
 /// After this many errors, no near miss is looked for among ids, of which there may be thousands.
 const MOST_ADVISED: usize = 100;

@@ -2,9 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::dataset::Dataset;
-use crate::filter::TopicFilter;
-use crate::template::{Piece, Template};
+use thadam_data::dataset::Dataset;
+use thadam_data::filter::TopicFilter;
+use thadam_data::template::{Piece, Template};
 
 /// What each source reads, and which sources feed which through a sink.
 #[derive(Default)]

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use super::document::{Document, NodeId};
 use super::reader::Salvaged;
 use super::suggest;
-use crate::plugin::Setup;
+use thadam_plugin::Setup;
 
 /// A config that has been read, and is ready to make its plugin.
 pub(crate) type Builder<P> = Box<dyn FnOnce(&mut Setup<'_>) -> Option<Box<P>>>;

@@ -15,9 +15,9 @@ mod kinds;
 mod passes;
 mod problem;
 mod reader;
+mod registry;
 mod schema;
 mod sections;
-pub(crate) mod suggest;
 mod unresolved;
 mod yaml;
 
@@ -26,13 +26,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use admin::Admin;
-pub(crate) use assembly::Note;
-pub(crate) use kinds::Kinds;
 pub use problem::{Position, Problem, Problems};
+pub use registry::Registry;
 pub use schema::schema;
+use thadam_data::suggest;
+use thadam_plugin::host::beside;
 
-use crate::dataset::Dataset;
-use crate::plugin::{Monitor, Registry, Sink, Source};
+use thadam_data::dataset::Dataset;
+use thadam_plugin::{Monitor, Sink, Source};
 
 /// What the commands that work on data need of a config. Reading it builds no plugin, and resolves
 /// no secret.
@@ -143,14 +144,9 @@ impl Pipeline {
     }
 
     /// An empty batch for the sink at `index`.
-    pub fn batch_for(&self, index: usize) -> crate::batch::Batch {
+    pub fn batch_for(&self, index: usize) -> thadam_plugin::Batch {
         let sources: Vec<String> =
             self.outline.sources.iter().map(|label| label.id.clone()).collect();
-        crate::batch::Batch::new(&sources, &self.sinks[index].datasets)
+        thadam_plugin::Batch::new(&sources, &self.sinks[index].datasets)
     }
-}
-
-/// Resolves a path that a config in `folder` names.
-pub(crate) fn beside(folder: &Path, path: &Path) -> PathBuf {
-    folder.join(path.strip_prefix(".").unwrap_or(path))
 }

@@ -5,11 +5,11 @@ use schemars::transform::transform_subschemas;
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
+use super::Registry;
 use super::admin::AdminSection;
 use super::kinds::Kinds;
 use super::sections::{ID_PATTERN, PipelineSection, QuarantineSection, WalSection};
-use crate::dataset::DatasetConfig;
-use crate::plugin::Registry;
+use thadam_data::dataset::DatasetConfig;
 
 /// Describes a config for the plugins in `registry`. A plugin's `config` block is the definition
 /// named `source.KIND` or `sink.KIND`.

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::document::{Document, NodeId, Value};
 use super::interpolate::resolve;
 use super::{Budget, Label, Outline, Strictness, beside, suggest};
-use crate::units::{Size, Span};
+use thadam_data::units::{Size, Span};
 
 const SECTIONS: [&str; 8] =
     ["version", "pipeline", "sources", "datasets", "sinks", "wal", "quarantine", "admin"];

@@ -1,10 +1,10 @@
 //! The stand-in for a plugin that cannot be built until a `${...}` in its config is resolved.
 
 use super::document::{Document, NodeId, Origin};
-use crate::batch::Batch;
-use crate::capture::Capture;
-use crate::event::Event;
-use crate::plugin::{Class, Failure, Preview, Rejection, Sink, Source, async_trait};
+use thadam_data::event::Event;
+use thadam_plugin::Batch;
+use thadam_plugin::Capture;
+use thadam_plugin::{Class, Failure, Preview, Rejection, Sink, Source, async_trait};
 
 const REASON: &str = "its config needs a `${...}` that could not be resolved";
 

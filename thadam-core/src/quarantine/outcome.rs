@@ -8,10 +8,11 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use thadam_wal::Result;
 
 use super::{AddError, Fault, NoRoom, Quarantine, Record};
-use crate::batch::Batch;
-use crate::event::{EventId, Part};
-use crate::message::{Captured, Message};
-use crate::plugin::Rejection;
+use thadam_data::event::{EventId, Part};
+use thadam_data::message::{Captured, Message};
+use thadam_plugin::Batch;
+use thadam_plugin::Rejection;
+use thadam_plugin::host::Treatment;
 
 /// A reason may quote a destination, which may say anything.
 const REASON_BYTES: usize = 1024;
@@ -36,7 +37,7 @@ impl Outcome {
         for group in rejections.chunk_by_mut(|a, b| a.event.message == b.event.message) {
             let fault = |rejection: &mut Rejection| {
                 let Part { dataset, element } = rejection.event.part;
-                let dataset = dataset.and_then(|index| batch.datasets.get(index as usize));
+                let dataset = dataset.and_then(|index| batch.datasets().get(index as usize));
                 let mut reason = std::mem::take(&mut rejection.reason);
                 reason.truncate(reason.floor_char_boundary(REASON_BYTES));
                 reason.shrink_to_fit();
@@ -70,7 +71,7 @@ impl Outcome {
     ) -> Self {
         let seed = xxhash_rust::xxh3::xxh3_64(reason.as_bytes());
         let id = xxhash_rust::xxh3::xxh3_128_with_seed(bytes, seed);
-        let message = Message { fault: Some(&reason), ..Message::new("", bytes) };
+        let message = Message::new("", bytes).with_fault(&reason);
         let fault = Fault { dataset: None, element: None, reason: reason.clone(), retry: false };
         let record =
             Record::new(&Captured { id, sequence, source: "", time_ns, message }, vec![fault]);
@@ -149,27 +150,24 @@ impl Retry {
         let (serial, records) = quarantine.next_to_retry(sink)?;
         let mut picked = HashSet::new();
         batch.clear();
+        batch.set_late();
         for record in &records {
             let captured = record.captured();
             let marked = record.faults.iter().filter(|fault| fault.retry);
             picked.extend(marked.clone().map(|fault| fault.event(captured.id)));
             let part = |fault: &Fault| {
                 let Some(id) = &fault.dataset else { return Some(Part::default()) };
-                let index = batch.datasets.iter().position(|dataset| dataset.id() == id)?;
+                let index = batch.datasets().iter().position(|dataset| dataset.id() == id)?;
                 Some(Part { dataset: Some(index as u32), element: fault.element })
             };
             let mut only: Vec<Part> = marked.filter_map(part).collect();
             only.sort_unstable();
             // What its source refused is not whole, and no config mends that.
             if !only.is_empty() && captured.message.fault.is_none() {
-                batch.add_body(
-                    record.sequence..record.sequence.saturating_add(1),
-                    &record.body,
-                    Some(only),
-                );
+                batch.push(&captured, Some(Treatment::Only(only)));
             }
         }
-        let taken = batch.datasets.iter().map(|dataset| dataset.id().to_owned()).collect();
+        let taken = batch.datasets().iter().map(|dataset| dataset.id().to_owned()).collect();
         Some(Self { serial, picked, taken })
     }
 

@@ -5,8 +5,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::event::EventId;
-use crate::message::{BodyReader, BodyWriter, Captured};
+use thadam_data::body::{BodyReader, BodyWriter};
+use thadam_data::event::EventId;
+use thadam_data::message::Captured;
 
 /// A message is kept once, however many of its events failed.
 #[derive(Clone, Debug, PartialEq)]

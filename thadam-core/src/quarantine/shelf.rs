@@ -11,7 +11,7 @@ use thadam_wal::{Dir, Magic, Result};
 
 use super::record::{self, Record};
 
-const MAGIC: Magic = Magic(*b"THDQUA");
+const MAGIC: Magic = Magic::new(*b"THDQUA", 2);
 
 /// A small file still takes a block of the disk.
 pub const BLOCK: u64 = 4096;

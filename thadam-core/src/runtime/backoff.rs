@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::plugin::Severity;
+use thadam_plugin::Severity;
 
 const FIRST: Duration = Duration::from_millis(100);
 const LONGEST: Duration = Duration::from_secs(10);

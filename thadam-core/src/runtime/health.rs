@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::status::{PluginStatus, State};
 use crate::config::Label;
-use crate::plugin::{Failure, Monitor};
+use thadam_plugin::{Failure, Monitor};
 
 const RATE_SECONDS: u64 = 5;
 

@@ -5,8 +5,9 @@ mod change;
 mod control;
 mod forecast;
 mod health;
+mod intake;
 mod operator;
-pub(crate) mod shared;
+mod shared;
 mod sink;
 mod source;
 pub mod status;
@@ -27,11 +28,11 @@ use threads::{Role, Threads};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::error_span;
 
-use crate::capture::Capture;
 use crate::config::Pipeline;
-use crate::dataset::Router;
-use crate::plugin::Class;
 use crate::quarantine::Quarantine;
+use thadam_data::router::Router;
+use thadam_plugin::Capture;
+use thadam_plugin::Class;
 
 const CLOSE_WITHIN: Duration = Duration::from_secs(1);
 const STOP_WITHIN: Duration = Duration::from_secs(4);
@@ -123,8 +124,10 @@ impl Running {
         // The spans are at the error level so that every line of a plugin's log names it.
         for (index, built) in sources.into_iter().enumerate() {
             let (id, shared) = (&shared.outline.sources[index].id, Arc::clone(&shared));
-            let capture =
-                Capture::new(Arc::clone(&shared), index, Router::new(id, &datasets), random_id()?);
+            let own = datasets.iter().filter(|dataset| dataset.source() == id);
+            let taken = Router::new(own.map(|dataset| (0, dataset.topic())));
+            let log = Box::new(intake::Intake::new(Arc::clone(&shared), index, taken));
+            let capture = Capture::new(log, id, built.monitor, shared.outline.linger, random_id()?);
             threads.spawn(Role::Source, id, error_span!("source", id), async move || {
                 source::drive(built.source, capture, &shared, index).await
             })?;

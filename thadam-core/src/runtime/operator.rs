@@ -12,8 +12,8 @@ use super::change::{Change, Selection};
 use super::control::{self, Request};
 use super::status::Status;
 use crate::config::Outline;
-use crate::event::EventId;
 use crate::quarantine::Quarantine;
+use thadam_data::event::EventId;
 
 /// A pipeline that is starting or stopping holds the lock without answering.
 const WAIT_FOR_PIPELINE: Duration = Duration::from_secs(6);

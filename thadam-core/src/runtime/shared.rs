@@ -12,8 +12,8 @@ use super::forecast::{Forecast, Sample};
 use super::health::Health;
 use super::status::{State, Status, Unmatched};
 use crate::config::Outline;
-use crate::plugin::{Class, Failure, Severity};
 use crate::quarantine::Quarantine;
+use thadam_plugin::{Class, Failure, Severity};
 
 /// A running sink always has a few messages in flight; it is behind once they are this old.
 const BEHIND_SECONDS: f64 = 2.0;

@@ -14,16 +14,16 @@ use super::backoff::Backoff;
 use super::shared::{Shared, SinkShared};
 use super::status::State;
 use super::tally::Tally;
-use crate::batch::Batch;
-use crate::message::nanoseconds;
-use crate::plugin::{Class, Failure, Rejection, Sink};
 use crate::quarantine::{AddError, NoRoom, Outcome, Retry};
+use thadam_data::message::nanoseconds;
+use thadam_plugin::Batch;
+use thadam_plugin::{Class, Failure, Rejection, Severity, Sink};
 
 /// A batch takes frames until it has passed one of these.
 const BATCH_BYTES: usize = 384 << 10;
 const BATCH_MESSAGES: u64 = 3000;
 
-/// The bound on [`Batch::ask_for_more`].
+/// The bound on a batch that is refused whole.
 const EXTENDED_BATCH_BYTES: usize = 8 << 20;
 
 /// A power cut repeats at most this much of delivery.
@@ -48,6 +48,7 @@ pub struct Driver<'a> {
     /// What the last write left to be stored in quarantine, before the cursor may advance.
     unstored: Option<Outcome>,
     retries: Batch,
+    wants_more: bool,
     tally: Tally,
     sync_due: Option<Instant>,
 }
@@ -70,6 +71,7 @@ impl<'a> Driver<'a> {
             damage: None,
             unstored: None,
             retries,
+            wants_more: false,
             tally: Tally::default(),
             sync_due: None,
         }
@@ -92,7 +94,7 @@ impl<'a> Driver<'a> {
         };
         if self.own.class == Class::AtMostOnce {
             // Its cursor is already past these, so the next start would not meet them again.
-            if writing.load(Relaxed) && !self.batch.frames.is_empty() {
+            if writing.load(Relaxed) && !self.batch.is_empty() {
                 self.conclude(None);
             }
             if self.unstored.is_some()
@@ -151,7 +153,7 @@ impl<'a> Driver<'a> {
     /// Opens the sink, and delivers until it fails or there is no more to do.
     async fn session(&mut self, writing: &AtomicBool) -> Result<(), Failure> {
         self.sink.open().await?;
-        if self.batch.frames.is_empty() && self.unstored.is_none() {
+        if self.batch.is_empty() && self.unstored.is_none() {
             // Otherwise the sink has recovered only once that batch is through.
             self.report_flow();
         }
@@ -160,7 +162,7 @@ impl<'a> Driver<'a> {
             if self.sync_due.is_some_and(|due| due <= Instant::now()) {
                 self.sync();
             }
-            if self.batch.frames.is_empty() && self.retry(writing).await? {
+            if self.batch.is_empty() && self.retry(writing).await? {
                 continue;
             }
             if self.unstored.is_some() {
@@ -175,7 +177,7 @@ impl<'a> Driver<'a> {
                 continue;
             }
             self.fill()?;
-            if !self.batch.frames.is_empty() {
+            if !self.batch.is_empty() {
                 self.deliver(writing).await?;
             } else if self.damage.is_some() {
                 self.unstored = self.damage.take();
@@ -191,18 +193,21 @@ impl<'a> Driver<'a> {
     /// Reads frames into an empty batch, or into one whose sink asked for more.
     fn fill(&mut self) -> Result<(), Failure> {
         let (batch, mut count) = (&mut self.batch, 0);
-        let room = match std::mem::take(&mut batch.wants_more) {
+        let room = match std::mem::take(&mut self.wants_more) {
             _ if self.damage.is_some() => 0,
             true => EXTENDED_BATCH_BYTES,
-            false if batch.frames.is_empty() => BATCH_BYTES,
+            false if batch.is_empty() => BATCH_BYTES,
             false => 0,
         };
-        while batch.bodies.len() < room && count < BATCH_MESSAGES {
-            let (start, bodies) = (batch.bodies.len(), &mut batch.bodies);
+        let mut bodies = Vec::new();
+        while bodies.len() < room && count < BATCH_MESSAGES {
+            let (start, bodies) = (bodies.len(), &mut bodies);
             match self.cursor.read(bodies).map_err(Failure::transient)? {
                 Read::Frame { messages } => {
                     count += messages.end - messages.start;
-                    batch.add_frame(messages, start, None);
+                    let reader =
+                        thadam_data::body::BodyReader::new(&bodies[start..], messages.start);
+                    reader.for_each(|captured| batch.push(&captured, None));
                 }
                 Read::Damage { messages, place } => {
                     let lost = messages.end - messages.start;
@@ -238,7 +243,10 @@ impl<'a> Driver<'a> {
         let (answer, ending) = match write(&mut *self.sink, &mut self.batch, writing).await {
             Ok(rejections) => (Some(rejections), Ok(())),
             Err(failure) if at_most_once => (None, Err(failure)),
-            Err(failure) => return Err(failure),
+            Err(failure) => {
+                self.wants_more = failure.severity == Severity::Refused;
+                return Err(failure);
+            }
         };
         self.conclude(answer);
         // Tried at once, so that a stop or a failure leaves nothing to be repeated.
@@ -255,7 +263,9 @@ impl<'a> Driver<'a> {
                 self.tally.rejected(self.own, &mut self.batch, Vec::new())
             }
         };
-        let earlier = self.shared.quarantine.overlapping(self.id, &self.batch.sequences());
+        let sequences = || self.batch.messages().map(|captured| captured.sequence);
+        let sequences = sequences().min().unwrap_or(0)..=sequences().max().unwrap_or(0);
+        let earlier = self.shared.quarantine.overlapping(self.id, &sequences);
         self.unstored = Some(Outcome::of(&mut self.batch, rejections, earlier));
         self.batch.clear();
     }
@@ -306,7 +316,7 @@ impl<'a> Driver<'a> {
             retry.unmark(quarantine, self.id).map_err(Failure::transient)?;
         }
         let written = write(&mut *self.sink, &mut self.retries, writing).await;
-        if written.is_err() && self.retries.wants_more {
+        if written.as_ref().is_err_and(|failure| failure.severity == Severity::Refused) {
             // Nothing waits behind a retry, so its entries stay as they were and the flow goes on.
             retry.unmark(quarantine, self.id).map_err(Failure::transient)?;
         }
@@ -390,7 +400,7 @@ async fn write(
 }
 
 fn count_possibly_lost(own: &SinkShared, batch: &mut Batch) {
-    let events = batch.findings().events;
+    let events = batch.event_count();
     own.possibly_lost.fetch_add(events, Relaxed);
     tracing::warn!(
         events,

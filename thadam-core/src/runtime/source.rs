@@ -6,8 +6,8 @@ use super::CLOSE_WITHIN;
 use super::backoff::Backoff;
 use super::shared::Shared;
 use super::status::State;
-use crate::capture::Capture;
-use crate::plugin::{Failure, Severity, Source};
+use thadam_plugin::Capture;
+use thadam_plugin::{Failure, Severity, Source};
 
 /// Returns when the source's input has ended, or the pipeline stops, or with a final failure.
 pub async fn drive(

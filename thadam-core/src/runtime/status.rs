@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use thadam_wal::{Backlog, Usage};
 
 use crate::config::{Label, Outline};
-use crate::plugin::{Class, Report};
 use crate::quarantine::Quarantine;
+use thadam_plugin::{Class, Report};
 
 /// Counts run from the start of the process, but for `waiting` and `quarantined`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

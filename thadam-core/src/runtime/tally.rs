@@ -6,8 +6,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::shared::SinkShared;
-use crate::batch::Batch;
-use crate::plugin::Rejection;
+use thadam_plugin::Batch;
+use thadam_plugin::Rejection;
 
 /// A flood of rejections is one line of the log this often.
 const LOG_EVERY: Duration = Duration::from_secs(10);
@@ -39,7 +39,7 @@ impl Tally {
         let undecodable = batch.undecodable().len();
         let rejections = self.rejected(own, batch, by_sink);
         let unsent = rejections.len().saturating_sub(undecodable);
-        let delivered = batch.findings().events.saturating_sub(unsent as u64);
+        let delivered = batch.event_count().saturating_sub(unsent as u64);
         let now = Instant::now();
         own.health.moved(delivered, now);
         self.writes += 1;
@@ -65,7 +65,7 @@ impl Tally {
         batch: &mut Batch,
         mut rejections: Vec<Rejection>,
     ) -> Vec<Rejection> {
-        rejections.append(&mut batch.findings().undecodable);
+        rejections.extend_from_slice(batch.undecodable());
         rejections.sort_by_key(|rejection| rejection.event);
         rejections.dedup_by_key(|rejection| rejection.event);
         if let Some(last) = rejections.last() {

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use tracing::{Instrument, Span};
 
 use super::Error;
-use crate::plugin::Failure;
+use thadam_plugin::Failure;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {

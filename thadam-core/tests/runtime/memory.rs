@@ -153,8 +153,7 @@ impl Sink for Output {
             }
         }
         if taken.len() < destination.needs_events {
-            batch.ask_for_more();
-            return Err(Failure::interrupted("too few to tell"));
+            return Err(Failure::refused("too few to tell"));
         }
         let now = operations(&destination.disk);
         destination.arrivals.extend(taken.iter().map(|_| now));

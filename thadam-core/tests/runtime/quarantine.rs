@@ -271,13 +271,13 @@ fn retries_of_different_events_of_one_message_are_different_batches() {
 }
 
 #[test]
-fn one_entry_stands_for_the_failed_elements_beyond_a_thousand() {
+fn one_entry_stands_for_an_array_with_over_a_thousand_failed_elements() {
     let mut site = Site::new(
         "[{ id: all, match: { source: in }, explode: { path: '' }, fields: [{ name: n, type: u8 }] }]",
     );
     let pipeline = site.start();
     site.input.send([format!("[{}]", numbered((0..3000).rev()).join(","))]);
-    assert_eq!(pipeline.settled(1).sinks[0].quarantined, 1001);
+    assert_eq!(pipeline.settled(1).sinks[0].quarantined, 1);
     pipeline.stop();
     assert!(site.a.numbers().into_iter().eq((0..256).rev()));
 

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use thadam_core::plugin::Setup;
-use thadam_core::plugin::secret::read_password;
-use thadam_core::units::{Size, Span};
+use thadam_plugin::Setup;
+use thadam_plugin::secret::read_password;
+use thadam_plugin::units::{Size, Span};
 use url::{Host, Url};
 
 use super::Client;
@@ -42,17 +42,17 @@ macro_rules! client_config {
             password_file: Option<std::path::PathBuf>,
             /// The longest silence on the connection, in whole seconds. Pings fill it.
             #[serde(default = "crate::connection::config::seconds::<30>")]
-            keep_alive: thadam_core::units::Span,
+            keep_alive: thadam_plugin::units::Span,
             /// How long the broker may take to accept a connection, in whole seconds.
             #[serde(default = "crate::connection::config::seconds::<10>")]
-            connect_timeout: thadam_core::units::Span,
+            connect_timeout: thadam_plugin::units::Span,
             $($own)*
         }
 
         impl $name {
             fn client(
                 &self,
-                setup: &mut thadam_core::plugin::Setup<'_>,
+                setup: &mut thadam_plugin::Setup<'_>,
             ) -> Option<$crate::connection::Client> {
                 $crate::connection::config::ClientKeys {
                     url: &self.url,

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use thadam_core::plugin::Failure;
-use thadam_core::plugin::secret::read_password;
+use thadam_plugin::Failure;
+use thadam_plugin::secret::read_password;
 
 use super::tls::{Connector, Tls};
 

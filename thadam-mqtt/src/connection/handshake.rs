@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use bytes::BytesMut;
 use rumqttc::mqttbytes::v4;
 use rumqttc::v5::mqttbytes::v5;
-use thadam_core::plugin::{Failure, Monitor};
-use thadam_core::units::Span;
+use thadam_plugin::units::Span;
+use thadam_plugin::{Failure, Monitor};
 use tokio::net::TcpStream;
 
 use super::config::{Address, Protocol};

@@ -11,12 +11,12 @@ use rustls_pki_types::pem::PemObject;
 use rustls_pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use thadam_core::plugin::{Failure, Setup};
+use thadam_plugin::{Failure, Setup};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use thadam_core::plugin::secret::read_file;
+use thadam_plugin::secret::read_file;
 
 use super::config::reported;
 

@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 use serde_json::json;
-use thadam_core::message::Message;
-use thadam_core::plugin::{Setup, Source, SourceConfig};
+use thadam_plugin::message::Message;
+use thadam_plugin::{Setup, Source, SourceConfig};
 
 use super::event::ClientEvent;
 use crate::source::{Dialect, Retained, Topic, source_config};
@@ -36,13 +36,14 @@ struct Modbee {
 impl Dialect for Modbee {
     const REFUSAL_ADVICE: &'static str = "reading modbee's events takes an admin login, so set `username` and `password_file` to one";
 
-    fn inspect<'a>(&'a mut self, message: Message<'a>) -> Message<'a> {
+    fn inspect<'a>(&'a mut self, mut message: Message<'a>) -> Message<'a> {
         self.fault = ClientEvent::parse(message.payload).err();
-        Message { fault: message.fault.or(self.fault.as_deref()), ..message }
+        message.fault = message.fault.or(self.fault.as_deref());
+        message
     }
 
     fn gap(&mut self) -> Option<Message<'_>> {
         self.gap = json!({ "event": "gap", "time": Timestamp::now().as_millisecond() }).to_string();
-        Some(Message { uncertain: true, ..Message::new("$modbee/events/gap", self.gap.as_bytes()) })
+        Some(Message::new("$modbee/events/gap", self.gap.as_bytes()).as_uncertain())
     }
 }

@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
-use thadam_core::batch::{Batch, Events};
-use thadam_core::event::Event;
+use thadam_plugin::event::Event;
+use thadam_plugin::{Batch, Events};
 
 use super::form::Form;
 use super::progress::{Progress, Ticket};
@@ -18,6 +18,7 @@ const LARGEST_SAMPLE: usize = 64 << 10;
 pub(super) struct Courier {
     pub form: Form,
     pub progress: Progress,
+    pub needs_other_events: bool,
     suspects: Suspects,
     /// The first event of this attempt, which becomes `accepted` if the broker takes it.
     sample: Option<Held>,
@@ -45,7 +46,7 @@ struct Reading<'a> {
 impl Courier {
     pub fn new(form: Form) -> Self {
         let (progress, suspects) = Default::default();
-        Self { form, progress, suspects, sample: None, accepted: None }
+        Self { form, progress, needs_other_events: false, suspects, sample: None, accepted: None }
     }
 
     /// Returns once every event of the batch is accepted or rejected.
@@ -56,6 +57,7 @@ impl Courier {
     ) -> Result<(), Setback> {
         self.progress.begin(batch.id());
         self.sample = None;
+        self.needs_other_events = false;
         let attempt = self.attempt(session, batch).await;
         match attempt {
             Ok(()) => self.suspects.close_cases(),
@@ -212,7 +214,7 @@ impl Courier {
         };
         if !session.has_accepted {
             // The batch may hold nothing but events that the broker refuses.
-            batch.ask_for_more();
+            self.needs_other_events = true;
         }
         heard
     }

@@ -1,7 +1,7 @@
 //! The topic and the payload of an event's message, and the rules that they must keep.
 
-use thadam_core::event::Event;
-use thadam_core::template::{Piece, Template};
+use thadam_plugin::event::Event;
+use thadam_plugin::template::{Piece, Template};
 
 const LONGEST_TOPIC: usize = u16::MAX as usize;
 

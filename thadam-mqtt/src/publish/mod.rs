@@ -10,9 +10,9 @@ mod window;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use thadam_core::plugin::{Setup, Sink, SinkConfig};
-use thadam_core::template::Template;
-use thadam_core::units::{Size, Span};
+use thadam_plugin::template::Template;
+use thadam_plugin::units::{Size, Span};
+use thadam_plugin::{Setup, Sink, SinkConfig};
 pub use window::Window;
 
 use self::form::Form;

@@ -1,8 +1,8 @@
 //! What has become of each event of the batch in hand, over all its attempts.
 
-use thadam_core::batch::BatchId;
-use thadam_core::event::{Event, EventId, EventKey};
-use thadam_core::plugin::Rejection;
+use thadam_plugin::BatchId;
+use thadam_plugin::Rejection;
+use thadam_plugin::event::{Event, EventId, EventKey};
 
 /// Names an event.
 #[derive(Clone, Copy)]

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use thadam_core::units::Span;
+use thadam_plugin::units::Span;
 use tokio::time::Instant;
 
 use super::Window;

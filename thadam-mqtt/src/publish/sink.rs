@@ -1,8 +1,8 @@
 //! A sink's life: connect, write, idle, leave.
 
-use thadam_core::batch::Batch;
-use thadam_core::event::Event;
-use thadam_core::plugin::{Class, Failure, Preview, Rejection, Sink, async_trait};
+use thadam_plugin::Batch;
+use thadam_plugin::event::Event;
+use thadam_plugin::{Class, Failure, Preview, Rejection, Sink, async_trait};
 use tracing::warn;
 
 use super::courier::{ADVICE, Courier};
@@ -90,6 +90,9 @@ impl Sink for Publisher {
             Ok(()) => {
                 self.session = Some(session);
                 Ok(self.courier.progress.finish())
+            }
+            Err(setback) if self.courier.needs_other_events => {
+                Err(Failure::refused(self.explain(&setback)))
             }
             Err(setback) if self.courier.progress.advanced => {
                 Err(Failure::interrupted(self.explain(&setback)))

@@ -16,7 +16,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use thadam_core::event::EventId;
+use thadam_plugin::event::EventId;
 
 const STRIKES: u32 = 3;
 const REJECTIONS_TO_BAR: u32 = 3;

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use thadam_core::capture::Capture;
-use thadam_core::message::Message;
-use thadam_core::units::Span;
+use thadam_plugin::Capture;
+use thadam_plugin::message::Message;
+use thadam_plugin::units::Span;
 use tokio::time::Instant;
 
 use super::Dialect;
@@ -179,10 +179,10 @@ impl Sieve {
         let message = Message::new(&topic, publish.payload);
         if let Some(size) = publish.oversized {
             let fault = self.too_large(size, publish.payload.len());
-            capture.push(Message { fault: Some(&fault), ..message });
+            capture.push(message.with_fault(&fault));
         } else if matches!(topic, Cow::Owned(_)) {
             let fault = "the message's topic is not UTF-8: mend the device that publishes it";
-            capture.push(Message { fault: Some(fault), ..message });
+            capture.push(message.with_fault(fault));
         } else {
             capture.push(dialect.inspect(message));
         }

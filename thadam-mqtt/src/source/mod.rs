@@ -11,8 +11,8 @@ mod topics;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use thadam_core::message::Message;
-use thadam_core::plugin::{Setup, Source, SourceConfig};
+use thadam_plugin::message::Message;
+use thadam_plugin::{Setup, Source, SourceConfig};
 
 pub(crate) use subscriber::Subscriber;
 pub(crate) use topics::Topic;
@@ -47,21 +47,21 @@ macro_rules! source_config {
                 /// How long the broker keeps this source's subscriptions and messages while it is
                 /// away, in whole seconds. Under MQTT 3.1.1 the broker decides.
                 #[serde(default = "crate::connection::config::seconds::<604_800>")]
-                session_expiry: thadam_core::units::Span,
+                session_expiry: thadam_plugin::units::Span,
                 /// A larger message is skipped, and quarantine gets its size and first bytes.
                 #[serde(default = "crate::connection::config::one_mebibyte")]
-                max_message_bytes: thadam_core::units::Size,
+                max_message_bytes: thadam_plugin::units::Size,
             }
         }
 
         impl $name {
             fn subscriber(
                 &self,
-                setup: &mut thadam_core::plugin::Setup<'_>,
+                setup: &mut thadam_plugin::Setup<'_>,
                 topics: &[$crate::source::Topic],
                 retained: $crate::source::Retained,
                 dialect: impl $crate::source::Dialect,
-            ) -> Option<Box<dyn thadam_core::plugin::Source>> {
+            ) -> Option<Box<dyn thadam_plugin::Source>> {
                 let client = self.client(setup);
                 let limits = (self.session_expiry, self.max_message_bytes);
                 $crate::source::Subscriber::build(setup, client, limits, topics, retained, dialect)

@@ -7,8 +7,8 @@ use bytes::BytesMut;
 use rumqttc::mqttbytes::v4;
 use rumqttc::v5::mqttbytes::{QoS, v5};
 use serde::{Deserialize, Serialize};
-use thadam_core::filter::TopicFilter;
-use thadam_core::plugin::Failure;
+use thadam_plugin::Failure;
+use thadam_plugin::filter::TopicFilter;
 
 use super::Retained;
 use super::topics::Subscription;

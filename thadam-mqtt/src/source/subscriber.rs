@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use bytes::BytesMut;
-use thadam_core::capture::Capture;
-use thadam_core::plugin::{Failure, Monitor, Setup, Source, async_trait};
-use thadam_core::units::{Size, Span};
+use thadam_plugin::Capture;
+use thadam_plugin::units::{Size, Span};
+use thadam_plugin::{Failure, Monitor, Setup, Source, async_trait};
 use tokio::time::Instant;
 use tracing::warn;
 

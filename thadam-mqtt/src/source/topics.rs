@@ -9,8 +9,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
-use thadam_core::filter::TopicFilter;
-use thadam_core::plugin::Setup;
+use thadam_plugin::Setup;
+use thadam_plugin::filter::TopicFilter;
 
 use crate::connection::config::{at_least_once, check_qos, reported};
 

@@ -219,7 +219,7 @@ fn rejected(batch: &mut Batch, rejections: Vec<Rejection>) -> Vec<Rejected> {
         numbers.insert(event.key, number(event.captured.message.payload));
     }
     let named =
-        |Rejection { event, reason, refused }| Rejected { n: numbers[&event], reason, refused };
+        |Rejection { event, reason, refused, .. }| Rejected { n: numbers[&event], reason, refused };
     rejections.into_iter().map(named).collect()
 }
 

@@ -7,7 +7,7 @@
 //! ```
 //! use thadam_wal::{Magic, sim::SimDisk};
 //!
-//! let (disk, magic) = (SimDisk::new(7), Magic(*b"SAMPLE"));
+//! let (disk, magic) = (SimDisk::new(7), Magic::new(*b"SAMPLE", 1));
 //! disk.dir().create()?;
 //! disk.dir().store("greeting", magic, b"hello")?;
 //! let promised = disk.operations();

@@ -8,7 +8,7 @@ use thadam_wal::{Error, Magic, Survey};
 
 use crate::support::*;
 
-const MAGIC: Magic = Magic(*b"A TEST");
+const MAGIC: Magic = Magic::new(*b"A TEST", 1);
 
 #[test]
 fn a_stored_file_is_compressed_listed_loaded_and_removed() {

@@ -11,7 +11,7 @@ use thadam_wal::{Appender, Cursor, Magic, OnFull, Options, Read, Resume, Wal};
 use crate::support::{COUNT, body, id_of, time};
 
 const SINKS: [(&str, Resume); 2] = [("twice", Resume::Oldest), ("once", Resume::Newest)];
-const NOTE: Magic = Magic(*b"A NOTE");
+const NOTE: Magic = Magic::new(*b"A NOTE", 1);
 
 /// What a start must find, however the last run ended.
 #[derive(Clone, Default)]

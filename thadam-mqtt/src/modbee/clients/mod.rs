@@ -15,10 +15,10 @@ use serde::Deserialize;
 use store::Store;
 pub use store::read_table;
 pub use table::{Client, Table, reason_in_words};
-use thadam_core::batch::Batch;
-use thadam_core::event::Event;
-use thadam_core::plugin::{Class, Failure, Monitor, Preview, Rejection, Setup, Sink, SinkConfig};
-use thadam_core::units::Span;
+use thadam_plugin::Batch;
+use thadam_plugin::event::Event;
+use thadam_plugin::units::Span;
+use thadam_plugin::{Class, Failure, Monitor, Preview, Rejection, Setup, Sink, SinkConfig};
 use tokio::time::{Instant, sleep_until};
 
 use super::event::ClientEvent;

@@ -6,7 +6,7 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use thadam_core::message::Captured;
+use thadam_plugin::message::Captured;
 
 /// The messages of earlier runs than these are known to be old only by their place and their times.
 const RUNS_KEPT: usize = 64;

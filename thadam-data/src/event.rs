@@ -1,0 +1,98 @@
+//! What a dataset makes of a message, and what a sink is given.
+
+use std::fmt;
+use std::ops::Range;
+
+use crate::dataset::Dataset;
+use crate::message::Captured;
+
+/// The same on every retry, restart, replay and sink. Displays as 32 lowercase hex digits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct EventId(pub u128);
+
+impl EventId {
+    /// The default id of the event that `dataset` makes of a message, or of one of its elements.
+    pub fn of(message_id: u128, dataset: &str, element: Option<u32>) -> Self {
+        let seed = element.map_or(0, |element| u64::from(element) + 1);
+        Self(message_id ^ xxhash_rust::xxh3::xxh3_128_with_seed(dataset.as_bytes(), seed))
+    }
+
+    pub fn hex(self) -> const_hex::Buffer<16> {
+        let mut buffer = const_hex::Buffer::new();
+        buffer.format(&self.0.to_be_bytes());
+        buffer
+    }
+}
+
+impl fmt::Display for EventId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.hex().as_str())
+    }
+}
+
+/// Names an event within its batch. Keys rise through a batch, and are the same on every attempt.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct EventKey {
+    /// The message's place in the batch.
+    #[doc(hidden)]
+    pub message: u32,
+    #[doc(hidden)]
+    pub part: Part,
+    /// Its place among all that the batch's messages gave.
+    #[doc(hidden)]
+    pub number: u32,
+}
+
+impl EventKey {
+    /// Stands for all that its dataset made of its message.
+    #[doc(hidden)]
+    pub fn whole(self) -> Self {
+        Self { part: Part { element: None, ..self.part }, number: 0, ..self }
+    }
+}
+
+/// Which of a message's events is meant.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[doc(hidden)]
+pub struct Part {
+    /// An index into the sink's datasets; `None` for a message that no dataset could look at.
+    pub dataset: Option<u32>,
+    /// The element of an exploded array; `None` for the whole message.
+    pub element: Option<u32>,
+}
+
+/// Borrows from its frame and from its batch's buffers, so it lasts until the next one is read.
+#[derive(Clone, Copy)]
+pub struct Event<'a> {
+    pub key: EventKey,
+    pub id: EventId,
+    pub dataset: &'a Dataset,
+    /// The message that it was made of, with the topic and the bytes as they were captured.
+    pub captured: Captured<'a>,
+    /// One JSON object, on one line. `None` for raw and object-reference events.
+    pub envelope: Option<&'a [u8]>,
+    pub(crate) level_text: &'a str,
+    /// For each of the dataset's levels, where its value is in `level_text`.
+    pub(crate) levels: &'a [Option<Range<usize>>],
+}
+
+impl<'a> Event<'a> {
+    /// The value of an identity level, unless this event lacks it.
+    #[inline]
+    pub fn level(&self, name: &str) -> Option<&'a str> {
+        let index = self.dataset.levels().position(|level| level == name)?;
+        self.level_text.get(self.levels.get(index)?.clone()?)
+    }
+
+    /// The envelope, or the reason to reject an event that has none.
+    #[inline]
+    pub fn json(&self) -> Result<&'a [u8], String> {
+        self.envelope.ok_or_else(|| {
+            format!(
+                "dataset `{}` does not decode to records, so its events have no JSON envelope; \
+                 set its `decode` to json or text",
+                self.dataset.id()
+            )
+        })
+    }
+}

@@ -1,0 +1,56 @@
+//! A message, as a source hands it over and as the WAL holds it.
+
+use std::time::SystemTime;
+
+use crate::attribute::Attributes;
+
+/// What a source hands over.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Message<'a> {
+    pub topic: &'a str,
+    pub payload: &'a [u8],
+    /// What else came with it, such as MQTT's retain flag.
+    pub attributes: Attributes<'a>,
+    /// Caps the quality of its events at `uncertain`.
+    pub uncertain: bool,
+    /// Why the source already knows that it cannot be delivered. It goes to quarantine.
+    pub fault: Option<&'a str>,
+}
+
+impl<'a> Message<'a> {
+    pub fn new(topic: &'a str, payload: &'a [u8]) -> Self {
+        Self { topic, payload, ..Self::default() }
+    }
+
+    pub fn with_attributes(self, attributes: Attributes<'a>) -> Self {
+        Self { attributes, ..self }
+    }
+
+    pub fn with_fault(self, fault: &'a str) -> Self {
+        Self { fault: Some(fault), ..self }
+    }
+
+    pub fn as_uncertain(self) -> Self {
+        Self { uncertain: true, ..self }
+    }
+}
+
+/// A message as the WAL holds it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Captured<'a> {
+    /// Random, so that no two messages share it, whichever box or run captured them.
+    pub id: u128,
+    /// Its place in the WAL.
+    pub sequence: u64,
+    pub source: &'a str,
+    /// The box's clock at capture, in nanoseconds since 1970.
+    pub time_ns: i64,
+    pub message: Message<'a>,
+}
+
+/// Nanoseconds since 1970, or 0 for a clock that is set before it.
+pub fn nanoseconds(time: SystemTime) -> i64 {
+    let elapsed = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    i64::try_from(elapsed.as_nanos()).unwrap_or(i64::MAX)
+}

@@ -1,0 +1,283 @@
+//! Messages on their way to one sink, decoded as the sink reads them.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::SystemTime;
+
+use thadam_data::body::{BodyReader, BodyWriter};
+use thadam_data::dataset::{Dataset, Decoder};
+use thadam_data::event::{Event, EventKey, Part};
+use thadam_data::message::{Captured, Message, nanoseconds};
+
+use crate::progress::Progress;
+use crate::rejection::{Rejection, Rejections};
+
+/// Derived from the batch's messages, so it is the same on every attempt.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct BatchId(pub u128);
+
+impl fmt::Display for BatchId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", self.0)
+    }
+}
+
+/// What is done with a message, in place of making all its events.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Treatment {
+    /// Makes only these events, which are in order, as a retry from quarantine does.
+    Only(Vec<Part>),
+    /// Rejects it, for this reason.
+    Reject(String),
+}
+
+/// What the readings of a batch have found so far. Each event counts once, however often it is read.
+#[derive(Default)]
+struct Findings {
+    /// How many events and failures have been met.
+    met: u32,
+    complete: bool,
+    events: u64,
+    failures: Rejections,
+    undecodable: Vec<Rejection>,
+}
+
+/// The events that one `write` delivers.
+pub struct Batch {
+    body: BodyWriter,
+    /// By the message's place in the batch, in order.
+    treatments: Vec<(u32, Treatment)>,
+    datasets: Vec<Arc<Dataset>>,
+    late: bool,
+    decoder: Decoder,
+    findings: Findings,
+    progress: Progress,
+}
+
+impl Batch {
+    /// An empty batch for a sink that takes `datasets`, in a pipeline that has `sources`.
+    pub fn new(sources: &[String], datasets: &[Arc<Dataset>]) -> Self {
+        Self {
+            body: BodyWriter::default(),
+            treatments: Vec::new(),
+            datasets: datasets.to_vec(),
+            late: false,
+            decoder: Decoder::new(sources, datasets),
+            findings: Findings::default(),
+            progress: Progress::default(),
+        }
+    }
+
+    /// Adds messages that are in no WAL, as if `source` had just captured them: for previews and tests.
+    pub fn add<'a>(&mut self, source: &str, messages: impl IntoIterator<Item = Message<'a>>) {
+        let (mut id, time_ns) = (fastrand::u128(..), nanoseconds(SystemTime::now()));
+        for message in messages {
+            let sequence = self.body.count().into();
+            self.push(&Captured { id, sequence, source, time_ns, message }, None);
+            id = id.wrapping_add(1);
+        }
+    }
+
+    pub fn id(&self) -> BatchId {
+        let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
+        self.messages().for_each(|captured| hasher.update(&captured.id.to_le_bytes()));
+        for (message, treatment) in &self.treatments {
+            let Treatment::Only(parts) = treatment else { continue };
+            for Part { dataset, element } in parts {
+                let numbers = [Some(*message), *dataset, *element];
+                let numbers = numbers.map(|number| number.map_or(u64::MAX, u64::from));
+                hasher.update(numbers.map(u64::to_le_bytes).as_flattened());
+            }
+        }
+        BatchId(hasher.digest128())
+    }
+
+    /// Reads the events from the first. Messages that cannot be decoded are left out.
+    pub fn events(&mut self) -> Events<'_> {
+        self.events_and_progress().0
+    }
+
+    /// As [`events`](Self::events), for a sink that notes what becomes of each as it reads.
+    pub fn events_and_progress(&mut self) -> (Events<'_>, &mut Progress) {
+        let events = Events {
+            reader: self.body.messages(),
+            treatments: &self.treatments,
+            only: None,
+            current: None,
+            messages_read: 0,
+            met: 0,
+            decoder: &mut self.decoder,
+            findings: &mut self.findings,
+        };
+        (events, &mut self.progress)
+    }
+
+    pub fn progress(&mut self) -> &mut Progress {
+        &mut self.progress
+    }
+
+    /// Whether newer events may have been delivered before these, as in a retry from quarantine.
+    /// Such an event must not become its destination's latest value.
+    pub fn is_late(&self) -> bool {
+        self.late
+    }
+
+    /// The events that could not be decoded, with the reasons.
+    pub fn undecodable(&mut self) -> &[Rejection] {
+        &self.findings().undecodable
+    }
+
+    fn findings(&mut self) -> &Findings {
+        if !self.findings.complete {
+            let mut events = self.events();
+            while events.read().is_some() {}
+        }
+        &self.findings
+    }
+}
+
+/// For the runtime, which fills a batch and counts it.
+#[doc(hidden)]
+impl Batch {
+    /// Events that the batch already has keep their keys.
+    #[inline]
+    pub fn push(&mut self, captured: &Captured<'_>, treatment: Option<Treatment>) {
+        self.treatments.extend(treatment.map(|treatment| (self.body.count(), treatment)));
+        self.body.copy(captured);
+        self.findings.complete = false;
+    }
+
+    pub fn set_late(&mut self) {
+        self.late = true;
+    }
+
+    /// Makes [`Progress::accept`] add to `delivered`.
+    pub fn count_into(&mut self, delivered: Arc<AtomicU64>) {
+        self.progress.delivered = delivered;
+    }
+
+    /// How many of its events have been added so.
+    pub fn counted(&self) -> u64 {
+        self.progress.counted
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.body.count() == 0
+    }
+
+    pub fn datasets(&self) -> &[Arc<Dataset>] {
+        &self.datasets
+    }
+
+    /// How many events a sink reads from it.
+    pub fn event_count(&mut self) -> u64 {
+        self.findings().events
+    }
+
+    /// Every message, in the order that [`EventKey`]s number them.
+    pub fn messages(&self) -> impl Iterator<Item = Captured<'_>> {
+        self.body.messages()
+    }
+
+    pub fn clear(&mut self) {
+        self.body.clear();
+        self.treatments.clear();
+        self.late = false;
+        self.findings = Findings::default();
+        self.progress.finish();
+        self.progress.counted = 0;
+    }
+}
+
+/// One pass over a batch. Events share buffers, so this is not an [`Iterator`]:
+/// write `while let Some(event) = events.read()`.
+pub struct Events<'a> {
+    reader: BodyReader<'a>,
+    treatments: &'a [(u32, Treatment)],
+    only: Option<&'a [Part]>,
+    current: Option<Captured<'a>>,
+    messages_read: u32,
+    met: u32,
+    decoder: &'a mut Decoder,
+    findings: &'a mut Findings,
+}
+
+impl Events<'_> {
+    pub fn read(&mut self) -> Option<Event<'_>> {
+        loop {
+            let Some(captured) = self.current else {
+                self.next_message()?;
+                continue;
+            };
+            let Some((part, decoded)) = self.decoder.advance(&captured) else {
+                self.current = None;
+                continue;
+            };
+            if self.only.is_some_and(|only| !is_selected(only, part)) {
+                continue;
+            }
+            if let Some(key) = self.meet(part, decoded) {
+                return Some(self.decoder.event(key, captured));
+            }
+        }
+    }
+
+    /// Notes an event or a failure, if no earlier reading has. Returns the key of an event.
+    #[inline]
+    fn meet(&mut self, part: Part, decoded: Result<(), String>) -> Option<EventKey> {
+        let key = EventKey { message: self.messages_read - 1, part, number: self.met };
+        self.met += 1;
+        let is_event = decoded.is_ok();
+        if self.met > self.findings.met {
+            self.findings.met = self.met;
+            match decoded {
+                Ok(()) => self.findings.events += 1,
+                Err(reason) => self.findings.failures.push(Rejection::new(key, reason)),
+            }
+        }
+        is_event.then_some(key)
+    }
+
+    fn next_message(&mut self) -> Option<()> {
+        let Some(captured) = self.reader.next() else {
+            self.findings.undecodable.append(&mut self.findings.failures.take());
+            self.findings.complete = true;
+            return None;
+        };
+        let treatment = match self.treatments {
+            [(message, treatment), rest @ ..] if *message == self.messages_read => {
+                self.treatments = rest;
+                Some(treatment)
+            }
+            _ => None,
+        };
+        self.messages_read += 1;
+        self.only = match treatment {
+            Some(Treatment::Reject(reason)) => {
+                self.meet(Part::default(), Err(reason.clone()));
+                return Some(());
+            }
+            Some(Treatment::Only(parts)) => Some(parts),
+            None => None,
+        };
+        self.decoder.start(&captured);
+        self.current = Some(captured);
+        Some(())
+    }
+}
+
+/// A selection of a whole takes its parts, and a whole is taken for any selected part of it:
+/// a dataset may have been mended to explode differently.
+fn is_selected(only: &[Part], part: Part) -> bool {
+    let whole_dataset = Part { element: None, ..part };
+    let from_dataset = &only[only.partition_point(|selected| *selected < whole_dataset)..];
+    part.dataset.is_none()
+        || only.first() == Some(&Part::default())
+        || from_dataset.first().is_some_and(|first| {
+            first.dataset == part.dataset
+                && (first.element.is_none()
+                    || part.element.is_none()
+                    || from_dataset.binary_search(&part).is_ok())
+        })
+}

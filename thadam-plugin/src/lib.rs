@@ -1,0 +1,37 @@
+//! What a source or a sink implements, and what it is handed.
+//!
+//! A plugin is a config struct ([`SourceConfig`] or [`SinkConfig`]), its `build`, and a [`Source`]
+//! or [`Sink`]. Retry, back-off, cursors, quarantine and metrics are the runtime's. Each plugin runs
+//! on a thread of its own, inside a single-threaded tokio runtime, so a short blocking call holds up
+//! nothing else.
+
+mod batch;
+mod capture;
+mod contract;
+mod failure;
+mod monitor;
+mod pacing;
+mod progress;
+mod rejection;
+pub mod secret;
+mod setup;
+
+pub use async_trait::async_trait;
+pub use batch::{Batch, BatchId, Events};
+pub use capture::{Capture, MAX_PAYLOAD_BYTES};
+pub use contract::{Class, Preview, Sink, SinkConfig, Source, SourceConfig};
+pub use failure::{Failure, Severity};
+pub use monitor::{Monitor, Report};
+pub use progress::Progress;
+pub use rejection::Rejection;
+pub use setup::Setup;
+pub use thadam_data::{attribute, dataset, event, filter, message, template, units};
+
+/// The other side of the API, for the runtime and the conformance suites. Plugins need none of it.
+#[doc(hidden)]
+pub mod host {
+    pub use crate::batch::Treatment;
+    pub use crate::capture::{Log, WhenFull};
+    pub use crate::rejection::Rejections;
+    pub use crate::setup::{Note, beside};
+}

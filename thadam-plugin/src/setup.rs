@@ -1,0 +1,122 @@
+//! What a plugin is given while it is built, and where it reports what is wrong with its config.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use thadam_data::dataset::Dataset;
+use thadam_data::filter::TopicFilter;
+use thadam_data::template::{Piece, Template};
+
+use crate::monitor::Monitor;
+
+/// What a plugin said about one of its keys.
+pub enum Note {
+    Error(String),
+    Unusable(String),
+    Warning(String),
+    Levels(Vec<String>),
+    Claim(String),
+    Reads { endpoint: String, filter: TopicFilter },
+    Writes { endpoint: String, topic: Template },
+    DatasetDefaults(serde_json::Value),
+}
+
+/// Resolves a path that a config in `folder` names.
+pub fn beside(folder: &Path, path: &Path) -> PathBuf {
+    folder.join(path.strip_prefix(".").unwrap_or(path))
+}
+
+/// A `key` is a path within the plugin's `config` block, such as `tls.ca` or `topics.0`, and gives
+/// a report its line and column. `""` is the block itself.
+pub struct Setup<'a> {
+    id: &'a str,
+    folder: &'a Path,
+    monitor: &'a Monitor,
+    datasets: &'a [Arc<Dataset>],
+    notes: Vec<(String, Note)>,
+}
+
+impl<'a> Setup<'a> {
+    #[doc(hidden)]
+    pub fn new(
+        id: &'a str,
+        folder: &'a Path,
+        monitor: &'a Monitor,
+        datasets: &'a [Arc<Dataset>],
+    ) -> Self {
+        Self { id, folder, monitor, datasets, notes: Vec::new() }
+    }
+
+    #[doc(hidden)]
+    pub fn into_notes(self) -> Vec<(String, Note)> {
+        self.notes
+    }
+
+    fn note(&mut self, key: &str, note: Note) {
+        self.notes.push((key.to_owned(), note));
+    }
+
+    /// The plugin's `id`.
+    pub fn id(&self) -> &str {
+        self.id
+    }
+
+    pub fn monitor(&self) -> Monitor {
+        self.monitor.clone()
+    }
+
+    /// Resolves a path against the config file's folder.
+    pub fn path(&self, path: &Path) -> PathBuf {
+        beside(self.folder, path)
+    }
+
+    /// The datasets that this sink takes.
+    pub fn datasets(&self) -> &[Arc<Dataset>] {
+        self.datasets
+    }
+
+    /// The pipeline does not start.
+    pub fn error(&mut self, key: &str, message: impl Display) {
+        self.note(key, Note::Error(message.to_string()));
+    }
+
+    /// A credential file cannot be used now. This fails `validate`, but `run` starts all the same,
+    /// since the plugin reads the file again each time it opens.
+    pub fn unusable(&mut self, key: &str, message: impl Display) {
+        self.note(key, Note::Unusable(message.to_string()));
+    }
+
+    pub fn warn(&mut self, key: &str, message: impl Display) {
+        self.note(key, Note::Warning(message.to_string()));
+    }
+
+    /// Reports each level that `template` names and none of this sink's datasets has.
+    pub fn check_levels(&mut self, key: &str, template: &Template) {
+        let levels = template.pieces().iter().filter_map(|piece| match piece {
+            Piece::Level(name) => Some(name.clone()),
+            _ => None,
+        });
+        self.note(key, Note::Levels(levels.collect()));
+    }
+
+    /// No other plugin may claim the same thing, such as "client id `a` on broker:1883".
+    pub fn claim(&mut self, key: &str, thing: String) {
+        self.note(key, Note::Claim(thing));
+    }
+
+    /// This source reads `filter` at `endpoint`.
+    pub fn reads(&mut self, endpoint: &str, filter: &TopicFilter) {
+        self.note("", Note::Reads { endpoint: endpoint.to_owned(), filter: filter.clone() });
+    }
+
+    /// This sink writes to `topic` at `endpoint`. It is an error if its own source would read that.
+    pub fn writes(&mut self, key: &str, endpoint: &str, topic: &Template) {
+        self.note(key, Note::Writes { endpoint: endpoint.to_owned(), topic: topic.clone() });
+    }
+
+    /// Dataset keys, such as `identity` and `time`, for this source's JSON datasets that leave them out.
+    pub fn dataset_defaults(&mut self, defaults: serde_json::Value) {
+        self.note("", Note::DatasetDefaults(defaults));
+    }
+}
