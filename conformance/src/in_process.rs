@@ -46,7 +46,7 @@ impl InProcess {
     #[track_caller]
     pub fn start(folder: &Scratch, yaml: &str, registry: &Registry) -> Self {
         let pipeline = parse(folder, yaml, registry);
-        let operator = Operator::new(pipeline.outline.clone());
+        let operator = Operator::new(pipeline.storage.clone());
         let running = Running::start(pipeline).expect("the pipeline starts");
         let (observer, stop) = (running.observer(), CancellationToken::new());
         let stopped = stop.clone().cancelled_owned();

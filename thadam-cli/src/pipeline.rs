@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use thadam_core::config::Outline;
+use thadam_core::config::StorageConfig;
 use thadam_core::runtime::Operator;
 use thadam_core::runtime::status::{PluginStatus, SinkStatus, State, Status};
 
@@ -20,7 +20,7 @@ pub struct Target<'a> {
 
 impl<'a> Target<'a> {
     pub fn open(config: &'a Path) -> anyhow::Result<Self> {
-        let operator = Operator::new(Outline::load(config)?);
+        let operator = Operator::new(StorageConfig::load(config)?);
         Ok(Self { operator, config, _log: logging::start(logging::Options::default())? })
     }
 

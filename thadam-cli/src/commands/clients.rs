@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use comfy_table::presets;
 use serde::Serialize;
-use thadam_core::config::Outline;
+use thadam_core::config::StorageConfig;
 use thadam_core::plugin::SinkConfig;
 use thadam_mqtt::modbee::{Client, ModbeeClientsConfig, Table, read_table, reason_in_words};
 
@@ -36,7 +36,7 @@ struct SinkTable<'a> {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let kind = ModbeeClientsConfig::KIND;
-    let sinks = Outline::sink_paths(&args.config, kind, "path")?;
+    let sinks = StorageConfig::sink_paths(&args.config, kind, "path")?;
     if sinks.is_empty() {
         let config = argument(&args.config);
         let advice = format!(

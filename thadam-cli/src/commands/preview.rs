@@ -73,7 +73,7 @@ fn takes(dataset: &Dataset, source: &str, topic: &str) -> bool {
 }
 
 fn choose_source(pipeline: &Pipeline, args: &Args) -> Result<String, Usage> {
-    let all: Vec<&str> = pipeline.outline.sources.iter().map(|label| label.id.as_str()).collect();
+    let all: Vec<&str> = pipeline.storage.sources.iter().map(|label| label.id.as_str()).collect();
     let mut likely = all.clone();
     likely.retain(|id| pipeline.datasets.iter().any(|dataset| takes(dataset, id, &args.topic)));
     let listed = all.join(", ");
@@ -127,7 +127,7 @@ fn outcomes(
     all.extend(batch.undecodable().iter().map(|fault| (fault.event, Err(fault.reason.clone()))));
     all.sort_by_key(|(key, _)| *key);
     let outcome = |(key, sent)| Outcome {
-        sink: pipeline.outline.sinks[index].id.clone(),
+        sink: pipeline.storage.sinks[index].id.clone(),
         dataset: Dataset::of(key, &built.datasets).map_or("", Dataset::id).to_owned(),
         sent,
     };

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use indicatif::HumanCount;
 use sd_notify::NotifyState;
-use thadam_core::config::{Outline, Pipeline, Problem, Strictness};
+use thadam_core::config::{Pipeline, Problem, StorageConfig, Strictness};
 use thadam_core::runtime::{Observer, Running};
 use tracing::{error, info, warn};
 
@@ -40,7 +40,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 async fn serve(pipeline: Pipeline, mut signals: StopSignals, with_bar: bool) -> anyhow::Result<()> {
-    let Outline { name, data_dir, .. } = &pipeline.outline;
+    let StorageConfig { name, data_dir, .. } = &pipeline.storage;
     let version = env!("CARGO_PKG_VERSION");
     info!("thadam {version} is starting {name}, with its data in {}", data_dir.display());
     for warning in &pipeline.warnings {
@@ -85,7 +85,7 @@ fn notify(state: NotifyState<'_>) {
 /// A bar needs a terminal that no sink prints its events on.
 fn can_draw(config: &Path) -> bool {
     let prints_events = || {
-        let files = Outline::sink_paths(config, "file", "path").unwrap_or_default();
+        let files = StorageConfig::sink_paths(config, "file", "path").unwrap_or_default();
         files.iter().any(|(_, path)| path.ends_with("-"))
     };
     io::stderr().is_terminal() && !(io::stdout().is_terminal() && prints_events())

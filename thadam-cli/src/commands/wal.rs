@@ -10,7 +10,7 @@ use bytesize::ByteSize;
 use indicatif::ProgressBar;
 use serde::Serialize;
 use serde_json::json;
-use thadam_core::config::Outline;
+use thadam_core::config::StorageConfig;
 use thadam_data::body::BodyReader;
 use thadam_data::message::Captured;
 use thadam_wal::{Dir, Finding, Inspection};
@@ -63,7 +63,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn inspect(config: &Path) -> anyhow::Result<Inspection> {
-    let data_dir = Outline::load(config)?.data_dir;
+    let data_dir = StorageConfig::load(config)?.data_dir;
     if !data_dir.join("wal").try_exists().unwrap_or(true) {
         let place = data_dir.display();
         let why =

@@ -24,7 +24,7 @@ pub(super) fn assemble(
     registry: &Registry,
     strictness: Strictness,
 ) -> Option<Pipeline> {
-    let Sections { outline, sources, sinks } = sections::read(document, root, strictness);
+    let Sections { storage, sources, sinks } = sections::read(document, root, strictness);
     let admin = admin::read(document, root, strictness);
     let mut assembly = Assembly {
         document,
@@ -40,7 +40,7 @@ pub(super) fn assemble(
     let sinks = sinks.collect();
     let datasets = catalog.finish(document);
     let warnings = Vec::new();
-    Some(Pipeline { outline: outline?, admin, datasets, sources: built_sources, sinks, warnings })
+    Some(Pipeline { storage: storage?, admin, datasets, sources: built_sources, sinks, warnings })
 }
 
 struct Assembly<'a> {

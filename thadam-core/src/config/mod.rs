@@ -38,7 +38,7 @@ use thadam_plugin::{Monitor, Sink, Source};
 /// What the commands that work on data need of a config. Reading it builds no plugin, and resolves
 /// no secret.
 #[derive(Clone, Debug)]
-pub struct Outline {
+pub struct StorageConfig {
     pub name: String,
     pub data_dir: PathBuf,
     pub wal: thadam_wal::Options,
@@ -63,12 +63,12 @@ pub struct Budget {
 
 /// A checked config, with its plugins built and not yet open.
 pub struct Pipeline {
-    pub outline: Outline,
+    pub storage: StorageConfig,
     pub admin: Option<Admin>,
     pub datasets: Vec<Arc<Dataset>>,
-    /// In the order of `outline.sources`.
+    /// In the order of `storage.sources`.
     pub sources: Vec<BuiltSource>,
-    /// In the order of `outline.sinks`.
+    /// In the order of `storage.sinks`.
     pub sinks: Vec<BuiltSink>,
     pub warnings: Vec<Problem>,
 }
@@ -95,11 +95,11 @@ pub enum Strictness {
     AllowUnresolved,
 }
 
-impl Outline {
+impl StorageConfig {
     pub fn load(file: &Path) -> Result<Self, Problems> {
         let (mut document, root) = yaml::parse(&yaml::read_file(file)?, file)?;
-        let outline = sections::read(&mut document, root, Strictness::Run).outline;
-        document.finish(outline).map(|(outline, _)| outline)
+        let storage = sections::read(&mut document, root, Strictness::Run).storage;
+        document.finish(storage).map(|(storage, _)| storage)
     }
 
     /// The id of each sink of one kind, with the path that `key` holds in its `config`.
@@ -146,7 +146,7 @@ impl Pipeline {
     /// An empty batch for the sink at `index`.
     pub fn batch_for(&self, index: usize) -> thadam_plugin::Batch {
         let sources: Vec<String> =
-            self.outline.sources.iter().map(|label| label.id.clone()).collect();
+            self.storage.sources.iter().map(|label| label.id.clone()).collect();
         thadam_plugin::Batch::new(&sources, &self.sinks[index].datasets)
     }
 }

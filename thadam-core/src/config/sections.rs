@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::document::{Document, NodeId, Value};
 use super::interpolate::resolve;
-use super::{Budget, Label, Outline, Strictness, beside, suggest};
+use super::{Budget, Label, StorageConfig, Strictness, beside, suggest};
 use thadam_data::units::{Size, Span};
 
 const SECTIONS: [&str; 8] =
@@ -100,7 +100,7 @@ pub(super) struct Entry {
 
 /// What can be read of a config without its plugins.
 pub(super) struct Sections {
-    pub outline: Option<Outline>,
+    pub storage: Option<StorageConfig>,
     pub sources: Vec<Entry>,
     pub sinks: Vec<Entry>,
 }
@@ -122,7 +122,7 @@ pub(super) fn read(document: &mut Document, root: NodeId, strictness: Strictness
 
     let labels = |entries: &[Entry]| entries.iter().map(|entry| entry.label.clone()).collect();
     let (wal, quarantine) = (wal(document, root), quarantine(document, root));
-    let outline = pipeline(document, root, strictness).map(|pipeline| Outline {
+    let storage = pipeline(document, root, strictness).map(|pipeline| StorageConfig {
         name: pipeline.name,
         data_dir: pipeline.data_dir,
         wal: thadam_wal::Options {
@@ -135,7 +135,7 @@ pub(super) fn read(document: &mut Document, root: NodeId, strictness: Strictness
         sources: labels(&sources),
         sinks: labels(&sinks),
     });
-    Sections { outline, sources, sinks }
+    Sections { storage, sources, sinks }
 }
 
 fn pipeline(document: &Document, root: NodeId, strictness: Strictness) -> Option<PipelineSection> {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tracing::info;
 
 use super::Error;
-use crate::config::Outline;
+use crate::config::StorageConfig;
 use crate::quarantine::{Fault, Quarantine, Record};
 
 /// Enough of an entry's id that a slip of the finger selects nothing.
@@ -31,7 +31,7 @@ impl Selection {
     /// The selected sinks that have entries, whether or not they are still configured.
     pub(super) fn sinks(
         &self,
-        outline: &Outline,
+        storage: &StorageConfig,
         quarantine: &Quarantine,
     ) -> Result<Vec<String>, Error> {
         if let Some(id) = &self.id
@@ -46,7 +46,7 @@ impl Selection {
         if let Some(wanted) = &self.sink {
             sinks.retain(|sink| sink == wanted);
             if sinks.is_empty() {
-                require_sink(outline, wanted)?;
+                require_sink(storage, wanted)?;
             }
         }
         Ok(sinks)
@@ -74,15 +74,15 @@ impl Change {
     /// Returns how many entries or messages it touched.
     pub fn apply(
         &self,
-        outline: &Outline,
+        storage: &StorageConfig,
         quarantine: &Quarantine,
         rewind: impl FnOnce(&str, SystemTime) -> thadam_wal::Result<u64>,
     ) -> Result<u64, Error> {
         match self {
-            Self::Retry(selection) => retry(selection, outline, quarantine),
-            Self::Purge(selection) => purge(selection, outline, quarantine),
+            Self::Retry(selection) => retry(selection, storage, quarantine),
+            Self::Purge(selection) => purge(selection, storage, quarantine),
             Self::Replay { sink, since } => {
-                require_sink(outline, sink)?;
+                require_sink(storage, sink)?;
                 Ok(rewind(sink, *since)?)
             }
         }
@@ -102,13 +102,17 @@ impl Change {
     }
 }
 
-fn retry(selection: &Selection, outline: &Outline, quarantine: &Quarantine) -> Result<u64, Error> {
+fn retry(
+    selection: &Selection,
+    storage: &StorageConfig,
+    quarantine: &Quarantine,
+) -> Result<u64, Error> {
     if let Some(sink) = &selection.sink {
-        require_sink(outline, sink)?;
+        require_sink(storage, sink)?;
     }
     let mut marked = 0;
-    let sinks = selection.sinks(outline, quarantine)?;
-    for sink in sinks.iter().filter(|sink| require_sink(outline, sink).is_ok()) {
+    let sinks = selection.sinks(storage, quarantine)?;
+    for sink in sinks.iter().filter(|sink| require_sink(storage, sink).is_ok()) {
         for serial in quarantine.serials(sink) {
             marked += quarantine.edit(sink, serial, |record| {
                 let id = record.captured().id;
@@ -121,9 +125,13 @@ fn retry(selection: &Selection, outline: &Outline, quarantine: &Quarantine) -> R
     selection.found(marked)
 }
 
-fn purge(selection: &Selection, outline: &Outline, quarantine: &Quarantine) -> Result<u64, Error> {
+fn purge(
+    selection: &Selection,
+    storage: &StorageConfig,
+    quarantine: &Quarantine,
+) -> Result<u64, Error> {
     let (mut purged, mut refusal) = (0, None);
-    for sink in &selection.sinks(outline, quarantine)? {
+    for sink in &selection.sinks(storage, quarantine)? {
         let take_out = |record: &mut Record| {
             let id = record.captured().id;
             record.faults.extract_if(.., |fault| selection.takes(sink, id, fault)).count() as u64
@@ -147,8 +155,8 @@ fn purge(selection: &Selection, outline: &Outline, quarantine: &Quarantine) -> R
     }
 }
 
-fn require_sink(outline: &Outline, id: &str) -> Result<(), Error> {
-    let ids: Vec<&str> = outline.sinks.iter().map(|sink| sink.id.as_str()).collect();
+fn require_sink(storage: &StorageConfig, id: &str) -> Result<(), Error> {
+    let ids: Vec<&str> = storage.sinks.iter().map(|sink| sink.id.as_str()).collect();
     if ids.contains(&id) {
         return Ok(());
     }

@@ -77,7 +77,7 @@ pub async fn serve(shared: Arc<Shared>, lock: Arc<Lock>) {
     let commands = async {
         loop {
             if let Err(error) = listen(&shared, &lock).await {
-                let socket = shared.outline.data_dir.join(SOCKET);
+                let socket = shared.storage.data_dir.join(SOCKET);
                 tracing::warn!(
                     "commands cannot reach this pipeline at {}: {error}",
                     socket.display()
@@ -90,7 +90,7 @@ pub async fn serve(shared: Arc<Shared>, lock: Arc<Lock>) {
 }
 
 async fn listen(shared: &Arc<Shared>, lock: &Arc<Lock>) -> io::Result<()> {
-    let listener = with_socket_path(&shared.outline.data_dir, |path| {
+    let listener = with_socket_path(&shared.storage.data_dir, |path| {
         // We hold the lock, so a socket that is there was left by an earlier run.
         std::fs::remove_file(path).ok();
         UnixListener::bind(path)
@@ -117,7 +117,7 @@ fn answer(shared: &Shared, mut stream: UnixStream) -> io::Result<()> {
         Request::Status => serde_json::to_vec(&Ok::<_, Error>(shared.status()))?,
         Request::Change(change) => {
             let rewind = |sink: &str, since| shared.wal.rewind(sink, since);
-            let result = change.apply(&shared.outline, &shared.quarantine, rewind);
+            let result = change.apply(&shared.storage, &shared.quarantine, rewind);
             if let Ok(count) = result {
                 change.log(count);
             }

@@ -33,7 +33,7 @@ impl Intake {
     }
 
     fn state_file(&self) -> (Dir, String) {
-        let id = &self.shared.outline.sources[self.index].id;
+        let id = &self.shared.storage.sources[self.index].id;
         (self.shared.dir.join("sources"), format!("{id}.state"))
     }
 

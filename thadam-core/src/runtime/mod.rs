@@ -75,7 +75,7 @@ impl Observer {
 impl Running {
     /// Locks and recovers the data directory, and starts every plugin.
     pub fn start(pipeline: Pipeline) -> Result<Self, Error> {
-        let dir = Dir::at(&pipeline.outline.data_dir);
+        let dir = Dir::at(&pipeline.storage.data_dir);
         Self::start_on(dir, pipeline)
     }
 
@@ -88,7 +88,7 @@ impl Running {
         let batches: Vec<_> = (0..pipeline.sinks.len())
             .map(|index| [pipeline.batch_for(index), pipeline.batch_for(index)])
             .collect();
-        let Pipeline { outline, mut datasets, sources, sinks, .. } = pipeline;
+        let Pipeline { storage, mut datasets, sources, sinks, .. } = pipeline;
         datasets.retain(|dataset| {
             sinks.iter().flat_map(|sink| &sink.datasets).any(|taken| Arc::ptr_eq(taken, dataset))
         });
@@ -98,10 +98,10 @@ impl Running {
             Class::AtMostOnce => Resume::Newest,
         });
         let names: Vec<_> =
-            outline.sinks.iter().map(|sink| sink.id.as_str()).zip(resumes).collect();
-        let (wal, cursors) = Wal::open(&dir, outline.wal.clone(), &names)?;
+            storage.sinks.iter().map(|sink| sink.id.as_str()).zip(resumes).collect();
+        let (wal, cursors) = Wal::open(&dir, storage.wal.clone(), &names)?;
         let shared = Arc::new(Shared {
-            quarantine: Quarantine::open(&dir, outline.quarantine)?,
+            quarantine: Quarantine::open(&dir, storage.quarantine)?,
             sources: sources.iter().map(|built| Health::new(built.monitor.clone())).collect(),
             sinks: sinks
                 .iter()
@@ -109,7 +109,7 @@ impl Running {
                     SinkShared::new(Health::new(built.monitor.clone()), built.sink.class())
                 })
                 .collect(),
-            outline,
+            storage,
             dir,
             wal,
             delivery: Default::default(),
@@ -123,11 +123,11 @@ impl Running {
 
         // The spans are at the error level so that every line of a plugin's log names it.
         for (index, built) in sources.into_iter().enumerate() {
-            let (id, shared) = (&shared.outline.sources[index].id, Arc::clone(&shared));
+            let (id, shared) = (&shared.storage.sources[index].id, Arc::clone(&shared));
             let own = datasets.iter().filter(|dataset| dataset.source() == id);
             let taken = Router::new(own.map(|dataset| (0, dataset.topic())));
             let log = Box::new(intake::Intake::new(Arc::clone(&shared), index, taken));
-            let capture = Capture::new(log, id, built.monitor, shared.outline.linger, random_id()?);
+            let capture = Capture::new(log, id, built.monitor, shared.storage.linger, random_id()?);
             threads.spawn(Role::Source, id, error_span!("source", id), async move || {
                 source::drive(built.source, capture, &shared, index).await
             })?;
@@ -135,7 +135,7 @@ impl Running {
         for (index, ((built, cursor), batches)) in
             sinks.into_iter().zip(cursors).zip(batches).enumerate()
         {
-            let (id, shared) = (&shared.outline.sinks[index].id, Arc::clone(&shared));
+            let (id, shared) = (&shared.storage.sinks[index].id, Arc::clone(&shared));
             threads.spawn(Role::Sink, id, error_span!("sink", id), async move || {
                 sink::Driver::new(&shared, index, built.sink, cursor, batches).drive().await
             })?;

@@ -11,7 +11,7 @@ use super::Error;
 use super::change::{Change, Selection};
 use super::control::{self, Request};
 use super::status::Status;
-use crate::config::Outline;
+use crate::config::StorageConfig;
 use crate::quarantine::Quarantine;
 use thadam_data::event::EventId;
 
@@ -20,7 +20,7 @@ const WAIT_FOR_PIPELINE: Duration = Duration::from_secs(6);
 
 /// Looks at and acts on a pipeline's data, whether or not it is running.
 pub struct Operator {
-    outline: Outline,
+    storage: StorageConfig,
     dir: Dir,
 }
 
@@ -44,8 +44,8 @@ enum Access {
 }
 
 impl Operator {
-    pub fn new(outline: Outline) -> Self {
-        Self { dir: Dir::at(&outline.data_dir), outline }
+    pub fn new(storage: StorageConfig) -> Self {
+        Self { dir: Dir::at(&storage.data_dir), storage }
     }
 
     pub fn status(&self) -> Result<Status, Error> {
@@ -55,7 +55,7 @@ impl Operator {
                 drop(lock);
                 let survey = Survey::take(&self.dir)?;
                 let backlog = |sink: &str| survey.backlog(sink);
-                Ok(Status::of_data(&self.outline, &survey.usage(), backlog, &self.quarantine()?))
+                Ok(Status::of_data(&self.storage, &survey.usage(), backlog, &self.quarantine()?))
             }
         }
     }
@@ -69,7 +69,7 @@ impl Operator {
         self.require_data()?;
         let mut quarantine = self.quarantine()?;
         let mut shown = 0;
-        for sink in &selection.sinks(&self.outline, &quarantine)? {
+        for sink in &selection.sinks(&self.storage, &quarantine)? {
             for serial in quarantine.serials(sink) {
                 let mut records = quarantine.read(sink, serial);
                 if records.is_none() {
@@ -126,8 +126,8 @@ impl Operator {
 
     /// Fails, with advice, unless a pipeline has run in the data directory and we may read it.
     pub fn require_data(&self) -> Result<(), Error> {
-        let path = self.outline.data_dir.display();
-        self.outline.data_dir.join("wal").read_dir().map(drop).map_err(|error| match error.kind() {
+        let path = self.storage.data_dir.display();
+        self.storage.data_dir.join("wal").read_dir().map(drop).map_err(|error| match error.kind() {
             ErrorKind::PermissionDenied => Error::Failed(format!(
                 "{path} is private to the pipeline's user; run this command as that user, or with sudo"
             )),
@@ -143,7 +143,7 @@ impl Operator {
             Access::Running(stream) => control::ask(stream, &Request::Change(change)),
             Access::Stopped(_lock) => {
                 let rewind = |sink: &str, since| Survey::take(&self.dir)?.rewind(sink, since);
-                change.apply(&self.outline, &self.quarantine()?, rewind)
+                change.apply(&self.storage, &self.quarantine()?, rewind)
             }
         }
     }
@@ -152,7 +152,7 @@ impl Operator {
         self.require_data()?;
         let began = Instant::now();
         loop {
-            if let Ok(stream) = control::connect(&self.outline.data_dir) {
+            if let Ok(stream) = control::connect(&self.storage.data_dir) {
                 return Ok(Access::Running(stream));
             }
             match self.dir.lock() {
@@ -165,6 +165,6 @@ impl Operator {
     }
 
     fn quarantine(&self) -> Result<Quarantine, Error> {
-        Ok(Quarantine::open(&self.dir, self.outline.quarantine)?)
+        Ok(Quarantine::open(&self.dir, self.storage.quarantine)?)
     }
 }

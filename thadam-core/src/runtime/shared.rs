@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::forecast::{Forecast, Sample};
 use super::health::Health;
 use super::status::{State, Status, Unmatched};
-use crate::config::Outline;
+use crate::config::StorageConfig;
 use crate::quarantine::Quarantine;
 use thadam_plugin::{Class, Failure, Severity};
 
@@ -19,7 +19,7 @@ use thadam_plugin::{Class, Failure, Severity};
 const BEHIND_SECONDS: f64 = 2.0;
 
 pub struct Shared {
-    pub outline: Outline,
+    pub storage: StorageConfig,
     pub dir: Dir,
     pub wal: Wal,
     pub quarantine: Quarantine,
@@ -100,17 +100,17 @@ impl Shared {
     }
 
     fn measure(&self) -> (Status, Sample) {
-        let Self { outline, wal, .. } = self;
+        let Self { storage, wal, .. } = self;
         // Counted first, so that the WAL's figures cover every message that is called captured.
         let captured: Vec<u64> = self.sources.iter().map(Health::total).collect();
         let usage = wal.usage();
         let mut status =
-            Status::of_data(outline, &usage, |sink| wal.backlog(sink), &self.quarantine);
+            Status::of_data(storage, &usage, |sink| wal.backlog(sink), &self.quarantine);
         for (index, source) in status.sources.iter_mut().enumerate() {
-            source.plugin = self.sources[index].status(&outline.sources[index]);
+            source.plugin = self.sources[index].status(&storage.sources[index]);
             source.captured = captured[index];
         }
-        for ((sink, shared), label) in status.sinks.iter_mut().zip(&self.sinks).zip(&outline.sinks)
+        for ((sink, shared), label) in status.sinks.iter_mut().zip(&self.sinks).zip(&storage.sinks)
         {
             sink.plugin = shared.health.status(label);
             sink.class = Some(shared.class);
@@ -131,7 +131,7 @@ impl Shared {
         let waiting = behind.map(|sink| sink.waiting).max().unwrap_or(0);
         let sample = Sample { at: Instant::now(), wal_bytes: usage.bytes, waiting };
         let forecast = self.forecast.lock().unwrap_or_else(PoisonError::into_inner);
-        status.disk.seconds_left = forecast.seconds_left(sample, &usage, outline.wal.max_disk);
+        status.disk.seconds_left = forecast.seconds_left(sample, &usage, storage.wal.max_disk);
         (status, sample)
     }
 }

@@ -64,7 +64,7 @@ impl<'a> Driver<'a> {
         Self {
             shared,
             own: &shared.sinks[index],
-            id: &shared.outline.sinks[index].id,
+            id: &shared.storage.sinks[index].id,
             sink,
             cursor,
             batch,

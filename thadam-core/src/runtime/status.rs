@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use thadam_wal::{Backlog, Usage};
 
-use crate::config::{Label, Outline};
+use crate::config::{Label, StorageConfig};
 use crate::quarantine::Quarantine;
 use thadam_plugin::{Class, Report};
 
@@ -108,7 +108,7 @@ impl PluginStatus {
 impl Status {
     /// What the data directory alone tells, with every plugin stopped.
     pub(super) fn of_data(
-        outline: &Outline,
+        storage: &StorageConfig,
         usage: &Usage,
         backlog: impl Fn(&str) -> Backlog,
         quarantine: &Quarantine,
@@ -128,16 +128,16 @@ impl Status {
             }
         };
         Self {
-            name: outline.name.clone(),
-            sources: outline.sources.iter().map(source).collect(),
-            sinks: outline.sinks.iter().map(sink).collect(),
+            name: storage.name.clone(),
+            sources: storage.sources.iter().map(source).collect(),
+            sinks: storage.sinks.iter().map(sink).collect(),
             disk: DiskStatus {
                 wal_bytes: usage.bytes,
                 wal_owed_bytes: usage.owed_bytes,
-                wal_max_bytes: outline.wal.max_disk,
+                wal_max_bytes: storage.wal.max_disk,
                 seconds_left: None,
                 quarantine_bytes: quarantine.bytes(),
-                quarantine_max_bytes: outline.quarantine.max_disk,
+                quarantine_max_bytes: storage.quarantine.max_disk,
                 quarantine_dropped: quarantine.dropped(),
             },
             ..Self::default()

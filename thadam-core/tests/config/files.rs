@@ -3,14 +3,14 @@
 use std::fs;
 
 use tempfile::TempDir;
-use thadam_core::config::{Outline, Position, Problems};
+use thadam_core::config::{Position, Problems, StorageConfig};
 
 use crate::{GOOD, assert_errors, edited, errors, setting, valid, with_sink_keys};
 
-fn load(bytes: impl AsRef<[u8]>) -> Result<Outline, Problems> {
+fn load(bytes: impl AsRef<[u8]>) -> Result<StorageConfig, Problems> {
     let folder = TempDir::new().unwrap();
     fs::write(folder.path().join("line.yaml"), bytes).unwrap();
-    Outline::load(&folder.path().join("line.yaml"))
+    StorageConfig::load(&folder.path().join("line.yaml"))
 }
 
 #[test]
@@ -27,7 +27,7 @@ fn a_bom_and_other_line_endings_change_nothing() {
 fn json_is_read_and_located() {
     let config: serde_json::Value = serde_yaml::from_str(GOOD).unwrap();
     for text in [format!("{config}"), format!("{config:#}").replace("  ", "\t")] {
-        assert_eq!(valid(&text).outline.name, "line-3");
+        assert_eq!(valid(&text).storage.name, "line-3");
         assert_errors(&text.replace("\"tap\"", "\"tpa\""), &[("\"tpa\"", "did you mean")]);
     }
 }
@@ -70,7 +70,7 @@ fn a_file_with_no_config_in_it_says_so() {
         );
     }
     assert_errors("- a\n", &[("-", "expected a mapping")]);
-    let missing = Outline::load("/tmp/plant/none.yaml".as_ref()).unwrap_err().to_string();
+    let missing = StorageConfig::load("/tmp/plant/none.yaml".as_ref()).unwrap_err().to_string();
     assert!(missing.starts_with("/tmp/plant/none.yaml: cannot read the config"), "{missing}");
 }
 

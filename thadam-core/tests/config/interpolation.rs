@@ -3,7 +3,7 @@
 use std::fs;
 
 use tempfile::TempDir;
-use thadam_core::config::{Outline, Strictness};
+use thadam_core::config::{StorageConfig, Strictness};
 use thadam_core::plugin::Class;
 
 use crate::{
@@ -145,12 +145,12 @@ fn an_outline_resolves_and_checks_only_what_it_needs() {
     let text = with_sink_keys(&["username: ${env:UNSET_IN_TESTS}", "odd: ${file:where}"]);
     fs::write(&file, text.replace("./data", "'${file:where}'")).unwrap();
 
-    let outline = Outline::load(&file).unwrap();
-    assert_eq!(outline.data_dir, folder.path().join("store"));
-    assert_eq!((&*outline.sources[0].id, &*outline.sinks[0].kind), ("fleet", "drain_pipe"));
-    let paths = Outline::sink_paths(&file, "drain_pipe", "odd").unwrap();
-    assert_eq!(paths, [("out".to_owned(), outline.data_dir)]);
+    let storage = StorageConfig::load(&file).unwrap();
+    assert_eq!(storage.data_dir, folder.path().join("store"));
+    assert_eq!((&*storage.sources[0].id, &*storage.sinks[0].kind), ("fleet", "drain_pipe"));
+    let paths = StorageConfig::sink_paths(&file, "drain_pipe", "odd").unwrap();
+    assert_eq!(paths, [("out".to_owned(), storage.data_dir)]);
 
     fs::write(&file, text.replace("./data", "'${env:UNSET_IN_TESTS}'")).unwrap();
-    assert_eq!(Outline::load(&file).unwrap_err().0[0].key, "pipeline.data_dir");
+    assert_eq!(StorageConfig::load(&file).unwrap_err().0[0].key, "pipeline.data_dir");
 }

@@ -158,7 +158,7 @@ fn a_duration_that_is_negative_or_ambiguous_is_refused() {
 
 #[test]
 fn a_dash_in_a_kind_is_an_underscore() {
-    assert_eq!(valid(&edited(&[("drain_pipe", "drain-pipe")])).outline.sinks[0].kind, "drain_pipe");
+    assert_eq!(valid(&edited(&[("drain_pipe", "drain-pipe")])).storage.sinks[0].kind, "drain_pipe");
 }
 
 #[test]
@@ -211,7 +211,7 @@ proptest! {
         }
         let strictness = if allow_unresolved { Strictness::AllowUnresolved } else { Strictness::Run };
         match parse(&text, strictness) {
-            Ok(pipeline) => prop_assert_eq!(pipeline.sinks.len(), pipeline.outline.sinks.len()),
+            Ok(pipeline) => prop_assert_eq!(pipeline.sinks.len(), pipeline.storage.sinks.len()),
             Err(problems) => {
                 prop_assert!(!problems.0.is_empty(), "{text}");
                 prop_assert!(problems.0.iter().all(|problem| problem.position.is_some()));

@@ -11,12 +11,12 @@ use crate::{GOOD, assert_errors, assert_problems, edited, parse, valid, with_sin
 #[test]
 fn the_defaults_lose_nothing_and_open_no_port() {
     let pipeline = valid(GOOD);
-    let outline = &pipeline.outline;
-    assert_eq!(outline.data_dir.as_os_str(), Path::new("/tmp/plant/data").as_os_str());
-    assert_eq!((outline.wal.max_disk, outline.wal.on_full), (1 << 30, OnFull::Block));
-    assert_eq!((outline.linger, outline.wal.retain_for), (Duration::from_millis(20), None));
+    let storage = &pipeline.storage;
+    assert_eq!(storage.data_dir.as_os_str(), Path::new("/tmp/plant/data").as_os_str());
+    assert_eq!((storage.wal.max_disk, storage.wal.on_full), (1 << 30, OnFull::Block));
+    assert_eq!((storage.linger, storage.wal.retain_for), (Duration::from_millis(20), None));
     assert_eq!(
-        (outline.quarantine.max_disk, outline.quarantine.on_full),
+        (storage.quarantine.max_disk, storage.quarantine.on_full),
         (256 << 20, OnFull::Block)
     );
     assert!(pipeline.admin.is_none() && pipeline.warnings.is_empty());
@@ -24,15 +24,15 @@ fn the_defaults_lose_nothing_and_open_no_port() {
 
 #[test]
 fn budgets_are_read() {
-    let outline = valid(&format!(
+    let storage = valid(&format!(
         "{GOOD}wal: {{ max_disk: 4MiB, on_full: drop_oldest, linger: 0, retain_for: 7d }}\n\
          quarantine: {{ max_disk: 1000000, on_full: drop_oldest }}"
     ))
-    .outline;
-    assert_eq!((outline.wal.max_disk, outline.wal.on_full), (4 << 20, OnFull::DropOldest));
-    assert_eq!(outline.wal.retain_for, Some(Duration::from_secs(7 * 86_400)));
-    assert_eq!((outline.linger, outline.quarantine.max_disk), (Duration::ZERO, 1_000_000));
-    assert_eq!(outline.quarantine.on_full, OnFull::DropOldest);
+    .storage;
+    assert_eq!((storage.wal.max_disk, storage.wal.on_full), (4 << 20, OnFull::DropOldest));
+    assert_eq!(storage.wal.retain_for, Some(Duration::from_secs(7 * 86_400)));
+    assert_eq!((storage.linger, storage.quarantine.max_disk), (Duration::ZERO, 1_000_000));
+    assert_eq!(storage.quarantine.on_full, OnFull::DropOldest);
 }
 
 #[test]
@@ -53,7 +53,7 @@ fn budgets_have_bounds() {
 #[test]
 fn a_section_with_its_keys_commented_out_has_its_defaults() {
     let pipeline = valid(&format!("{GOOD}wal:\nquarantine:\nadmin:\n"));
-    assert_eq!(pipeline.outline.wal.max_disk, 1 << 30);
+    assert_eq!(pipeline.storage.wal.max_disk, 1 << 30);
     assert!(pipeline.admin.is_none());
 }
 

@@ -160,7 +160,7 @@ fn clones_of_one_data_directory_never_share_an_event_id() {
     let mut copy = std::process::Command::new("cp");
     assert!(
         copy.arg("-a")
-            .arg(original.outline().data_dir)
+            .arg(original.storage().data_dir)
             .arg(clone.folder.path())
             .status()
             .unwrap()
@@ -188,10 +188,10 @@ fn a_second_pipeline_is_kept_out_of_the_data_directory() {
 #[test]
 fn an_at_most_once_sink_whose_cursor_is_lost_sends_nothing_again() {
     let delete: fn(&Site) = |site| {
-        std::fs::remove_dir_all(site.outline().data_dir.join("cursors")).unwrap();
+        std::fs::remove_dir_all(site.storage().data_dir.join("cursors")).unwrap();
     };
     let spoil_and_replay: fn(&Site) = |site| {
-        std::fs::write(site.outline().data_dir.join("cursors/a.cursor"), "").unwrap();
+        std::fs::write(site.storage().data_dir.join("cursors/a.cursor"), "").unwrap();
         site.operator().replay("a", SystemTime::UNIX_EPOCH).unwrap();
     };
     for lose in [delete, spoil_and_replay] {

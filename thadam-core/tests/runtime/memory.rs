@@ -9,7 +9,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use thadam_core::batch::{Batch, BatchId};
 use thadam_core::capture::Capture;
-use thadam_core::config::{Outline, Pipeline, Strictness};
+use thadam_core::config::{Pipeline, StorageConfig, Strictness};
 use thadam_core::message::Message;
 use thadam_core::plugin::*;
 use thadam_core::runtime::status::Status;
@@ -220,12 +220,12 @@ impl Site {
         pipeline
     }
 
-    pub fn outline(&self) -> Outline {
-        self.pipeline().outline
+    pub fn storage(&self) -> StorageConfig {
+        self.pipeline().storage
     }
 
     pub fn start(&self) -> Started {
-        self.start_on(Dir::at(&self.outline().data_dir))
+        self.start_on(Dir::at(&self.storage().data_dir))
     }
 
     pub fn start_on(&self, dir: Dir) -> Started {
@@ -239,7 +239,7 @@ impl Site {
     }
 
     pub fn operator(&self) -> Operator {
-        Operator::new(self.outline())
+        Operator::new(self.storage())
     }
 
     pub fn held(&self, sink: &str) -> Vec<Held> {

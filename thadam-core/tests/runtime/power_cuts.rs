@@ -23,7 +23,7 @@ fn site_on(disk: &SimDisk) -> (Site, Lock) {
     site.b.get().disk = Some(disk.clone());
     site.a.get().refuses = Some(REFUSED);
     site.b.get().at_most_once = true;
-    let real = Dir::at(&site.outline().data_dir);
+    let real = Dir::at(&site.storage().data_dir);
     real.join("wal").create().unwrap();
     let lock = real.lock().unwrap();
     (site, lock)

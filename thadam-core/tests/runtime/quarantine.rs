@@ -151,7 +151,7 @@ fn the_backlog_of_a_source_that_is_gone_waits_in_quarantine_for_its_return() {
 fn a_wrong_selection_changes_nothing_and_a_right_one_purges_one_entry() {
     let site = Site::new(ANY);
     assert!(matches!(site.operator().status(), Err(Error::Usage(_))));
-    assert!(!site.outline().data_dir.exists());
+    assert!(!site.storage().data_dir.exists());
     let pipeline = site.start();
     site.input.send(["x", "y"]);
     pipeline.settled(2);
@@ -171,7 +171,7 @@ fn a_damaged_file_hides_no_other_entry_and_can_be_purged() {
     pipeline.settled(400);
     pipeline.stop();
     site.operator().retry(&of_sink("a")).unwrap();
-    let shelf = site.outline().data_dir.join("quarantine/a");
+    let shelf = site.storage().data_dir.join("quarantine/a");
     let file = shelf.read_dir().unwrap().next().unwrap().unwrap().path();
     let mut bytes = std::fs::read(&file).unwrap();
     bytes[100] ^= 1;
@@ -219,7 +219,7 @@ fn a_file_of_an_unknown_version_outlasts_drop_oldest_and_a_purge() {
     site.input.send(["x"]);
     pipeline.until(|status| status.sinks[0].quarantined == 1 && status.sinks[0].waiting == 0);
     pipeline.stop();
-    let shelf = site.outline().data_dir.join("quarantine/a");
+    let shelf = site.storage().data_dir.join("quarantine/a");
     let file = shelf.read_dir().unwrap().next().unwrap().unwrap().path();
     let mut bytes = std::fs::read(&file).unwrap();
     bytes[6] = 2;
