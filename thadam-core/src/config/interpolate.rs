@@ -21,7 +21,8 @@ pub(super) fn resolve(document: &mut Document, node: NodeId, strictness: Strictn
         let Some(Scalar { text, origin: Origin::Written, .. }) = document[id].scalar() else {
             continue;
         };
-        if !text.contains("${") {
+        // An old name is compared as it was written, and its references may be long gone.
+        if !text.contains("${") || document.path(id) == "pipeline.renamed_from" {
             continue;
         }
         let written = text.clone();

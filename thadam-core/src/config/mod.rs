@@ -29,6 +29,7 @@ pub use admin::Admin;
 pub use problem::{Position, Problem, Problems};
 pub use registry::Registry;
 pub use schema::schema;
+pub use sections::QuarantineOnFull;
 use thadam_data::suggest;
 use thadam_plugin::host::beside;
 
@@ -40,6 +41,10 @@ use thadam_plugin::{Monitor, Sink, Source};
 #[derive(Clone, Debug)]
 pub struct StorageConfig {
     pub name: String,
+    /// `name` before its references were resolved, which is what the data directory remembers.
+    pub written_name: String,
+    /// As it was written.
+    pub renamed_from: Option<String>,
     pub data_dir: PathBuf,
     pub wal: thadam_wal::Options,
     pub linger: Duration,
@@ -58,7 +63,7 @@ pub struct Label {
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
     pub max_disk: u64,
-    pub on_full: thadam_wal::OnFull,
+    pub on_full: QuarantineOnFull,
 }
 
 /// A checked config, with its plugins built and not yet open.

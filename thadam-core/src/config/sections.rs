@@ -8,7 +8,7 @@ use rustix::fs::{Access, access};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::document::{Document, NodeId, Value};
+use super::document::{Document, NodeId, Origin, Value};
 use super::interpolate::resolve;
 use super::{Budget, Label, StorageConfig, Strictness, beside, suggest};
 use thadam_data::units::{Size, Span};
@@ -26,8 +26,12 @@ pub(super) const ID_PATTERN: &str = "^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$";
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct PipelineSection {
-    /// Shown in `status` and in the logs.
+    /// Shown in `status` and in the logs. The data directory remembers it as it is written here,
+    /// and refuses another name while a sink is owed anything.
     name: String,
+    /// The name that the data directory knows, exactly as it was written, to keep the backlog under
+    /// a new `name`. A `${...}` in it is not resolved.
+    renamed_from: Option<String>,
     /// Holds the WAL, the cursors and quarantine. It is made if it does not exist, private to the
     /// user that runs the pipeline.
     data_dir: PathBuf,
@@ -63,13 +67,27 @@ pub(super) struct QuarantineSection {
     /// The most disk that quarantine takes; at least 64 KiB.
     max_disk: Size,
     /// What happens when `max_disk` is reached.
-    on_full: OnFull,
+    on_full: QuarantineOnFull,
 }
 
 impl Default for QuarantineSection {
     fn default() -> Self {
-        Self { max_disk: Size(256 << 20), on_full: OnFull::Block }
+        Self { max_disk: Size(256 << 20), on_full: QuarantineOnFull::KeepGoing }
     }
+}
+
+/// What becomes of an entry that quarantine has no room for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum QuarantineOnFull {
+    /// Counts the entry as dropped, and lets its sink go on. The message stays in the WAL, for
+    /// `replay`, until its space is needed.
+    KeepGoing,
+    /// Holds the sink until there is room, and loses nothing.
+    Block,
+    /// Deletes the oldest entries, and counts them.
+    DropOldest,
 }
 
 #[derive(Clone, Copy, Deserialize, Serialize, JsonSchema)]
@@ -123,7 +141,9 @@ pub(super) fn read(document: &mut Document, root: NodeId, strictness: Strictness
     let labels = |entries: &[Entry]| entries.iter().map(|entry| entry.label.clone()).collect();
     let (wal, quarantine) = (wal(document, root), quarantine(document, root));
     let storage = pipeline(document, root, strictness).map(|pipeline| StorageConfig {
+        written_name: written_name(document, root).unwrap_or(&pipeline.name).to_owned(),
         name: pipeline.name,
+        renamed_from: pipeline.renamed_from,
         data_dir: pipeline.data_dir,
         wal: thadam_wal::Options {
             max_disk: wal.max_disk.0,
@@ -131,7 +151,7 @@ pub(super) fn read(document: &mut Document, root: NodeId, strictness: Strictness
             retain_for: wal.retain_for.map(|span| span.0),
         },
         linger: wal.linger.0,
-        quarantine: Budget { max_disk: quarantine.max_disk.0, on_full: quarantine.on_full.into() },
+        quarantine: Budget { max_disk: quarantine.max_disk.0, on_full: quarantine.on_full },
         sources: labels(&sources),
         sinks: labels(&sinks),
     });
@@ -139,7 +159,8 @@ pub(super) fn read(document: &mut Document, root: NodeId, strictness: Strictness
 }
 
 fn pipeline(document: &Document, root: NodeId, strictness: Strictness) -> Option<PipelineSection> {
-    let PipelineSection { name, data_dir } = document.read(document.require(root, "pipeline")?)?;
+    let PipelineSection { name, renamed_from, data_dir } =
+        document.read(document.require(root, "pipeline")?)?;
     if name.is_empty() || name.contains(char::is_control) {
         document.error(
             document.nearest(root, "pipeline.name"),
@@ -164,7 +185,15 @@ fn pipeline(document: &Document, root: NodeId, strictness: Strictness) -> Option
         }
         _ => {}
     }
-    Some(PipelineSection { name, data_dir: resolved })
+    Some(PipelineSection { name, renamed_from, data_dir: resolved })
+}
+
+/// `pipeline.name` before its references were resolved, if it has any.
+fn written_name(document: &Document, root: NodeId) -> Option<&str> {
+    match &document[document.find(root, "pipeline.name").ok()?].scalar()?.origin {
+        Origin::Resolved(written) => Some(written),
+        _ => None,
+    }
 }
 
 fn wal(document: &Document, root: NodeId) -> WalSection {

@@ -16,9 +16,9 @@ pub use outcome::{Outcome, Retry};
 pub use record::{Fault, Record};
 pub use shelf::Totals;
 use shelf::{BLOCK, Shelf};
-use thadam_wal::{Dir, Error, OnFull, Result};
+use thadam_wal::{Dir, Error, Result};
 
-use crate::config::Budget;
+use crate::config::{Budget, QuarantineOnFull as OnFull};
 
 /// An edit reads and rewrites a whole file, so files stay small.
 const FILE_BYTES: u64 = 256 << 10;
@@ -115,7 +115,7 @@ impl Quarantine {
     }
 
     pub fn is_overdrawn(&self) -> bool {
-        self.budget.on_full == OnFull::Block && self.bytes() > self.budget.max_disk
+        self.budget.on_full != OnFull::DropOldest && self.bytes() > self.budget.max_disk
     }
 
     /// Entries that `drop_oldest` has removed since the start.
@@ -198,8 +198,8 @@ impl Quarantine {
         let mut state = self.lock();
         while state.bytes() > 0 && state.bytes() + weight.next_multiple_of(BLOCK) > max_disk {
             match on_full {
-                OnFull::Block if no_room == NoRoom::Overdraw => break,
-                OnFull::Block => return Err(AddError::Full),
+                OnFull::Block | OnFull::KeepGoing if no_room == NoRoom::Overdraw => break,
+                OnFull::Block | OnFull::KeepGoing => return Err(AddError::Full),
                 OnFull::DropOldest => state.drop_oldest()?,
             }
         }
@@ -218,7 +218,7 @@ impl Quarantine {
         let added = new.len();
         shelf.write(serial, &Vec::from_iter(held.iter().chain(new)))?;
 
-        if on_full == OnFull::Block && state.bytes() > max_disk / 2 {
+        if on_full != OnFull::DropOldest && state.bytes() > max_disk / 2 {
             tracing::warn!(
                 "quarantine is over half full, and holds a sink once it is full: \
                  retry or purge its entries with `thadam quarantine`"

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use thadam_core::config::Strictness;
+use thadam_core::config::{QuarantineOnFull, Strictness};
 use thadam_wal::OnFull;
 
 use crate::{GOOD, assert_errors, assert_problems, edited, parse, valid, with_sink_keys};
@@ -17,7 +17,7 @@ fn the_defaults_lose_nothing_and_open_no_port() {
     assert_eq!((storage.linger, storage.wal.retain_for), (Duration::from_millis(20), None));
     assert_eq!(
         (storage.quarantine.max_disk, storage.quarantine.on_full),
-        (256 << 20, OnFull::Block)
+        (256 << 20, QuarantineOnFull::KeepGoing)
     );
     assert!(pipeline.admin.is_none() && pipeline.warnings.is_empty());
 }
@@ -32,7 +32,7 @@ fn budgets_are_read() {
     assert_eq!((storage.wal.max_disk, storage.wal.on_full), (4 << 20, OnFull::DropOldest));
     assert_eq!(storage.wal.retain_for, Some(Duration::from_secs(7 * 86_400)));
     assert_eq!((storage.linger, storage.quarantine.max_disk), (Duration::ZERO, 1_000_000));
-    assert_eq!(storage.quarantine.on_full, OnFull::DropOldest);
+    assert_eq!(storage.quarantine.on_full, QuarantineOnFull::DropOldest);
 }
 
 #[test]
