@@ -1,11 +1,12 @@
 //! TLS and the login. Their files are read again for each producer.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use rdkafka::ClientConfig;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use thadam_plugin::{Setup, secret};
+use thadam_plugin::Setup;
+use thadam_plugin::secret::{self, CredentialFile};
 
 use crate::producer;
 
@@ -43,8 +44,20 @@ enum Mechanism {
 }
 
 pub struct Security {
-    tls: Option<Tls>,
-    sasl: Option<Sasl>,
+    tls: Option<TlsFiles>,
+    sasl: Option<Login>,
+}
+
+struct TlsFiles {
+    ca: Option<CredentialFile>,
+    cert: Option<CredentialFile>,
+    key: Option<CredentialFile>,
+}
+
+struct Login {
+    mechanism: Mechanism,
+    username: String,
+    password_file: CredentialFile,
 }
 
 /// A file that cannot be used now, by its key in the config.
@@ -54,24 +67,24 @@ pub struct Unusable {
 }
 
 impl Security {
-    pub fn new(mut tls: Option<Tls>, mut sasl: Option<Sasl>, setup: &mut Setup<'_>) -> Self {
-        if let Some(tls) = &mut tls {
+    pub fn new(tls: Option<Tls>, sasl: Option<Sasl>, setup: &mut Setup<'_>) -> Self {
+        let tls = tls.map(|tls| {
             if tls.cert.is_some() != tls.key.is_some() {
                 setup.error("tls", "`cert` and `key` go together");
             }
-            for path in [&mut tls.ca, &mut tls.cert, &mut tls.key].into_iter().flatten() {
-                *path = setup.path(path);
-            }
-        }
-        if let Some(sasl) = &mut sasl {
-            sasl.password_file = setup.path(&sasl.password_file);
+            let file = |path: Option<PathBuf>| path.map(|path| setup.credential_file(&path));
+            TlsFiles { ca: file(tls.ca), cert: file(tls.cert), key: file(tls.key) }
+        });
+        let sasl = sasl.map(|sasl| {
             if sasl.username.is_empty() || sasl.username.contains('\0') {
                 setup.error("sasl.username", "must not be empty, or hold a NUL");
             }
             if sasl.mechanism == Mechanism::Plain && tls.is_none() {
                 setup.warn("sasl.mechanism", "`plain` sends the password unencrypted; add `tls`");
             }
-        }
+            let password_file = setup.credential_file(&sasl.password_file);
+            Login { mechanism: sasl.mechanism, username: sasl.username, password_file }
+        });
         Self { tls, sasl }
     }
 
@@ -79,7 +92,7 @@ impl Security {
     pub fn check(&self, settings: &ClientConfig, setup: &mut Setup<'_>) {
         let mut settings = settings.clone();
         let password = self.sasl.as_ref().and_then(|sasl| sasl.password().err());
-        let mut unusable: Vec<Unusable> = self.tls.iter().flat_map(Tls::unreadable).collect();
+        let mut unusable: Vec<Unusable> = self.tls.iter().flat_map(TlsFiles::unreadable).collect();
         let has_properties = settings.config_map().keys().any(|name| name.starts_with("ssl."));
         if let Some(tls) = &self.tls
             && (has_properties || tls.files().next().is_some())
@@ -122,12 +135,11 @@ impl Security {
     /// Finds the file behind librdkafka's reason for not making a producer.
     pub fn blame(&self, why: &str) -> Unusable {
         let why = why.replace("Private key check", "ssl.key.location");
-        let culprit = self.tls.iter().flat_map(Tls::files).find_map(|(key, property, path)| {
+        let culprit = self.tls.iter().flat_map(TlsFiles::files).find_map(|(key, property, path)| {
             let cause = why.strip_prefix(property)?.trim_start_matches(" failed: ");
             let problem = format!(
-                "cannot use {}: {cause}; it must be PEM, and a key must be unencrypted and match \
-                 its certificate",
-                path.display()
+                "cannot use {path}: {cause}; it must be PEM, and a key must be unencrypted and match \
+                 its certificate"
             );
             Some(Unusable { key, problem })
         });
@@ -136,16 +148,16 @@ impl Security {
     }
 }
 
-impl Tls {
+impl TlsFiles {
     /// Each file, after its key in the config and its property in librdkafka.
-    fn files(&self) -> impl Iterator<Item = (&'static str, &'static str, &Path)> {
+    fn files(&self) -> impl Iterator<Item = (&'static str, &'static str, &CredentialFile)> {
         [
             ("tls.ca", "ssl.ca.location", &self.ca),
             ("tls.cert", "ssl.certificate.location", &self.cert),
             ("tls.key", "ssl.key.location", &self.key),
         ]
         .into_iter()
-        .filter_map(|(key, property, path)| Some((key, property, path.as_deref()?)))
+        .filter_map(|(key, property, path)| Some((key, property, path.as_ref()?)))
     }
 
     fn unreadable(&self) -> impl Iterator<Item = Unusable> {
@@ -156,17 +168,17 @@ impl Tls {
 
     fn apply(&self, settings: &mut ClientConfig) {
         for (_, property, path) in self.files() {
-            settings.set(property, path.to_string_lossy());
+            settings.set(property, path.path().to_string_lossy());
         }
     }
 }
 
-impl Sasl {
+impl Login {
     fn password(&self) -> Result<String, Unusable> {
         let unusable = |problem| Unusable { key: "sasl.password_file", problem };
         let password = secret::read_password(&self.password_file).map_err(unusable)?;
         if password.is_empty() || password.contains('\0') {
-            let file = self.password_file.display();
+            let file = &self.password_file;
             return Err(unusable(format!(
                 "{file} is empty or holds a NUL: put the password in it"
             )));

@@ -33,5 +33,5 @@ pub mod host {
     pub use crate::batch::Treatment;
     pub use crate::capture::{Log, WhenFull};
     pub use crate::rejection::Rejections;
-    pub use crate::setup::{Note, beside};
+    pub use crate::setup::{Note, Reference, beside};
 }

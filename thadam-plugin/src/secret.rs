@@ -1,8 +1,9 @@
 //! Files that hold passwords, keys and certificates. No error repeats what is in one.
 
+use std::fmt;
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Several times a bundle of every public CA.
 const LARGEST_FILE: u64 = 4 << 20;
@@ -10,21 +11,67 @@ const LARGEST_FILE: u64 = 4 << 20;
 /// The most that MQTT can carry.
 const LONGEST_PASSWORD: usize = u16::MAX as usize;
 
+/// The file that a key such as `password_file` names. [`crate::Setup::credential_file`] makes one.
+///
+/// It is an easy slip to give such a key the secret itself, as in `password_file: ${file:secret}`.
+/// So this displays as its path only if the path is written in the config, and else as the
+/// reference that is written there.
+#[derive(Clone)]
+pub struct CredentialFile {
+    path: PathBuf,
+    /// What is shown in place of a path that may be a secret.
+    alias: Option<String>,
+}
+
+impl CredentialFile {
+    /// `reference` is the config's text, if `path` was resolved from it.
+    #[doc(hidden)]
+    pub fn new(path: PathBuf, reference: Option<&str>) -> Self {
+        let is_pasted_pem = path.to_string_lossy().contains("-----BEGIN");
+        let alias = reference.or(is_pasted_pem.then_some("(PEM text)")).map(str::to_owned);
+        Self { path, alias }
+    }
+
+    /// For a library that opens the file itself. Keep it out of messages.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+impl fmt::Display for CredentialFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.alias {
+            Some(alias) => f.write_str(alias),
+            None => write!(f, "{}", self.path.display()),
+        }
+    }
+}
+
+impl fmt::Debug for CredentialFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
 /// The file's bytes, or what to tell the user.
-pub fn read_file(path: &Path) -> Result<Vec<u8>, String> {
+pub fn read_file(file: &CredentialFile) -> Result<Vec<u8>, String> {
+    let advice = match file.alias {
+        Some(_) => "; the key takes the path of a file, not what the file holds",
+        None => "",
+    };
     let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
-        .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    File::open(&file.path)
+        .and_then(|opened| opened.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
+        .map_err(|error| format!("cannot read {file}: {error}{advice}"))?;
     if bytes.len() as u64 > LARGEST_FILE {
-        return Err(format!("{} is over 4 MiB: is it the right file?", path.display()));
+        return Err(format!("{file} is over 4 MiB: is it the right file?"));
     }
     Ok(bytes)
 }
 
 /// The file's text, less its trailing line ending and nothing else.
-pub fn read_password(path: &Path) -> Result<String, String> {
-    let (bytes, file) = (read_file(path)?, path.display());
+pub fn read_password(file: &CredentialFile) -> Result<String, String> {
+    let bytes = read_file(file)?;
     let text = std::str::from_utf8(&bytes)
         .map_err(|_| format!("the password in {file} is not UTF-8: save it as UTF-8"))?;
     let password = text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text);

@@ -9,6 +9,7 @@ use thadam_data::filter::TopicFilter;
 use thadam_data::template::{Piece, Template};
 
 use crate::monitor::Monitor;
+use crate::secret::CredentialFile;
 
 /// What a plugin said about one of its keys.
 pub enum Note {
@@ -27,6 +28,12 @@ pub fn beside(folder: &Path, path: &Path) -> PathBuf {
     folder.join(path.strip_prefix(".").unwrap_or(path))
 }
 
+/// A value of a plugin's `config` that holds a `${...}`.
+pub struct Reference<'a> {
+    pub written: &'a str,
+    pub resolved: &'a str,
+}
+
 /// A `key` is a path within the plugin's `config` block, such as `tls.ca` or `topics.0`, and gives
 /// a report its line and column. `""` is the block itself.
 pub struct Setup<'a> {
@@ -34,6 +41,7 @@ pub struct Setup<'a> {
     folder: &'a Path,
     monitor: &'a Monitor,
     datasets: &'a [Arc<Dataset>],
+    references: Vec<Reference<'a>>,
     notes: Vec<(String, Note)>,
 }
 
@@ -44,8 +52,9 @@ impl<'a> Setup<'a> {
         folder: &'a Path,
         monitor: &'a Monitor,
         datasets: &'a [Arc<Dataset>],
+        references: Vec<Reference<'a>>,
     ) -> Self {
-        Self { id, folder, monitor, datasets, notes: Vec::new() }
+        Self { id, folder, monitor, datasets, references, notes: Vec::new() }
     }
 
     #[doc(hidden)]
@@ -69,6 +78,12 @@ impl<'a> Setup<'a> {
     /// Resolves a path against the config file's folder.
     pub fn path(&self, path: &Path) -> PathBuf {
         beside(self.folder, path)
+    }
+
+    /// As [`Self::path`], for a file that holds a password, a token, a key or a certificate.
+    pub fn credential_file(&self, path: &Path) -> CredentialFile {
+        let reference = self.references.iter().find(|one| one.resolved == path.as_os_str());
+        CredentialFile::new(self.path(path), reference.map(|one| one.written))
     }
 
     /// The datasets that this sink takes.

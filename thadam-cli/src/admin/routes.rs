@@ -1,11 +1,10 @@
 //! Who may ask the admin port, and what it answers.
 
-use std::path::PathBuf;
-
 use hyper::header::{ALLOW, AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
 use hyper::{Method, Request, Response, StatusCode};
 use subtle::ConstantTimeEq;
 use thadam_core::config::Admin;
+use thadam_core::plugin::secret::CredentialFile;
 use thadam_core::runtime::Observer;
 
 use super::metrics;
@@ -14,7 +13,7 @@ use crate::terminal::write_json;
 
 pub struct Routes {
     pub observer: Observer,
-    pub token_file: Option<PathBuf>,
+    pub token_file: Option<CredentialFile>,
 }
 
 impl Routes {
@@ -65,7 +64,6 @@ impl Routes {
     fn admits<B>(&self, request: &Request<B>) -> Option<bool> {
         let Some(file) = &self.token_file else { return Some(true) };
         let token = Admin::read_token(file).inspect_err(|error| {
-            let file = file.display();
             tracing::error!("the admin port refuses every request until {file} is mended: {error}");
         });
         let token = token.ok()?;

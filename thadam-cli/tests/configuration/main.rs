@@ -1,6 +1,7 @@
 //! `validate`, `init`, `schema` and `completions`, and the files that are made from the schema.
 
 mod commands;
+mod credentials;
 #[cfg(feature = "kafka")]
 mod manual;
 mod package;

@@ -1,14 +1,13 @@
 //! The `admin` section, and the token file that guards its port.
 
-use std::io;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use thadam_plugin::secret::{CredentialFile, read_file};
 
 use super::document::{Document, NodeId, Value};
-use super::yaml::read_text;
 use super::{Strictness, beside};
 
 const LONGEST_TOKEN: usize = 8 << 10;
@@ -28,19 +27,22 @@ pub(super) struct AdminSection {
 #[derive(Clone, Debug)]
 pub struct Admin {
     pub listen: SocketAddr,
-    pub token_file: Option<PathBuf>,
+    pub token_file: Option<CredentialFile>,
 }
 
 impl Admin {
     /// The port reads it for each request, and `validate` refuses whatever the port would.
-    pub fn read_token(file: &Path) -> io::Result<String> {
-        let fault = match read_text(file)?.trim_ascii() {
-            "" => "it is empty",
-            token if token.contains('\n') => "it has more than one line",
-            token if token.len() > LONGEST_TOKEN => "it is larger than the limit of 8 KiB",
-            token => return Ok(token.to_owned()),
+    pub fn read_token(file: &CredentialFile) -> Result<String, String> {
+        let text = String::from_utf8(read_file(file)?);
+        let cause = match text.as_ref().map(|text| text.trim_start_matches('\u{feff}').trim_ascii())
+        {
+            Err(_) => "it is not UTF-8 text",
+            Ok("") => "it is empty",
+            Ok(token) if token.contains('\n') => "it has more than one line",
+            Ok(token) if token.len() > LONGEST_TOKEN => "it is larger than the limit of 8 KiB",
+            Ok(token) => return Ok(token.to_owned()),
         };
-        Err(io::Error::other(fault))
+        Err(format!("cannot read a token from {file}: {cause}"))
     }
 }
 
@@ -48,11 +50,12 @@ pub(super) fn read(document: &Document, root: NodeId, strictness: Strictness) ->
     let section = document.member(root, "admin")?;
     let AdminSection { listen, token_file } = document.read::<Option<_>>(section)??;
     let token_node = document.member(section, "token_file");
-    let token_file = token_file.map(|file| beside(&document.folder, &file));
+    let reference = token_node.and_then(|node| Some(document.references(node).pop()?.written));
+    let token_file =
+        token_file.map(|file| CredentialFile::new(beside(&document.folder, &file), reference));
     if let Some((file, node)) = token_file.as_ref().zip(token_node)
-        && let Err(fault) = Admin::read_token(file)
+        && let Err(message) = Admin::read_token(file)
     {
-        let message = format!("cannot read a token from {}: {fault}", file.display());
         document.report(node, strictness != Strictness::Validate, message);
     }
     let Ok(listen) = listen.parse::<SocketAddr>() else {

@@ -94,7 +94,9 @@ impl Assembly<'_> {
         taken: &Taken,
     ) -> Option<Box<P>> {
         let folder = &self.document.folder;
-        let mut setup = Setup::new(&entry.label.id, folder, monitor, &taken.with_stand_ins);
+        let references = self.document.references(entry.config);
+        let mut setup =
+            Setup::new(&entry.label.id, folder, monitor, &taken.with_stand_ins, references);
         let plugin = builder(&mut setup);
         for (key, note) in setup.into_notes() {
             if taken.is_in_doubt && key == "datasets" {

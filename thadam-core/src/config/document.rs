@@ -7,6 +7,8 @@ use std::iter::successors;
 use std::ops::Index;
 use std::path::{Path, PathBuf};
 
+use thadam_plugin::host::Reference;
+
 use super::interpolate::Secrets;
 use super::problem::{Position, Problem, Problems};
 use super::reader::Schemas;
@@ -243,6 +245,16 @@ impl Document {
     /// Where each scalar at or below `node` came from.
     pub(super) fn origins(&self, node: NodeId) -> impl Iterator<Item = &Origin> {
         self.descendants(node).into_iter().filter_map(|id| Some(&self[id].scalar()?.origin))
+    }
+
+    /// The values at or below `node` that references made.
+    pub(super) fn references(&self, node: NodeId) -> Vec<Reference<'_>> {
+        let scalars = self.descendants(node).into_iter().filter_map(|id| self[id].scalar());
+        let references = scalars.filter_map(|scalar| match &scalar.origin {
+            Origin::Resolved(written) => Some(Reference { written, resolved: &scalar.text }),
+            _ => None,
+        });
+        references.collect()
     }
 
     /// Reports each key of `mapping` that is not `known`. A near miss then stands for the key

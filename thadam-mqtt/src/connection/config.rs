@@ -139,7 +139,7 @@ impl ClientKeys<'_> {
                 ("username", "a username has 1 to 65535 bytes, and no control character")
             }
             (Some(name), Some(file)) => {
-                let password_file = setup.path(file);
+                let password_file = setup.credential_file(file);
                 let login = Login { username: name.to_owned(), password_file };
                 match read_password(&login.password_file) {
                     Err(problem) => setup.unusable("password_file", problem),

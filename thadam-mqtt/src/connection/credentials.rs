@@ -1,9 +1,7 @@
 //! Passwords and certificates. They are read at every connect, so that they can be replaced.
 
-use std::path::PathBuf;
-
 use thadam_plugin::Failure;
-use thadam_plugin::secret::read_password;
+use thadam_plugin::secret::{CredentialFile, read_password};
 
 use super::tls::{Connector, Tls};
 
@@ -15,7 +13,7 @@ pub(super) struct Credentials {
 
 pub(super) struct Login {
     pub username: String,
-    pub password_file: PathBuf,
+    pub password_file: CredentialFile,
 }
 
 pub(super) struct Loaded {

@@ -1,7 +1,7 @@
 //! TLS: its config, its files, and what its errors mean to an operator.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustls::crypto::CryptoProvider;
@@ -16,7 +16,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use thadam_plugin::secret::read_file;
+use thadam_plugin::secret::{CredentialFile, read_file};
 
 use super::config::reported;
 
@@ -39,15 +39,15 @@ pub(crate) struct TlsConfig {
 }
 
 pub(super) struct Tls {
-    ca: Option<PathBuf>,
+    ca: Option<CredentialFile>,
     identity: Option<Identity>,
     server_name: ServerName<'static>,
     alpn: Vec<Vec<u8>>,
 }
 
 struct Identity {
-    cert: PathBuf,
-    key: PathBuf,
+    cert: CredentialFile,
+    key: CredentialFile,
 }
 
 pub(super) struct Unusable {
@@ -74,12 +74,13 @@ fn at(key: &'static str) -> impl Fn(String) -> Unusable {
 
 impl Tls {
     pub fn check(config: &TlsConfig, host: &str, setup: &mut Setup<'_>) -> Option<Self> {
-        let ca = config.ca.as_ref().map(|ca| setup.path(ca));
+        let ca = config.ca.as_ref().map(|ca| setup.credential_file(ca));
         let identity = match (&config.cert, &config.key) {
             (None, None) => Some(None),
-            (Some(cert), Some(key)) => {
-                Some(Some(Identity { cert: setup.path(cert), key: setup.path(key) }))
-            }
+            (Some(cert), Some(key)) => Some(Some(Identity {
+                cert: setup.credential_file(cert),
+                key: setup.credential_file(key),
+            })),
             (Some(_), None) => reported(setup, "tls.cert", Err("`tls.cert` requires `tls.key`")),
             (None, Some(_)) => reported(setup, "tls.key", Err("`tls.key` requires `tls.cert`")),
         };
@@ -96,7 +97,7 @@ impl Tls {
 
         let provider = provider();
         let presented = identity.iter().flatten().map(|identity| identity.load(&provider).err());
-        for unusable in [roots(ca.as_deref()).err()].into_iter().chain(presented).flatten() {
+        for unusable in [roots(ca.as_ref()).err()].into_iter().chain(presented).flatten() {
             setup.unusable(unusable.key, unusable.problem);
         }
         Some(Self { ca, identity: identity?, server_name: server_name?, alpn: alpn? })
@@ -107,7 +108,7 @@ impl Tls {
         let builder = ClientConfig::builder_with_provider(provider.clone())
             .with_safe_default_protocol_versions()
             .map_err(|error| at("tls")(error.to_string()))?
-            .with_root_certificates(roots(self.ca.as_deref())?);
+            .with_root_certificates(roots(self.ca.as_ref())?);
         let mut config = match &self.identity {
             Some(identity) => {
                 let identity = SingleCertAndKey::from(identity.load(&provider)?);
@@ -138,19 +139,18 @@ impl Identity {
             return Err(at("tls.key")(format!(
                 "the key in {} does not match the certificate in {}: they must be a pair, with the \
                  client's own certificate first in its file",
-                self.key.display(),
-                self.cert.display()
+                self.key, self.cert
             )));
         }
         Ok(CertifiedKey::new(chain, key))
     }
 }
 
-fn roots(ca: Option<&Path>) -> Result<RootCertStore, Unusable> {
+fn roots(ca: Option<&CredentialFile>) -> Result<RootCertStore, Unusable> {
     let mut roots = RootCertStore::empty();
     let (found, key, problem) = match ca {
         Some(ca) => {
-            let problem = format!("no certificate in {} can be used as a trust root", ca.display());
+            let problem = format!("no certificate in {ca} can be used as a trust root");
             (certificates(ca).map_err(at("tls.ca"))?, "tls.ca", problem)
         }
         None => {
@@ -163,15 +163,14 @@ fn roots(ca: Option<&Path>) -> Result<RootCertStore, Unusable> {
     if roots.is_empty() { Err(at(key)(problem)) } else { Ok(roots) }
 }
 
-fn read_pem(path: &Path) -> Result<String, String> {
-    Ok(String::from_utf8_lossy(&read_file(path)?).replace('\u{feff}', ""))
+fn read_pem(file: &CredentialFile) -> Result<String, String> {
+    Ok(String::from_utf8_lossy(&read_file(file)?).replace('\u{feff}', ""))
 }
 
 /// At least one.
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
-    let file = path.display();
+fn certificates(file: &CredentialFile) -> Result<Vec<CertificateDer<'static>>, String> {
     // The PEM reader's errors can quote the file, which may also hold a key.
-    let found: Vec<_> = CertificateDer::pem_slice_iter(read_pem(path)?.as_bytes())
+    let found: Vec<_> = CertificateDer::pem_slice_iter(read_pem(file)?.as_bytes())
         .collect::<Result<_, _>>()
         .map_err(|_| format!("{file} is damaged or cut short: it is not valid PEM"))?;
     if found.is_empty() {
@@ -180,9 +179,11 @@ fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     Ok(found)
 }
 
-fn private_key(path: &Path, provider: &CryptoProvider) -> Result<Arc<dyn SigningKey>, String> {
-    let file = path.display();
-    let pem = read_pem(path)?;
+fn private_key(
+    file: &CredentialFile,
+    provider: &CryptoProvider,
+) -> Result<Arc<dyn SigningKey>, String> {
+    let pem = read_pem(file)?;
     if pem.contains("BEGIN ENCRYPTED") || pem.contains("4,ENCRYPTED") {
         return Err(format!(
             "the key in {file} is encrypted: decrypt it with `openssl pkey -in {file} -out NEW`"
