@@ -179,7 +179,12 @@ impl Declared {
 fn compile(document: &Document, node: NodeId) -> Option<Dataset> {
     let Salvaged { value, omitted } = document.salvage::<DatasetConfig>(node, &[])?;
     match Dataset::compile(value) {
-        Ok(dataset) => omitted.0.is_empty().then_some(dataset),
+        Ok(dataset) => {
+            for warning in dataset.warnings() {
+                document.warn(document.nearest(node, &warning.key), &warning.message);
+            }
+            omitted.0.is_empty().then_some(dataset)
+        }
         Err(mistakes) => {
             for mistake in mistakes {
                 let culprit = document.nearest(node, &mistake.key);

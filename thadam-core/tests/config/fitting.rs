@@ -31,6 +31,12 @@ fn a_source_that_no_dataset_matches_is_warned_of() {
 }
 
 #[test]
+fn a_field_that_shares_a_name_with_a_level_is_warned_of() {
+    let text = edited(&[("sinks:", "    fields: [{ name: robot, type: str }]\nsinks:")]);
+    assert_problems(&text, &valid(&text).warnings, &[("robot, type", "`robot` is never sent")]);
+}
+
+#[test]
 fn a_misspelt_id_gets_a_suggestion_and_causes_nothing() {
     let text = edited(&[("source: fleet", "source: flete")]);
     assert_errors(&text, &[("flete", "unknown source `flete`; did you mean `fleet`?")]);

@@ -48,6 +48,7 @@ pub(super) fn dataset(config: DatasetConfig) -> Result<Dataset, Vec<Mistake>> {
     }
     let (id, source, topic) = (config.id, config.matches.source, config.matches.topic);
     Ok(Dataset {
+        warnings: hidden_fields(decode, &levels, record.as_ref()),
         id,
         source,
         topic,
@@ -62,6 +63,32 @@ pub(super) fn dataset(config: DatasetConfig) -> Result<Dataset, Vec<Mistake>> {
         quality,
         key,
     })
+}
+
+/// Warns of each field whose name an earlier part of the envelope takes.
+fn hidden_fields(decode: Decode, levels: &[Level], record: Option<&Record>) -> Vec<Mistake> {
+    let behind_level = |name: &str| {
+        format!(
+            "the field `{name}` is never sent in an event that has the level `{name}`, since each \
+             key appears once; rename one of them"
+        )
+    };
+    let Some(record) = record else {
+        let hides_text = decode == Decode::Text && levels.iter().any(|level| level.name == "value");
+        let warning = Mistake { key: "identity.value".to_owned(), message: behind_level("value") };
+        return Vec::from_iter(hides_text.then_some(warning));
+    };
+    let warning = |(index, Field { name, rival, .. }): (usize, &Field)| {
+        let message = match (*rival)? {
+            Rival::Level(_) => behind_level(name),
+            Rival::BuiltIn => format!(
+                "the field `{name}` is never sent, since the envelope has a built-in member of \
+                 that name; rename it, and keep its pointer in `from`"
+            ),
+        };
+        Some(Mistake { key: format!("fields.{index}.name"), message })
+    };
+    record.fields.iter().enumerate().filter_map(warning).collect()
 }
 
 /// Goes on after a mistake, with a stand-in, so that all are found at once.

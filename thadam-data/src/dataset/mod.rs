@@ -66,6 +66,7 @@ pub struct Dataset {
     time: Option<EventTime>,
     quality: Option<Pointer>,
     key: Option<Key>,
+    warnings: Vec<Mistake>,
 }
 
 impl Dataset {
@@ -96,6 +97,11 @@ impl Dataset {
     #[inline]
     pub fn levels(&self) -> impl Iterator<Item = &str> {
         self.levels.iter().map(|level| level.name.as_str())
+    }
+
+    /// What is allowed, but is unlikely to be meant.
+    pub fn warnings(&self) -> &[Mistake] {
+        &self.warnings
     }
 
     /// Whether its events have an envelope.
