@@ -21,12 +21,12 @@ pub struct Target<'a> {
 impl<'a> Target<'a> {
     pub fn open(config: &'a Path) -> anyhow::Result<Self> {
         let operator = Operator::new(StorageConfig::load(config)?);
-        Ok(Self { operator, config, _log: logging::start(logging::Options::default())? })
+        Ok(Self { operator, config, _log: logging::start(logging::Options::default(), &[])? })
     }
 
     /// A command on the same config, to suggest.
     pub fn command(&self, words: &str) -> String {
-        format!("thadam {words} {}", terminal::argument(self.config))
+        format!("{} {words} {}", terminal::program(), terminal::argument(self.config))
     }
 
     /// Whether the config was saved after the running pipeline read it.

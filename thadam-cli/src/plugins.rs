@@ -1,18 +1,31 @@
-//! The one list of the plugins in this binary.
+//! The one list of the plugins in the `thadam` binary.
 
 use thadam_core::plugin::Registry;
 
-pub fn registry() -> Registry {
+/// Thadam's own plugins, as far as this crate's cargo features include them.
+pub fn plugins() -> Registry {
     let registry = Registry::default()
         .source::<thadam_mqtt::MqttSourceConfig>()
-        .source::<thadam_mqtt::modbee::ModbeeEventsConfig>()
+        .sink::<thadam_mqtt::MqttPublishConfig>();
+
+    #[cfg(feature = "modbee")]
+    let registry = registry
+        .source::<thadam_modbee::ModbeeEventsConfig>()
+        .sink::<thadam_modbee::ModbeeClientsConfig>()
+        .command::<thadam_modbee::ClientsCommand>();
+    #[cfg(not(feature = "modbee"))]
+    let registry = registry
+        .source_left_out("modbee_events", "modbee")
+        .sink_left_out("modbee_clients", "modbee");
+
+    let registry = registry
         .source::<thadam_core::file::FileSourceConfig>()
-        .sink::<thadam_mqtt::MqttPublishConfig>()
-        .sink::<thadam_mqtt::modbee::ModbeeClientsConfig>()
         .sink::<thadam_core::file::FileSinkConfig>();
+
     #[cfg(feature = "kafka")]
     let registry = registry.sink::<thadam_kafka::KafkaConfig>();
     #[cfg(not(feature = "kafka"))]
     let registry = registry.sink_left_out("kafka", "kafka");
+
     registry
 }

@@ -38,6 +38,12 @@ pub fn even_if_unread(printed: io::Result<()>) -> io::Result<()> {
     }
 }
 
+/// The name that this binary was run by, for a command that we suggest.
+pub fn program() -> String {
+    let path = std::env::args_os().next().unwrap_or_default();
+    Path::new(&path).file_name().map_or_else(|| "thadam".to_owned(), |name| argument(name.as_ref()))
+}
+
 /// A path as it is typed in a shell, for a command that we suggest.
 pub fn argument(path: &Path) -> String {
     let shown = printable(&path.display().to_string());

@@ -7,6 +7,7 @@
 
 mod batch;
 mod capture;
+pub mod command;
 mod contract;
 mod failure;
 mod monitor;

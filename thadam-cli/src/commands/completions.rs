@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::CommandFactory;
 use clap_complete::Shell;
+
+use crate::terminal::program;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,15 +19,15 @@ pub struct Args {
     man_pages: Option<PathBuf>,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args, mut command_line: clap::Command) -> anyhow::Result<ExitCode> {
     if let Some(directory) = args.man_pages {
-        clap_mangen::generate_to(super::Command::command(), &directory)
+        clap_mangen::generate_to(command_line.clone(), &directory)
             .with_context(|| format!("cannot write man pages to {}", directory.display()))?;
     }
     if let Some(shell) = args.shell {
         // `generate` panics if its writer fails, as a closed pipe does.
         let mut script = Vec::new();
-        clap_complete::generate(shell, &mut super::Command::command(), "thadam", &mut script);
+        clap_complete::generate(shell, &mut command_line, program(), &mut script);
         io::stdout().write_all(&script)?;
     }
     Ok(ExitCode::SUCCESS)

@@ -7,8 +7,8 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 
-use crate::Usage;
-use crate::terminal::{argument, printable};
+use crate::exit::Usage;
+use crate::terminal::{argument, printable, program};
 
 const DEFAULT_NAME: &str = "thadam.yaml";
 const STARTER: &str = include_str!("../../../packaging/starter.yaml");
@@ -35,16 +35,17 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     file.write_all(STARTER.as_bytes()).with_context(|| format!("cannot write {shown}"))?;
 
     let argument = argument(&path);
+    let program = program();
     writeln!(
         io::stdout(),
         r#"Wrote {shown}. It expects an MQTT broker, such as Mosquitto, on localhost:1883.
 
-Start the pipeline:     thadam run {argument}
+Start the pipeline:     {program} run {argument}
 Watch what it sends:    mosquitto_sub -t 'thadam/#' -v
 Give it a message:      mosquitto_pub -q 1 -t robots/r7/imu -m '{{"temp": 43.25}}'
-See how it is doing:    thadam status {argument}
+See how it is doing:    {program} status {argument}
 
-Then put in your own brokers and topics, and check them with `thadam validate {argument}`."#
+Then put in your own brokers and topics, and check them with `{program} validate {argument}`."#
     )?;
     Ok(ExitCode::SUCCESS)
 }

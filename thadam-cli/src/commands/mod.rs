@@ -1,9 +1,9 @@
 //! The command line. Each command has a file of its own.
 
-mod clients;
 mod completions;
 #[cfg(feature = "demo")]
 mod demo;
+mod from_plugin;
 mod init;
 mod preview;
 mod quarantine;
@@ -16,10 +16,14 @@ mod wal;
 
 use std::process::ExitCode;
 
+use clap::{CommandFactory, FromArgMatches, Subcommand};
+use thadam_core::plugin::Registry;
+use thadam_core::plugin::command::AnyCommand;
+
 /// An edge data pipeline that loses nothing it acknowledged.
 #[derive(clap::Parser)]
 #[command(name = "thadam", version)]
-pub enum Command {
+enum Command {
     /// Watch a pipeline ride out an uplink outage, with nothing to set up
     #[cfg(feature = "demo")]
     Demo(demo::Args),
@@ -39,30 +43,48 @@ pub enum Command {
     Replay(replay::Args),
     /// Check or print the write-ahead log
     Wal(wal::Args),
-    /// Show the clients of a modbee broker, and what they listen on
-    Clients(clients::Args),
     /// Print the JSON Schema of the config
     Schema(schema::Args),
     /// Print completions for a shell
     Completions(completions::Args),
 }
 
+/// Runs the command that the process's arguments name.
+pub fn run(registry: &Registry) -> anyhow::Result<ExitCode> {
+    let matches = command_line(registry).get_matches();
+    if let Some((name, arguments)) = matches.subcommand()
+        && let Some(command) = plugin_commands(registry).find(|command| command.name == name)
+    {
+        return from_plugin::run(command, arguments);
+    }
+    Command::from_arg_matches(&matches)?.run(registry)
+}
+
+fn command_line(registry: &Registry) -> clap::Command {
+    let describe = |command: &AnyCommand| (command.describe)(clap::Command::new(command.name));
+    Command::command().subcommands(plugin_commands(registry).map(describe))
+}
+
+fn plugin_commands(registry: &Registry) -> impl Iterator<Item = &AnyCommand> {
+    let is_taken = |name| name == "help" || Command::has_subcommand(name);
+    registry.commands().iter().filter(move |command| !is_taken(command.name))
+}
+
 impl Command {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
+    fn run(self, registry: &Registry) -> anyhow::Result<ExitCode> {
         match self {
             #[cfg(feature = "demo")]
             Self::Demo(args) => demo::run(args),
             Self::Init(args) => init::run(args),
-            Self::Validate(args) => validate::run(args),
-            Self::Preview(args) => preview::run(args),
-            Self::Run(args) => run::run(args),
+            Self::Validate(args) => validate::run(args, registry),
+            Self::Preview(args) => preview::run(args, registry),
+            Self::Run(args) => run::run(args, registry),
             Self::Status(args) => status::run(args),
             Self::Quarantine(args) => quarantine::run(args),
             Self::Replay(args) => replay::run(args),
             Self::Wal(args) => wal::run(args),
-            Self::Clients(args) => clients::run(args),
-            Self::Schema(args) => schema::run(args),
-            Self::Completions(args) => completions::run(args),
+            Self::Schema(args) => schema::run(args, registry),
+            Self::Completions(args) => completions::run(args, command_line(registry)),
         }
     }
 }

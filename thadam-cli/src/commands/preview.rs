@@ -6,13 +6,13 @@ use std::process::ExitCode;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
-use thadam_core::config::{Pipeline, Strictness};
+use thadam_core::config::{Pipeline, Registry, Strictness};
 use thadam_core::dataset::Dataset;
 use thadam_core::message::Message;
 use thadam_core::plugin::Preview;
 
+use crate::exit::Usage;
 use crate::terminal::{printable, write_json};
-use crate::{Usage, plugins};
 
 const MAX_PAYLOAD_BYTES: u64 = 16 << 20;
 
@@ -41,9 +41,8 @@ struct Outcome {
 }
 
 /// Exits with 1 unless the message gives events, and every sink would send them.
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut pipeline =
-        Pipeline::load(&args.config, &plugins::registry(), Strictness::AllowUnresolved)?;
+pub fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
+    let mut pipeline = Pipeline::load(&args.config, registry, Strictness::AllowUnresolved)?;
     // What an unresolved `${...}` has left out may be why the message goes nowhere.
     for warning in &pipeline.warnings {
         writeln!(io::stderr(), "{}", printable(&warning.to_string()))?;

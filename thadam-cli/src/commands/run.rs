@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use indicatif::HumanCount;
 use sd_notify::NotifyState;
-use thadam_core::config::{Pipeline, Problem, StorageConfig, Strictness};
+use thadam_core::config::{Pipeline, Problem, Registry, StorageConfig, Strictness};
 use thadam_core::runtime::{Observer, Running};
 use tracing::{error, info, warn};
 
 use crate::pipeline::{captured, total};
 use crate::signals::{self, StopSignals};
-use crate::{admin, logging, plugins, progress};
+use crate::{admin, logging, progress};
 
 const LOOK_FOR_PROGRESS_EVERY: Duration = Duration::from_secs(1);
 
@@ -25,10 +25,10 @@ pub struct Args {
     log: logging::Options,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
     signals::catching(async |signals| {
-        let pipeline = Pipeline::load(&args.config, &plugins::registry(), Strictness::Run)?;
-        let _log = logging::start(args.log)?;
+        let pipeline = Pipeline::load(&args.config, registry, Strictness::Run)?;
+        let _log = logging::start(args.log, registry.crates())?;
         let with_bar = args.log.log_format == logging::Format::Text && can_draw(&args.config);
         // From here on a failure goes to the log, in the log's format.
         let ending = serve(pipeline, signals, with_bar).await;

@@ -3,12 +3,12 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use crate::plugins;
+use thadam_core::config::{Registry, schema};
 
 #[derive(clap::Args)]
 pub struct Args {}
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    writeln!(io::stdout(), "{:#}", thadam_core::config::schema(&plugins::registry()))?;
+pub fn run(_: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
+    writeln!(io::stdout(), "{:#}", schema(registry))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -4,10 +4,9 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use thadam_core::config::{Pipeline, Problems, Strictness};
+use thadam_core::config::{Pipeline, Problems, Registry, Strictness};
 
 use crate::figures::counted;
-use crate::plugins;
 use crate::terminal::printable;
 
 #[derive(clap::Args)]
@@ -20,13 +19,12 @@ pub struct Args {
     allow_unresolved: bool,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
     let strictness =
         if args.allow_unresolved { Strictness::AllowUnresolved } else { Strictness::Validate };
-    let registry = plugins::registry();
     let mut errors = Vec::new();
     for file in &args.configs {
-        match Pipeline::load(file, &registry, strictness) {
+        match Pipeline::load(file, registry, strictness) {
             Ok(pipeline) => {
                 // The exit code is the answer, so a closed pipe must not cut the checking short.
                 for warning in &pipeline.warnings {

@@ -8,12 +8,18 @@ use serde_json::{Map, Value};
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level};
 
-use super::Format;
 use crate::figures::counted;
 use crate::terminal::{printable, shortened, write_json};
 
 /// A topic alone may have 64 KiB.
 const FIELD_BYTES: usize = 2048;
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
 
 #[derive(Clone, PartialEq)]
 pub struct Plugin {

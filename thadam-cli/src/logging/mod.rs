@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
 use limiter::Limiter;
+pub use line::Format;
 use line::{Fields, Line, Plugin};
 use tracing::span::{Attributes, Id};
 use tracing::{Event, Subscriber};
@@ -38,13 +39,6 @@ pub struct Options {
     log_level: Level,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
-pub enum Format {
-    #[default]
-    Text,
-    Json,
-}
-
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 enum Level {
     Error,
@@ -61,7 +55,9 @@ pub struct Log {
     ended: mpsc::Receiver<()>,
 }
 
-pub fn start(options: Options) -> anyhow::Result<Log> {
+/// Logs the lines of Thadam's crates and of `plugin_crates`. Those of other libraries are left out,
+/// since they may hold secrets, and say nothing that an operator can act on.
+pub fn start(options: Options, plugin_crates: &[&str]) -> anyhow::Result<Log> {
     let level = match options.log_level {
         Level::Error => tracing::Level::ERROR,
         Level::Warn => tracing::Level::WARN,
@@ -69,8 +65,9 @@ pub fn start(options: Options) -> anyhow::Result<Log> {
         Level::Debug => tracing::Level::DEBUG,
     };
     let queue = Arc::new(Queue::default());
-    let our_crates = Targets::new().with_target("thadam", level);
-    let subscriber = tracing_subscriber::registry().with(Intake(Arc::clone(&queue)));
+    let our_crates = plugin_crates.iter().chain(&["thadam"]).map(|name| (*name, level));
+    let our_crates = Targets::new().with_targets(our_crates);
+    let subscriber = tracing_subscriber::registry().with(LineMaker(Arc::clone(&queue)));
     tracing::subscriber::set_global_default(subscriber.with(our_crates))?;
 
     let (alive, ended) = mpsc::sync_channel(0);
@@ -159,9 +156,9 @@ impl Queue {
 }
 
 /// Turns tracing's events into lines, each with the plugin whose span it happened in.
-struct Intake(Arc<Queue>);
+struct LineMaker(Arc<Queue>);
 
-impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Intake {
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LineMaker {
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
         let mut fields = Fields::default();
         attributes.record(&mut fields);

@@ -1,9 +1,9 @@
 //! The `mqtt` source, and the seam on which sources for particular brokers are built.
 //!
-//! Such a source declares its config with [`source_config!`], implements [`Dialect`], and in its
-//! `build` calls `self.subscriber(setup, topics, retained, dialect)`.
+//! Such a source implements [`Dialect`], and hands that to [`FeedConfig::build`].
 
 mod copies;
+mod feed;
 mod intake;
 mod session;
 mod subscriber;
@@ -14,11 +14,12 @@ use serde::{Deserialize, Serialize};
 use thadam_plugin::message::Message;
 use thadam_plugin::{Setup, Source, SourceConfig};
 
+pub use feed::FeedConfig;
 pub(crate) use subscriber::Subscriber;
 pub(crate) use topics::Topic;
 
 /// What a source knows of its broker's messages, beyond MQTT.
-pub(crate) trait Dialect: Send + 'static {
+pub trait Dialect: Send + 'static {
     /// What to do about a refused subscription.
     const REFUSAL_ADVICE: &'static str =
         "allow this client to read it in the broker's access rules, or change `topics`";

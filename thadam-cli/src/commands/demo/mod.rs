@@ -40,7 +40,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let folder = tempfile::TempDir::with_prefix("thadam-demo-")
             .context("cannot make a folder for the demo's data; check TMPDIR")?;
         let (world, screen) = (World::start()?, Screen::new(length)?);
-        let (file, registry) = (folder.path().join("thadam.yaml"), crate::plugins::registry());
+        let file = folder.path().join("thadam.yaml");
+        // The demo needs the MQTT plugins, whichever ones the binary has registered.
+        let registry = crate::plugins::plugins();
         let running =
             Running::start(Pipeline::parse(&world.config(), &file, &registry, Strictness::Run)?)?;
 

@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::position::Position;
-use super::table::{Client, Table};
-use crate::modbee::event::ClientEvent;
+use crate::event::ClientEvent;
+use crate::position::Position;
+use crate::table::{Client, Table};
 
 const FORMAT: u32 = 1;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::modbee::event::{Action, Change, ClientEvent};
+use crate::event::{Action, Change, ClientEvent};
 
 const TAKEN_OVER: u8 = 142;
 
@@ -49,7 +49,7 @@ pub fn reason_in_words(reason: u8) -> Option<&'static str> {
 }
 
 impl Table {
-    pub(super) fn apply(&mut self, event: &ClientEvent<'_>) {
+    pub(crate) fn apply(&mut self, event: &ClientEvent<'_>) {
         let Change::Client { id, username, action } = &event.change else {
             *self = Self { since: Some(event.time), clients: BTreeMap::new() };
             return;
@@ -67,7 +67,7 @@ impl Table {
 
     /// Drops the clients that disconnected at or before `time`, and returns when the first of the
     /// others did.
-    pub(super) fn forget_up_to(&mut self, time: Timestamp) -> Option<Timestamp> {
+    pub(crate) fn forget_up_to(&mut self, time: Timestamp) -> Option<Timestamp> {
         self.clients.retain(|_, client| client.connected || client.since > time);
         self.clients.values().filter(|client| !client.connected).map(|client| client.since).min()
     }

@@ -1,16 +1,34 @@
 //! The `modbee_events` source: the `mqtt` source, with what is known of modbee's events.
 
+use std::borrow::Cow;
+
 use jiff::Timestamp;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::Deserialize;
 use serde_json::json;
+use thadam_mqtt::{Dialect, FeedConfig};
 use thadam_plugin::message::Message;
 use thadam_plugin::{Setup, Source, SourceConfig};
 
-use super::event::ClientEvent;
-use crate::source::{Dialect, Retained, Topic, source_config};
+use crate::event::ClientEvent;
 
-source_config! {
-    /// Captures the client events of a modbee broker, from `$modbee/events/#`.
-    pub struct ModbeeEventsConfig {}
+/// The `config` block of a `modbee_events` source.
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub struct ModbeeEventsConfig(FeedConfig);
+
+/// By hand, since a derived schema would only refer to the keys, and not list them.
+impl JsonSchema for ModbeeEventsConfig {
+    fn schema_name() -> Cow<'static, str> {
+        "ModbeeEventsConfig".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let about = "Captures the client events of a modbee broker, from `$modbee/events/#`.";
+        let mut schema = FeedConfig::json_schema(generator);
+        schema.insert("description".to_owned(), about.into());
+        schema
+    }
 }
 
 impl SourceConfig for ModbeeEventsConfig {
@@ -21,9 +39,7 @@ impl SourceConfig for ModbeeEventsConfig {
             "identity": { "event": "{/event}", "clientid": "{/clientid}" },
             "time": { "field": "/time", "unit": "ms" },
         }));
-        let topics = [Topic::new("$modbee/events/#")];
-        // Modbee retains no event, so a retained message here would not be news.
-        self.subscriber(setup, &topics, Retained::Skip, Modbee::default())
+        self.0.build(setup, "$modbee/events/#", Modbee::default())
     }
 }
 

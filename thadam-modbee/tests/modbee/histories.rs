@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use conformance::{InProcess, Scratch};
 use serde_json::Value;
 use thadam_core::runtime::Selection;
-use thadam_mqtt::modbee::Table;
+use thadam_modbee::Table;
 
 use crate::broker_model::BrokerModel;
 use crate::rig::{CONFIG, Rig, START, connected, disconnected, registry, table};

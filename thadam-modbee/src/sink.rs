@@ -1,27 +1,21 @@
 //! The `modbee_clients` sink.
 
-mod position;
-mod store;
-mod table;
-
 use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use async_trait::async_trait;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use store::Store;
-pub use store::read_table;
-pub use table::{Client, Table, reason_in_words};
-use thadam_plugin::Batch;
 use thadam_plugin::event::Event;
 use thadam_plugin::units::Span;
-use thadam_plugin::{Class, Failure, Monitor, Preview, Rejection, Setup, Sink, SinkConfig};
+use thadam_plugin::{
+    Batch, Class, Failure, Monitor, Preview, Rejection, Setup, Sink, SinkConfig, async_trait,
+};
 use tokio::time::{Instant, sleep_until};
 
-use super::event::ClientEvent;
+use crate::event::ClientEvent;
+use crate::store::Store;
 
 /// After a rewrite the file rests, and events go to the journal. It rests for this long for each
 /// byte, which spares flash, up to the longest that a reader should wait for news.

@@ -9,7 +9,7 @@ use thadam_core::config::{Pipeline, Problems, Strictness};
 use thadam_core::file::{FileSinkConfig, FileSourceConfig};
 use thadam_core::message::Message;
 use thadam_core::plugin::{Failure, Registry, Rejection};
-use thadam_mqtt::modbee::{ModbeeClientsConfig, ModbeeEventsConfig, Table, read_table};
+use thadam_modbee::{ModbeeClientsConfig, ModbeeEventsConfig, Table, read_table};
 use tokio::runtime::{Builder, Runtime};
 
 pub const START: i64 = 1_791_278_042_000;

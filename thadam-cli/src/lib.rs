@@ -1,0 +1,35 @@
+//! Thadam's command line, for any set of plugins.
+//!
+//! A binary with plugins of its own adds them to [`plugins`], or to an empty [`Registry`], and hands
+//! that to [`main`]:
+//!
+//! ```no_run
+//! # use thadam_core::file::FileSinkConfig as MySink;
+//! fn main() -> std::process::ExitCode {
+//!     thadam_cli::main(thadam_cli::plugins().sink::<MySink>())
+//! }
+//! ```
+
+mod admin;
+mod commands;
+mod exit;
+mod figures;
+mod logging;
+mod pipeline;
+mod plugins;
+mod progress;
+mod signals;
+mod terminal;
+
+use std::process::ExitCode;
+
+use exit::Usage;
+pub use plugins::plugins;
+pub use thadam_core::plugin::Registry;
+
+/// Runs the command that the process's arguments name, with the plugins of `registry`.
+///
+/// It sets up the log and the handling of signals, so call it once, and outside any async runtime.
+pub fn main(registry: Registry) -> ExitCode {
+    commands::run(&registry).unwrap_or_else(|error| exit::report(&error))
+}

@@ -1,0 +1,16 @@
+//! The client events of the modbee broker: a source for them, a sink that keeps a table of its
+//! clients, and the command that shows that table.
+
+mod command;
+mod event;
+mod position;
+mod sink;
+mod source;
+mod store;
+mod table;
+
+pub use command::ClientsCommand;
+pub use sink::ModbeeClientsConfig;
+pub use source::ModbeeEventsConfig;
+pub use store::read_table;
+pub use table::{Client, Table};
