@@ -1,17 +1,19 @@
 //! Any payloads, one a line, through datasets of every kind: no panic, every envelope is JSON with
-//! each key once, and what serde_json accepts passes through alike.
+//! each key once, each typed field is the envelope's, and what serde_json accepts passes through
+//! alike.
 #![no_main]
 
-#[path = "../../thadam-core/tests/datasets/strict.rs"]
+#[path = "../../thadam-data/tests/datasets/strict.rs"]
 mod strict;
 
 use std::sync::{Arc, LazyLock};
 
 use libfuzzer_sys::fuzz_target;
 use serde_json::{Value, json};
-use thadam_core::batch::Batch;
-use thadam_core::dataset::{Dataset, MAX_DEPTH};
-use thadam_core::message::Message;
+use thadam_data::dataset::{Dataset, MAX_DEPTH};
+use thadam_data::event::FieldValue;
+use thadam_data::message::Message;
+use thadam_plugin::Batch;
 
 static DATASETS: LazyLock<Vec<Arc<Dataset>>> = LazyLock::new(|| {
     let mut configs = vec![
@@ -61,6 +63,11 @@ fuzz_target!(|input: &[u8]| {
     while let Some(event) = events.read() {
         let Some(envelope) = event.envelope else { continue };
         strict::check_envelope(envelope);
+        let text = str::from_utf8(envelope).unwrap();
+        for field in event.fields() {
+            assert!(text.contains(&format!("{}:{}", json!(field.name()), field.json())));
+            assert_eq!(matches!(field.value(), FieldValue::Null), field.json() == "null");
+        }
         if event.dataset.id() == "whole" && parse(event.captured.message.payload).is_some() {
             passed.push(record(serde_json::from_slice(envelope).unwrap()));
         }

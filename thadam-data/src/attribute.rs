@@ -2,6 +2,8 @@
 //!
 //! Each attribute is stored as a tag of one byte, a size of four, and its value.
 
+use crate::buffer::free_if_large;
+
 const RETAIN: u8 = 1;
 const QOS: u8 = 2;
 const PROPERTIES: u8 = 3;
@@ -48,6 +50,25 @@ impl<'a> Attributes<'a> {
     pub(crate) fn bytes(self) -> &'a [u8] {
         self.0
     }
+
+    /// The first [`Attribute::EventId`]. It is sought for every event, so no other value is read.
+    #[inline]
+    pub(crate) fn event_id(mut self) -> Option<u128> {
+        loop {
+            if let (EVENT_ID, value) = self.next_tagged()? {
+                return value.try_into().ok().map(u128::from_le_bytes);
+            }
+        }
+    }
+
+    #[inline]
+    fn next_tagged(&mut self) -> Option<(u8, &'a [u8])> {
+        let (&tag, rest) = self.0.split_first()?;
+        let (size, rest) = rest.split_first_chunk()?;
+        let (value, rest) = rest.split_at_checked(u32::from_le_bytes(*size) as usize)?;
+        self.0 = rest;
+        Some((tag, value))
+    }
 }
 
 impl<'a> Iterator for Attributes<'a> {
@@ -55,11 +76,8 @@ impl<'a> Iterator for Attributes<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Attribute<'a>> {
-        let (&tag, rest) = self.0.split_first()?;
-        let (size, rest) = rest.split_first_chunk()?;
-        let (value, rest) = rest.split_at_checked(u32::from_le_bytes(*size) as usize)?;
+        let (tag, value) = self.next_tagged()?;
         let text = || std::str::from_utf8(value).ok();
-        self.0 = rest;
         match (tag, value) {
             (RETAIN, []) => Some(Attribute::Retain),
             (QOS, &[qos]) => Some(Attribute::Qos(qos)),
@@ -78,10 +96,14 @@ impl<'a> Iterator for Attributes<'a> {
 pub struct AttributeWriter(Vec<u8>);
 
 impl AttributeWriter {
+    /// Starts on the next message.
+    #[inline]
     pub fn clear(&mut self) {
+        free_if_large(&mut self.0);
         self.0.clear();
     }
 
+    /// Adds one, after those that it has.
     #[inline]
     pub fn push(&mut self, attribute: Attribute<'_>) {
         match attribute {
@@ -95,6 +117,7 @@ impl AttributeWriter {
         }
     }
 
+    /// Those added since it was cleared.
     pub fn attributes(&self) -> Attributes<'_> {
         Attributes(&self.0)
     }

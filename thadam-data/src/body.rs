@@ -96,18 +96,22 @@ impl BodyWriter {
         }
     }
 
+    /// The body so far.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 
+    /// How many messages it holds.
     pub fn count(&self) -> u32 {
         self.count
     }
 
+    /// Reads back what it holds.
     pub fn messages(&self) -> BodyReader<'_> {
         BodyReader::new(&self.bytes, self.first_sequence)
     }
 
+    /// Empties it, and frees what a large message made it allocate.
     pub fn clear(&mut self) {
         let mut bytes = std::mem::take(&mut self.bytes);
         bytes.clear();
@@ -174,6 +178,7 @@ pub fn is_sound(body: &[u8], messages: Range<u64>) -> bool {
 }
 
 impl<'a> BodyReader<'a> {
+    /// Numbers the messages from `first_sequence`, which their frame holds.
     pub fn new(body: &'a [u8], first_sequence: u64) -> Self {
         let mut reader = Self { rest: body, sequence: first_sequence, ..Self::default() };
         match reader.origin() {

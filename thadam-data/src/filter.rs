@@ -5,6 +5,9 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// More than brokers take by default. It bounds the router's recursion.
+const MAX_LEVELS: usize = 256;
+
 /// An MQTT topic filter: `+` stands for one level, and a last `#` for any number.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
 #[serde(try_from = "String")]
@@ -17,6 +20,11 @@ impl TryFrom<String> for TopicFilter {
     fn try_from(text: String) -> Result<Self, String> {
         if text.is_empty() || text.len() > u16::MAX.into() {
             return Err("a topic filter has 1 to 65535 bytes".to_owned());
+        }
+        if text.split('/').count() > MAX_LEVELS {
+            return Err(format!(
+                "a topic filter has at most {MAX_LEVELS} levels; a last `#` stands for any more"
+            ));
         }
         if text.contains(char::is_control) {
             return Err("a topic filter cannot hold a control character".to_owned());
@@ -35,10 +43,12 @@ impl TryFrom<String> for TopicFilter {
 }
 
 impl TopicFilter {
+    /// As it was written.
     pub fn as_str(&self) -> &str {
         &self.0
     }
 
+    /// Whether a subscription with this filter would get `topic`.
     pub fn matches(&self, topic: &str) -> bool {
         // A leading wildcard never matches a broker's own topics [MQTT-4.7.2-1].
         if topic.starts_with('$') && self.0.starts_with(['+', '#']) {

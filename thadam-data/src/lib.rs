@@ -1,14 +1,34 @@
 //! What Thadam does to data: messages as they were captured, and the events that datasets make of
 //! them. Nothing here reads a file, a socket or a clock, so the same message always gives the same
 //! events.
+//!
+//! Each line uses only those above it:
+//!
+//! | Modules | Hold |
+//! |---|---|
+//! | [`units`], [`suggest`], `json`, `time`, `id`, `quality`, `placeholder`, `buffer` | Basics |
+//! | [`attribute`], [`message`], [`body`] | A message, and how a run of them is stored |
+//! | [`filter`], [`router`] | Which topics are taken |
+//! | [`dataset`] | A dataset's config, and what it compiles to |
+//! | [`event`], [`template`] | What a sink reads |
+//! | [`decode`] | From a message to its events |
+
+#![warn(missing_docs)]
 
 pub mod attribute;
 pub mod body;
+mod buffer;
 pub mod dataset;
+pub mod decode;
 pub mod event;
 pub mod filter;
+mod id;
+mod json;
 pub mod message;
+mod placeholder;
+mod quality;
 pub mod router;
 pub mod suggest;
 pub mod template;
+mod time;
 pub mod units;

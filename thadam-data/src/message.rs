@@ -8,7 +8,9 @@ use crate::attribute::Attributes;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Message<'a> {
+    /// Empty for a source whose messages have none.
     pub topic: &'a str,
+    /// The bytes as they came.
     pub payload: &'a [u8],
     /// What else came with it, such as MQTT's retain flag.
     pub attributes: Attributes<'a>,
@@ -19,18 +21,22 @@ pub struct Message<'a> {
 }
 
 impl<'a> Message<'a> {
+    /// A message with no attributes, and nothing wrong with it.
     pub fn new(topic: &'a str, payload: &'a [u8]) -> Self {
         Self { topic, payload, ..Self::default() }
     }
 
+    /// Sets [`attributes`](Self::attributes).
     pub fn with_attributes(self, attributes: Attributes<'a>) -> Self {
         Self { attributes, ..self }
     }
 
+    /// Sets [`fault`](Self::fault).
     pub fn with_fault(self, fault: &'a str) -> Self {
         Self { fault: Some(fault), ..self }
     }
 
+    /// Sets [`uncertain`](Self::uncertain).
     pub fn as_uncertain(self) -> Self {
         Self { uncertain: true, ..self }
     }
@@ -43,9 +49,11 @@ pub struct Captured<'a> {
     pub id: u128,
     /// Its place in the WAL.
     pub sequence: u64,
+    /// The id of the source that captured it.
     pub source: &'a str,
     /// The box's clock at capture, in nanoseconds since 1970.
     pub time_ns: i64,
+    /// What the source handed over.
     pub message: Message<'a>,
 }
 

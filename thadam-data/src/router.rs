@@ -55,10 +55,12 @@ impl Router {
         self.branches[at].ending.push(dataset);
     }
 
+    /// Whether some dataset takes every topic.
     pub fn matches_all(&self) -> bool {
         !self.unfiltered.is_empty()
     }
 
+    /// Whether some dataset takes `topic`.
     pub fn matches_any(&self, topic: &str) -> bool {
         let mut stop = |datasets: &[u32]| match datasets {
             [] => ControlFlow::Continue(()),
@@ -78,7 +80,7 @@ impl Router {
         let _ = self.visit(0, topic.as_bytes(), &mut add);
     }
 
-    /// `rest` is one level or more.
+    /// `rest` is one level or more. This recurses no deeper than a filter has levels.
     fn visit(
         &self,
         at: usize,

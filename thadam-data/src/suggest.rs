@@ -3,8 +3,14 @@
 /// More names than this are not worth reading in one line.
 const MOST_LISTED: usize = 20;
 
+/// Comparing two names takes the product of their lengths, so a longer one gets no suggestion.
+const MOST_COMPARED_BYTES: usize = 256;
+
 /// The known name that `written` is most likely a slip for.
 pub fn closest<'a>(written: &str, known: &[&'a str]) -> Option<&'a str> {
+    if written.len() > MOST_COMPARED_BYTES {
+        return None;
+    }
     let plain = |name: &str| name.to_lowercase().replace(['-', '_'], "");
     let written = plain(written);
     let slips = |name: &str| {

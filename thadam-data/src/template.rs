@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::event::Event;
+use crate::placeholder::{self, Segment};
 
 /// Text with placeholders: `{dataset}`, the name of an identity level, `{_topic}` or `{_event_id}`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -11,52 +12,68 @@ use crate::event::Event;
 #[schemars(with = "String")]
 pub struct Template(Vec<Piece>);
 
+/// A part of a [`Template`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Piece {
+    /// Text that stands as it is.
     Text(String),
+    /// `{dataset}`: the dataset's id.
     Dataset,
+    /// The value of the identity level of this name.
     Level(String),
+    /// `{_topic}`: the captured topic.
     Topic,
+    /// `{_event_id}`.
     EventId,
 }
 
+/// Why a template has no text for an event. It displays as a reason to reject the event.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RenderError {
+    /// The event lacks the level of this name.
     #[error("the event lacks the level `{0}`")]
     MissingLevel(String),
+    /// The sink objected to a value.
     #[error("`{{{placeholder}}}` is {value:?}, which {problem}")]
-    BadValue { placeholder: String, value: String, problem: &'static str },
+    BadValue {
+        /// The name between the braces.
+        placeholder: String,
+        /// The start of the value.
+        value: String,
+        /// What the sink said of it.
+        problem: &'static str,
+    },
 }
 
 impl TryFrom<String> for Template {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let piece = |name: &str| {
-            Ok(match name {
-                "dataset" => Piece::Dataset,
-                "_topic" => Piece::Topic,
-                "_event_id" => Piece::EventId,
-                level => Piece::Level(level.to_owned()),
-            })
+        let piece = |segment| match segment {
+            Segment::Text(text) => Piece::Text(text.to_owned()),
+            Segment::Placeholder("dataset") => Piece::Dataset,
+            Segment::Placeholder("_topic") => Piece::Topic,
+            Segment::Placeholder("_event_id") => Piece::EventId,
+            Segment::Placeholder(level) => Piece::Level(level.to_owned()),
         };
-        parse(&text, Piece::Text, piece).map(Self)
+        Ok(Self(placeholder::split(&text)?.into_iter().map(piece).collect()))
     }
 }
 
 impl Template {
+    /// Its parts, in order.
     pub fn pieces(&self) -> &[Piece] {
         &self.0
     }
 
-    /// Appends the text for `event`. `vet` sees each placeholder's value, and may object to it with
+    /// Appends the text for `event`. `check` sees each placeholder's value, and may object to it with
     /// words that follow "which", such as "is empty".
     #[inline]
     pub fn render(
         &self,
         event: &Event<'_>,
         out: &mut String,
-        vet: impl Fn(&Piece, &str) -> Result<(), &'static str>,
+        check: impl Fn(&Piece, &str) -> Result<(), &'static str>,
     ) -> Result<(), RenderError> {
         for piece in &self.0 {
             let hex;
@@ -76,7 +93,7 @@ impl Template {
                     (name.as_str(), event.level(name).ok_or_else(missing)?)
                 }
             };
-            vet(piece, value).map_err(|problem| RenderError::BadValue {
+            check(piece, value).map_err(|problem| RenderError::BadValue {
                 placeholder: placeholder.to_owned(),
                 value: value.chars().take(80).collect(),
                 problem,
@@ -85,30 +102,4 @@ impl Template {
         }
         Ok(())
     }
-}
-
-/// Splits a template into its text and its `{placeholders}`.
-pub(crate) fn parse<P>(
-    mut rest: &str,
-    text: impl Fn(String) -> P,
-    placeholder: impl Fn(&str) -> Result<P, String>,
-) -> Result<Vec<P>, String> {
-    let mut pieces = Vec::new();
-    while !rest.is_empty() {
-        let (literal, after) = rest.split_at(rest.find(['{', '}']).unwrap_or(rest.len()));
-        if !literal.is_empty() {
-            pieces.push(text(literal.to_owned()));
-        }
-        if after.is_empty() {
-            break;
-        }
-        let (name, after) = after
-            .strip_prefix('{')
-            .and_then(|inside| inside.split_once('}'))
-            .filter(|(name, _)| !name.is_empty() && !name.contains('{'))
-            .ok_or("braces must come in pairs around a name, as in `{dataset}`")?;
-        pieces.push(placeholder(name)?);
-        rest = after;
-    }
-    Ok(pieces)
 }

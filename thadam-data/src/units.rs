@@ -20,6 +20,7 @@ pub struct Span(pub Duration);
 pub struct Size(pub u64);
 
 impl Span {
+    /// For a default.
     pub const fn seconds(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
     }

@@ -6,7 +6,8 @@ use std::sync::atomic::AtomicU64;
 use std::time::SystemTime;
 
 use thadam_data::body::{BodyReader, BodyWriter};
-use thadam_data::dataset::{Dataset, Decoder};
+use thadam_data::dataset::Dataset;
+use thadam_data::decode::Decoder;
 use thadam_data::event::{Event, EventKey, Part};
 use thadam_data::message::{Captured, Message, nanoseconds};
 
@@ -107,6 +108,7 @@ impl Batch {
             current: None,
             messages_read: 0,
             met: 0,
+            with_envelopes: true,
             decoder: &mut self.decoder,
             findings: &mut self.findings,
         };
@@ -130,7 +132,7 @@ impl Batch {
 
     fn findings(&mut self) -> &Findings {
         if !self.findings.complete {
-            let mut events = self.events();
+            let mut events = self.events().without_envelopes();
             while events.read().is_some() {}
         }
         &self.findings
@@ -199,11 +201,17 @@ pub struct Events<'a> {
     current: Option<Captured<'a>>,
     messages_read: u32,
     met: u32,
+    with_envelopes: bool,
     decoder: &'a mut Decoder,
     findings: &'a mut Findings,
 }
 
 impl Events<'_> {
+    /// Spares the work of writing envelopes, for a sink that reads typed values or raw bytes.
+    pub fn without_envelopes(self) -> Self {
+        Self { with_envelopes: false, ..self }
+    }
+
     pub fn read(&mut self) -> Option<Event<'_>> {
         loop {
             let Some(captured) = self.current else {
@@ -218,7 +226,7 @@ impl Events<'_> {
                 continue;
             }
             if let Some(key) = self.meet(part, decoded) {
-                return Some(self.decoder.event(key, captured));
+                return Some(self.decoder.event(key, captured, self.with_envelopes));
             }
         }
     }

@@ -8,6 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 use thadam_core::config::{Pipeline, Registry, Strictness};
 use thadam_core::dataset::Dataset;
+use thadam_core::event::MissingField;
 use thadam_core::message::Message;
 use thadam_core::plugin::Preview;
 
@@ -34,10 +35,11 @@ pub struct Args {
 }
 
 /// What one sink makes of one event.
-struct Outcome {
+struct Previewed {
     sink: String,
     dataset: String,
     sent: Result<Preview, String>,
+    missing: Vec<MissingField>,
 }
 
 /// Exits with 1 unless the message gives events, and every sink would send them.
@@ -54,10 +56,10 @@ pub fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
     let mut out = io::BufWriter::new(io::stdout().lock());
     let (mut events, mut rejected) = (0, false);
     for sink in 0..pipeline.sinks.len() {
-        for outcome in outcomes(&mut pipeline, sink, &source, message) {
+        for previewed in preview_sink(&mut pipeline, sink, &source, message) {
             events += 1;
-            rejected |= outcome.sent.is_err();
-            if args.json { print_json(&outcome, &mut out) } else { print(&outcome, &mut out) }?;
+            rejected |= previewed.sent.is_err();
+            if args.json { print_json(&previewed, &mut out) } else { print(&previewed, &mut out) }?;
         }
     }
     out.flush()?;
@@ -109,28 +111,34 @@ fn without_line_ending(payload: &[u8]) -> &[u8] {
 }
 
 /// In the order of the events.
-fn outcomes(
+fn preview_sink(
     pipeline: &mut Pipeline,
     index: usize,
     source: &str,
     message: Message<'_>,
-) -> Vec<Outcome> {
+) -> Vec<Previewed> {
     let mut batch = pipeline.batch_for(index);
     batch.add(source, [message]);
     let built = &mut pipeline.sinks[index];
     let mut all = Vec::new();
     let mut events = batch.events();
     while let Some(event) = events.read() {
-        all.push((event.key, built.sink.preview(&event)));
+        all.push((event.key, built.sink.preview(&event), event.missing_fields()));
     }
-    all.extend(batch.undecodable().iter().map(|fault| (fault.event, Err(fault.reason.clone()))));
-    all.sort_by_key(|(key, _)| *key);
-    let outcome = |(key, sent)| Outcome {
+    all.extend(
+        batch
+            .undecodable()
+            .iter()
+            .map(|fault| (fault.event, Err(fault.reason.clone()), Vec::new())),
+    );
+    all.sort_by_key(|(key, ..)| *key);
+    let previewed = |(key, sent, missing)| Previewed {
         sink: pipeline.storage.sinks[index].id.clone(),
         dataset: Dataset::of(key, &built.datasets).map_or("", Dataset::id).to_owned(),
         sent,
+        missing,
     };
-    all.into_iter().map(outcome).collect()
+    all.into_iter().map(previewed).collect()
 }
 
 fn why_nothing(pipeline: &Pipeline, source: &str, topic: &str) -> String {
@@ -155,8 +163,14 @@ fn why_nothing(pipeline: &Pipeline, source: &str, topic: &str) -> String {
     format!("nothing would be sent: {}", reasons.join("\n"))
 }
 
-fn print(Outcome { sink, dataset, sent }: &Outcome, out: &mut impl Write) -> io::Result<()> {
+fn print(
+    Previewed { sink, dataset, sent, missing }: &Previewed,
+    out: &mut impl Write,
+) -> io::Result<()> {
     writeln!(out, "sink {sink}, dataset {dataset}")?;
+    for MissingField { name, from, .. } in missing {
+        writeln!(out, "  not found: field `{}`, at `{}`", printable(name), printable(from))?;
+    }
     let preview = match sent {
         Ok(preview) => preview,
         Err(reason) => return writeln!(out, "  quarantined: {}", printable(reason)),
@@ -170,8 +184,14 @@ fn print(Outcome { sink, dataset, sent }: &Outcome, out: &mut impl Write) -> io:
     }
 }
 
-fn print_json(Outcome { sink, dataset, sent }: &Outcome, out: &mut impl Write) -> io::Result<()> {
+fn print_json(
+    Previewed { sink, dataset, sent, missing }: &Previewed,
+    out: &mut impl Write,
+) -> io::Result<()> {
     let mut line = json!({ "sink": sink, "dataset": dataset });
+    if !missing.is_empty() {
+        line["not_found"] = missing.iter().map(|field| field.name.as_str()).collect();
+    }
     match sent {
         Ok(Preview { attributes, body }) => {
             for (name, value) in attributes {

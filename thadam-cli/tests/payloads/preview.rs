@@ -59,6 +59,16 @@ fn it_gives_the_reasons_in_the_order_of_the_events() {
 }
 
 #[test]
+fn it_names_each_field_that_it_did_not_find() {
+    let text = preview("--topic robots/r7", r#"[{"V":1}]"#).expect_code(0).stdout;
+    assert_has(&text, "sink log, dataset imu\n  not found: field `v`, at `/v`\n");
+    assert_has(&text, r#""_quality_status":"uncertain""#);
+    let lines = preview("--topic robots/r7 --json", r#"[{"V":1},{"v":null}]"#).json_lines();
+    assert_eq!(lines[0]["not_found"], json(r#"["v"]"#));
+    assert!(lines[1].get("not_found").is_none());
+}
+
+#[test]
 fn it_says_why_nothing_would_be_sent() {
     let unmatched = preview("--topic robot/r7 --source fleet", "[]").expect_code(1).stderr;
     assert_has(&unmatched, "no dataset matches the topic `robot/r7`");

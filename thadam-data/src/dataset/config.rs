@@ -18,32 +18,32 @@ pub struct DatasetConfig {
     pub id: String,
     /// The messages that it takes. A message goes to every dataset that it matches.
     #[serde(rename = "match")]
-    pub(super) matches: Match,
+    pub(crate) matches: Match,
     /// How a payload is read; `json` if left out.
     #[serde(default)]
-    pub(super) decode: Decode,
+    pub(crate) decode: Decode,
     /// The levels that say where an event is from, in order. Each is a template of text,
     /// `{topic.N}` (from 0) and `{/json/pointer}`. If a part is missing, the event lacks the level.
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, String>")]
-    pub(super) identity: Identity,
+    pub(crate) identity: Identity,
     /// The record's fields, in order. Without it the payload's members pass through, and any JSON
     /// value but an object becomes `{"value": ...}`.
-    pub(super) fields: Option<Vec<FieldConfig>>,
+    pub(crate) fields: Option<Vec<FieldConfig>>,
     /// Where `_event_time` is read.
-    pub(super) time: Option<TimeConfig>,
+    pub(crate) time: Option<TimeConfig>,
     /// Makes one event of each element of an array. Pointers then start at the element, or at the
     /// message if written as `^/name`.
-    pub(super) explode: Option<ExplodeConfig>,
+    pub(crate) explode: Option<ExplodeConfig>,
     /// Where the device's own verdict on a reading is read.
-    pub(super) quality: Option<QualityConfig>,
+    pub(crate) quality: Option<QualityConfig>,
     /// Makes `_event_id` of an event's values, so that a message sent twice keeps one id.
-    pub(super) event_id: Option<EventIdConfig>,
+    pub(crate) event_id: Option<EventIdConfig>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Match {
+pub(crate) struct Match {
     /// The id of a source.
     pub source: String,
     /// An MQTT topic filter. Without it, every message of the source matches.
@@ -52,7 +52,7 @@ pub(super) struct Match {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Decode {
+pub(crate) enum Decode {
     /// One JSON value.
     #[default]
     Json,
@@ -66,11 +66,11 @@ pub(super) enum Decode {
 
 /// Names and templates, in the order written.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Identity(pub Vec<(String, String)>);
+pub(crate) struct Identity(pub Vec<(String, String)>);
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct FieldConfig {
+pub(crate) struct FieldConfig {
     /// Its key in the record.
     pub name: String,
     /// One of `bool`, `i8` to `i64`, `u8` to `u64`, `f32`, `f64`, `str`, `bytes`, `ts`, `record`,
@@ -82,7 +82,7 @@ pub(super) struct FieldConfig {
     pub type_name: String,
     /// A JSON pointer to its value; `/` and its name if left out. `""` is the whole value.
     pub from: Option<String>,
-    /// Whether an event in which it is missing or null goes to quarantine.
+    /// Whether an event in which it is missing, null or not finite goes to quarantine.
     #[serde(default)]
     pub required: bool,
     /// Stands in when it is missing, and is written as the device would send it.
@@ -105,7 +105,7 @@ pub(super) struct FieldConfig {
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Encoding {
+pub(crate) enum Encoding {
     #[default]
     Base64,
     Hex,
@@ -113,7 +113,7 @@ pub(super) enum Encoding {
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct TimeConfig {
+pub(crate) struct TimeConfig {
     /// A JSON pointer, such as `/ts`. Where it is missing, `_event_time` is null.
     pub field: String,
     /// What a number counts since 1970, or `rfc3339` for text.
@@ -127,7 +127,7 @@ pub(super) struct TimeConfig {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "TimeUnit")]
-pub(super) enum Unit {
+pub(crate) enum Unit {
     S,
     Ms,
     Us,
@@ -137,21 +137,21 @@ pub(super) enum Unit {
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct ExplodeConfig {
+pub(crate) struct ExplodeConfig {
     /// A JSON pointer to the array, or `""` if the whole message is the array.
     pub path: String,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct QualityConfig {
+pub(crate) struct QualityConfig {
     /// A JSON pointer to `good`, `uncertain` or `bad`, in any letter case.
     pub field: String,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct EventIdConfig {
+pub(crate) struct EventIdConfig {
     /// Names of levels and fields. An event in which one is missing or null gets the default id.
     pub key: Vec<String>,
 }

@@ -1,10 +1,6 @@
 //! The envelope's members, their order, and that each key comes once.
 
-use thadam_data::message::Message;
-
-use crate::{
-    TOPIC, assert_has, batch, decode, decode_all, member, member_of, outcomes, reason, record, rest,
-};
+use crate::{decode, decode_all, member_of, record, rest};
 
 const ROBOT: &str = "identity: { robot: '{topic.1}' }";
 
@@ -73,50 +69,4 @@ fn a_member_keeps_its_name_when_the_event_lacks_that_level() {
     assert_eq!(record(level, r#"{"client":"","v":1}"#), r#""client":"","v":1"#);
     let fields = format!("{level}, fields: [{{ name: client, type: str }}]");
     assert_eq!(record(&fields, r#"{"client":""}"#), r#""client":"""#);
-}
-
-#[test]
-fn quality_is_the_worst_of_its_signs() {
-    let keys = "quality: { field: /q }, time: { field: /t, unit: s, max_skew: 1h }, \
-                fields: [{ name: v, type: f64, min: 0, max: 10 }]";
-    let now = jiff::Timestamp::now().as_second();
-    for (payload, quality) in [
-        (r#"{"v":10}"#.to_owned(), "good"),
-        (format!(r#"{{"v":0,"q":"GOOD","t":{now}}}"#), "good"),
-        (r#"{"q":"Uncertain"}"#.to_owned(), "uncertain"),
-        (format!(r#"{{"q":"good","t":{}}}"#, now + 7200), "uncertain"),
-        (r#"{"t":0}"#.to_owned(), "uncertain"),
-        (r#"{"q":"bad","t":0}"#.to_owned(), "bad"),
-        (r#"{"v":10.01,"q":"uncertain"}"#.to_owned(), "bad"),
-        (r#"{"v":"-1"}"#.to_owned(), "bad"),
-        (r#"{"v":nan}"#.to_owned(), "bad"),
-    ] {
-        assert_eq!(member(keys, &payload, "_quality_status"), quality, "{payload}");
-    }
-    assert_has(&reason(keys, r#"{"q":192}"#), "quality `/q` is 192");
-}
-
-#[test]
-fn limits_are_exact_for_integers_and_hold_within_lists_and_records() {
-    let quality = |field: &str, payload: &str| {
-        member(&format!("fields: [{{ name: v, {field} }}]"), payload, "_quality_status")
-    };
-    let large = "type: u64, max: 9007199254740992";
-    assert_eq!(quality(large, r#"{"v":9007199254740992}"#), "good");
-    assert_eq!(quality(large, r#"{"v":9007199254740993}"#), "bad");
-    assert_eq!(quality("type: f32, max: 0.1", r#"{"v":0.1000000001}"#), "good");
-    assert_eq!(quality("type: list<i8>, min: 0", r#"{"v":[1,null]}"#), "good");
-    assert_eq!(quality("type: list<i8>, min: 0", r#"{"v":[1,-1]}"#), "bad");
-    let nested = "type: record, fields: [{ name: x, type: i8, max: '1' }]";
-    assert_eq!(quality(nested, r#"{"v":{"x":2}}"#), "bad");
-}
-
-#[test]
-fn a_source_can_call_a_message_uncertain() {
-    let mut batch = batch("");
-    batch.add("s", [Message::new(TOPIC, b"{}").as_uncertain()]);
-    assert_eq!(
-        member_of(outcomes(&mut batch)[0].as_ref().unwrap(), "_quality_status"),
-        "uncertain"
-    );
 }

@@ -4,7 +4,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde_json::Value;
+use thadam_data::attribute::{Attribute, AttributeWriter};
 use thadam_data::dataset::Dataset;
+use thadam_data::event::EventId;
 use thadam_data::message::Message;
 use thadam_data::template::Template;
 use thadam_plugin::Batch;
@@ -50,12 +52,38 @@ fn sink_templates_take_levels_and_built_ins() {
 }
 
 #[test]
+fn a_template_has_limits() {
+    let parse = |text: &str, times| Template::try_from(text.repeat(times));
+    assert!(parse("{a}", 64).is_ok() && parse("a", 8192).is_ok());
+    assert_has(&parse("{a}", 65).unwrap_err(), "at most 64 placeholders");
+    assert_has(&parse("a", 8193).unwrap_err(), "at most 8192 bytes");
+}
+
+#[test]
 fn default_ids_are_distinct_and_the_same_on_every_reading() {
     let mut batch = batch("explode: { path: '' }");
     batch.add("s", [Message::new(TOPIC, b"[1,1,1]"); 3]);
     let ids = ids_in(outcomes(&mut batch));
     assert_eq!(ids.iter().collect::<HashSet<_>>().len(), 9);
     assert_eq!(ids, ids_in(outcomes(&mut batch)));
+}
+
+#[test]
+fn messages_with_one_event_id_attribute_give_their_events_the_same_ids() {
+    let ids = |keys: &str, given: u128| {
+        let mut writer = AttributeWriter::default();
+        writer.push(Attribute::Qos(1));
+        writer.push(Attribute::EventId(given));
+        let mut batch = batch(keys);
+        batch.add("s", [Message::new(TOPIC, b"[1,2]").with_attributes(writer.attributes())]);
+        ids_in(outcomes(&mut batch))
+    };
+    assert_eq!(ids("", 7), [EventId::of(7, "d", None).to_string()]);
+    assert_ne!(ids("", 7), ids("", 8));
+    let elements = [0, 1].map(|index| EventId::of(7, "d", Some(index)).to_string());
+    assert_eq!(ids("explode: { path: '' }", 7), elements);
+    let keyed = "identity: { robot: '{topic.1}' }, event_id: { key: [robot] }";
+    assert_eq!(ids(keyed, 7), ids(keyed, 8));
 }
 
 #[test]

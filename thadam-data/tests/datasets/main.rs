@@ -3,12 +3,15 @@
 mod envelope;
 mod explode;
 mod identity;
+mod memory;
 mod mistakes;
 mod oracle;
 mod payloads;
+mod quality;
 mod routing;
 mod strict;
 mod times;
+mod typed;
 mod types;
 
 use std::sync::Arc;

@@ -64,6 +64,44 @@ fn elsewhere() {
 }
 
 #[test]
+fn what_is_too_deep_or_too_many_is_refused_at_its_limit() {
+    let time = |steps| format!("time: {{ unit: s, field: {} }}", "/a".repeat(steps));
+    assert!(compile(&time(64)).is_ok());
+    check(&time(65), "time.field", "limit of 64 levels");
+    check(&time(30_000), "time.field", "limit of 64 levels");
+    let half = "/a".repeat(33);
+    let inner = format!("fields: [{{ name: x, type: u8, from: {half} }}]");
+    let outer = format!("fields: [{{ name: r, type: record, from: {half}, {inner} }}]");
+    check(&outer, "fields.0.fields.0.from", "limit of 64 levels");
+
+    let lists = |depth| {
+        format!("fields: [{{ name: v, type: {}u8{} }}]", "list<".repeat(depth), ">".repeat(depth))
+    };
+    assert!(compile(&lists(64)).is_ok());
+    check(&lists(30_000), "fields.0.type", "at most 64 levels deep");
+
+    let levels: String = (0..257).map(|n| format!("l{n}: x, ")).collect();
+    check(&format!("identity: {{ {levels} }}"), "identity", "at most 256 levels");
+    check(&format!("event_id: {{ key: [{}] }}", "a,".repeat(257)), "event_id.key", "at most 256");
+    check(&format!("identity: {{ a: '{}' }}", "{/a}".repeat(65)), "identity.a", "64 placeholders");
+}
+
+#[test]
+fn a_field_whose_name_is_taken_is_warned_of() {
+    let warned = |keys: &str| -> Vec<String> {
+        compile(keys).unwrap().warnings().iter().map(|warning| warning.key.clone()).collect()
+    };
+    let fields = "fields: [{ name: a, type: u8 }, { name: _event_time, type: u8 }, \
+                  { name: r, type: record, fields: [{ name: a, type: u8 }] }]";
+    assert_eq!(
+        warned(&format!("identity: {{ a: x }}, {fields}")),
+        ["fields.0.name", "fields.1.name"]
+    );
+    assert_eq!(warned("decode: text, identity: { value: x }"), ["identity.value"]);
+    assert!(warned("identity: { value: x }").is_empty());
+}
+
+#[test]
 fn all_at_once() {
     let keys = "identity: { a: '{x}' }, fields: [{ name: v, type: int }], quality: { field: q }";
     let found: Vec<_> = compile(keys).unwrap_err().into_iter().map(|mistake| mistake.key).collect();

@@ -36,8 +36,8 @@ const KEYS: &[&str] = &[
     r"\u005fevent_time",
     "a_key_that_is_too_long_to_be_remembered",
 ];
-const NUMBER: &str = r"-?(0|[1-9][0-9]{0,21})(\.[0-9]{1,20})?([eE][+-]?[0-9]{1,2})?";
-const STRING: &str = r#""([a-z {}:,é😀]|nan|\\[nt"\\/]|\\u00[0-9a-f]{2}|\\ud83d\\ude00){0,6}""#;
+pub const NUMBER: &str = r"-?(0|[1-9][0-9]{0,21})(\.[0-9]{1,20})?([eE][+-]?[0-9]{1,2})?";
+pub const STRING: &str = r#""([a-z {}:,é😀]|nan|\\[nt"\\/]|\\u00[0-9a-f]{2}|\\ud83d\\ude00){0,6}""#;
 
 fn spaced(inner: impl Strategy<Value = String>) -> impl Strategy<Value = String> {
     let space = || select(&["", "", "", "", "", "", " ", "\r\n\t"][..]);
@@ -59,7 +59,7 @@ fn document() -> impl Strategy<Value = String> {
 }
 
 /// Every document twice over, so that some have the keys of the one before.
-fn documents() -> impl Strategy<Value = Vec<String>> {
+pub fn documents() -> impl Strategy<Value = Vec<String>> {
     vec(document(), 1..4)
         .prop_map(|all| all.into_iter().flat_map(|one| [one.clone(), one]).collect())
 }

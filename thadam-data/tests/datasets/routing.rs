@@ -9,7 +9,7 @@ use thadam_data::filter::TopicFilter;
 use thadam_data::message::Message;
 use thadam_plugin::Batch;
 
-use crate::oracle;
+use crate::{assert_has, oracle};
 
 /// The indexes of the datasets, each a source and a filter, that take `topic` of the source `s`.
 fn takers(datasets: &[(&str, Option<&str>)], topic: &str) -> Vec<usize> {
@@ -43,6 +43,19 @@ fn a_filter_is_checked() {
     for filter in ["", "a/#/b", "a#", "a/b+", "a\0"] {
         assert!(TopicFilter::try_from(filter.to_owned()).is_err(), "{filter}");
     }
+}
+
+#[test]
+fn a_filter_has_at_most_256_levels_and_a_topic_any_number() {
+    let levels = |count: usize| vec!["+"; count].join("/");
+    for count in [257, 30_000] {
+        assert_has(&TopicFilter::try_from(levels(count)).unwrap_err(), "at most 256 levels");
+    }
+    let open_ended = levels(255) + "/#";
+    let deepest = levels(256);
+    let datasets = [("s", Some(&*deepest)), ("s", Some(&*open_ended))];
+    assert_eq!(takers(&datasets, &"/".repeat(255)), [0, 1]);
+    assert_eq!(takers(&datasets, &"/".repeat(30_000)), [1]);
 }
 
 proptest! {

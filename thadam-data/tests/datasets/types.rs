@@ -161,6 +161,15 @@ fn a_missing_field_is_null_or_its_default_or_a_reason() {
 }
 
 #[test]
+fn a_default_takes_nothing_from_an_earlier_one() {
+    let keys = "explode: { path: /s }, fields: [{ name: a, type: u8, from: ^/a, default: 1 }, \
+        { name: j, type: json, from: /r, default: { x: 2 } }, \
+        { name: r, type: record, default: { x: 3 }, \
+          fields: [{ name: x, type: u8 }, { name: b, type: u8, from: ^/a }] }]";
+    assert_eq!(record(keys, r#"{"s":[{}]}"#), r#""a":1,"j":{"x":2},"r":{"x":3,"b":null}"#);
+}
+
+#[test]
 fn fields_need_an_object_unless_they_point_elsewhere() {
     for payload in ["41.5", "[1]", "null"] {
         let reason = reason("fields: [{ name: value, type: f64 }]", payload);

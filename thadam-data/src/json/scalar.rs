@@ -7,7 +7,7 @@ const SHORT_STRING: usize = 16;
 
 /// The kind and the end of the number, literal or short plain string at `start`, if one is there.
 #[inline(always)]
-pub(super) fn scan(json: &[u8], start: usize) -> Option<(Kind, usize)> {
+pub(crate) fn scan(json: &[u8], start: usize) -> Option<(Kind, usize)> {
     match json.get(start..)? {
         [b'0', ..] => after_whole(json, Kind::Natural, start + 1),
         [b'1'..=b'9', ..] => after_whole(json, Kind::Natural, digits_end(json, start + 1)),

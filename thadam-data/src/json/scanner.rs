@@ -4,26 +4,29 @@
 //! It takes what RFC 8259 does, and bare `nan`, `inf` and `infinity`. Of a repeated key, the last
 //! value counts.
 
-use super::malformed::{Expected, Malformed};
 use super::members::{Member, Members};
-use super::order::{FEW_KEYS, Key, MANY_KEYS, Order};
-use super::paths::{NOWHERE, Node, Paths};
+use super::order::{FEW_KEYS, KeyOrder, KnownKey, MANY_KEYS};
+use super::paths::{MAX_DEPTH, NOWHERE, Node, Paths};
 use super::scalar;
+use super::syntax::{Expected, SyntaxError};
 use super::value::{Kind, Value, read_string, write_string};
+use crate::buffer::free_if_large;
 
-/// How deep arrays and objects may nest in a payload.
-pub const MAX_DEPTH: usize = 64;
+/// The byte order mark that some editors and devices put before UTF-8.
+pub const BOM: &[u8] = b"\xef\xbb\xbf";
 
 /// A message of more bytes than this may well have more than a few keys.
 const LARGE_BYTES: usize = 8 * FEW_KEYS;
+/// After a message of more bytes than this, only a few keys are kept, whatever comes next.
+const HUGE_BYTES: usize = 1 << 20;
 
 /// What the walks for one dataset have found.
-pub(super) struct Scanner {
+pub(crate) struct Scanner {
     /// The value at each node.
     pub found: Vec<Value>,
     /// For undoing the escapes of a string.
     pub buffer: Vec<u8>,
-    orders: Vec<Order>,
+    orders: Vec<KeyOrder>,
     most_keys: usize,
     last_was_large: bool,
     members: Members,
@@ -34,7 +37,7 @@ impl Scanner {
         Self {
             found: vec![Value::default(); paths.len()],
             buffer: Vec::new(),
-            orders: vec![Order::default(); paths.len()],
+            orders: vec![KeyOrder::default(); paths.len()],
             most_keys: FEW_KEYS,
             last_was_large: false,
             members: Members::new(),
@@ -48,7 +51,7 @@ impl Scanner {
         if self.last_was_large {
             self.most_keys = if is_large { MANY_KEYS } else { FEW_KEYS };
             if !is_large {
-                self.orders.iter_mut().for_each(Order::shrink);
+                self.orders.iter_mut().for_each(KeyOrder::shrink);
             }
         }
         self.last_was_large = is_large;
@@ -61,7 +64,7 @@ impl Scanner {
         node: Node,
         json: &[u8],
         at: usize,
-    ) -> Result<Value, Malformed> {
+    ) -> Result<Value, SyntaxError> {
         Walk::<false> { scanner: self, paths, json, at, copied: at, out: &mut Vec::new() }.run(node)
     }
 
@@ -74,24 +77,37 @@ impl Scanner {
         json: &[u8],
         at: usize,
         out: &mut Vec<u8>,
-    ) -> Result<Value, Malformed> {
+    ) -> Result<Value, SyntaxError> {
         self.members.open.clear();
         Walk::<true> { scanner: self, paths, json, at, copied: at, out }.run(node)
     }
 
-    /// Frees what a large payload made it allocate.
-    pub fn shrink(&mut self) {
-        (self.buffer, self.members) = (Vec::new(), Members::new());
+    /// Ends a message, and frees what a large one made it allocate.
+    #[inline]
+    pub fn finish(&mut self, bytes: usize) {
+        free_if_large(&mut self.buffer);
+        self.members.free_if_large();
+        if bytes > HUGE_BYTES {
+            self.orders.iter_mut().for_each(KeyOrder::shrink);
+        }
+    }
+
+    /// Makes room for the nodes that `paths` has gained.
+    pub fn grow(&mut self, paths: &Paths) {
+        // A key that leads nowhere now may lead to a node later, so none can be remembered.
+        self.most_keys = 0;
+        self.found.resize(paths.len(), Value::default());
+        self.orders.resize(paths.len(), KeyOrder::default());
     }
 }
 
 /// Where the next element of a checked array starts. `at` is just after its `[`, or an element.
-pub(super) fn next_element(json: &[u8], at: usize) -> Option<usize> {
+pub(crate) fn next_element(json: &[u8], at: usize) -> Option<usize> {
     let start = at + json[at..].iter().position(|&byte| byte != b',' && !is_space(byte))?;
     (json[start] != b']').then_some(start)
 }
 
-pub(super) fn is_space(byte: u8) -> bool {
+pub(crate) fn is_space(byte: u8) -> bool {
     matches!(byte, b' ' | b'\t' | b'\n' | b'\r')
 }
 
@@ -106,14 +122,14 @@ struct Walk<'a, const COPY: bool> {
 }
 
 impl<const COPY: bool> Walk<'_, COPY> {
-    fn run(mut self, node: Node) -> Result<Value, Malformed> {
+    fn run(mut self, node: Node) -> Result<Value, SyntaxError> {
         self.value(node, 0)?;
         self.flush();
         Ok(self.scanner.found[node])
     }
 
     #[inline(always)]
-    fn value(&mut self, node: Node, depth: usize) -> Result<(), Malformed> {
+    fn value(&mut self, node: Node, depth: usize) -> Result<(), SyntaxError> {
         let first = self.peek();
         let start = self.at;
         // What an earlier message, or an earlier member of this name, left below the node.
@@ -137,13 +153,13 @@ impl<const COPY: bool> Walk<'_, COPY> {
         Ok(())
     }
 
-    fn object(&mut self, node: Node, depth: usize) -> Result<(), Malformed> {
+    fn object(&mut self, node: Node, depth: usize) -> Result<(), SyntaxError> {
         self.at += 1;
         let first = self.scanner.members.open.len();
         let mut count = 0;
         let mut more = self.peek() != b'}';
         while more {
-            if self.familiar_members(node, &mut count) {
+            if self.expected_members(node, &mut count) {
                 break;
             }
             self.member(node, count, depth)?;
@@ -151,10 +167,10 @@ impl<const COPY: bool> Walk<'_, COPY> {
             more = self.separator(b'}', Expected::NextMember)?;
         }
         if COPY {
-            if !self.scanner.orders[node].vouches_for(count) {
+            if !self.scanner.orders[node].is_known_distinct(count) {
                 self.flush();
                 if self.scanner.members.prune(first, self.out) {
-                    self.scanner.orders[node].trust(count);
+                    self.scanner.orders[node].mark_distinct(count);
                 }
             }
             self.scanner.members.open.truncate(first);
@@ -166,7 +182,7 @@ impl<const COPY: bool> Walk<'_, COPY> {
     /// Takes members for as long as they have the keys of last time, plain scalars and no white space.
     /// Returns whether that reached the closing brace. Most objects need nothing but this loop.
     #[inline(always)]
-    fn familiar_members(&mut self, node: Node, count: &mut usize) -> bool {
+    fn expected_members(&mut self, node: Node, count: &mut usize) -> bool {
         let Scanner { found, orders, members, .. } = &mut *self.scanner;
         let (json, mut at) = (self.json, self.at);
         let shift = self.out.len().wrapping_sub(self.copied);
@@ -181,7 +197,7 @@ impl<const COPY: bool> Walk<'_, COPY> {
             found[key.child] = Value { kind, start, end };
             if COPY {
                 let (start, key_end) = (at.wrapping_add(shift), start.wrapping_add(shift));
-                members.open.push(Member { start, key_end, dropped: false });
+                members.open.push(Member::new(start, key_end, false));
             }
             *count += 1;
             if after == b'}' {
@@ -195,7 +211,7 @@ impl<const COPY: bool> Walk<'_, COPY> {
     }
 
     #[inline(never)]
-    fn member(&mut self, node: Node, index: usize, depth: usize) -> Result<(), Malformed> {
+    fn member(&mut self, node: Node, index: usize, depth: usize) -> Result<(), SyntaxError> {
         self.peek();
         let start = self.written();
         let child = match self.scanner.orders[node].starting_at(index).first() {
@@ -207,7 +223,7 @@ impl<const COPY: bool> Walk<'_, COPY> {
         };
         if COPY {
             let dropped = self.paths[child].reserved;
-            let member = Member { start, key_end: self.written(), dropped };
+            let member = Member::new(start, self.written(), dropped);
             self.scanner.members.open.push(member);
         }
         self.value(child, depth)
@@ -215,7 +231,7 @@ impl<const COPY: bool> Walk<'_, COPY> {
 
     /// Reads a key and its colon, and expects them at `index` from now on.
     #[inline(never)]
-    fn unexpected_key(&mut self, node: Node, index: usize) -> Result<Node, Malformed> {
+    fn unexpected_key(&mut self, node: Node, index: usize) -> Result<Node, SyntaxError> {
         if self.byte() != b'"' {
             return self.expected(Expected::Key);
         }
@@ -239,14 +255,14 @@ impl<const COPY: bool> Walk<'_, COPY> {
         if node != NOWHERE {
             let text = &self.json[start..self.at];
             let plain = text.len() == plain_length + 3;
-            let key = Key::new(if plain { text } else { b"" }, child, &paths[child]);
+            let key = KnownKey::new(if plain { text } else { b"" }, child, &paths[child]);
             self.scanner.orders[node].remember(index, key, self.scanner.most_keys);
         }
         Ok(child)
     }
 
     #[inline(never)]
-    fn array(&mut self, node: Node, depth: usize) -> Result<(), Malformed> {
+    fn array(&mut self, node: Node, depth: usize) -> Result<(), SyntaxError> {
         self.at += 1;
         let wanted = self.paths[node].elements;
         let mut index = 0;
@@ -266,7 +282,7 @@ impl<const COPY: bool> Walk<'_, COPY> {
 
     /// Takes a comma and returns true, or stops before `close`.
     #[inline(always)]
-    fn separator(&mut self, close: u8, expected: Expected) -> Result<bool, Malformed> {
+    fn separator(&mut self, close: u8, expected: Expected) -> Result<bool, SyntaxError> {
         match self.peek() {
             b',' => {
                 self.at += 1;
@@ -277,7 +293,7 @@ impl<const COPY: bool> Walk<'_, COPY> {
         }
     }
 
-    fn string(&mut self) -> Result<(), Malformed> {
+    fn string(&mut self) -> Result<(), SyntaxError> {
         let Ok(((), length)) = read_string(&self.json[self.at..], &mut self.scanner.buffer, |_| ())
         else {
             return self.expected(Expected::String);
@@ -287,7 +303,7 @@ impl<const COPY: bool> Walk<'_, COPY> {
     }
 
     #[cold]
-    fn not_finite(&mut self) -> Result<Kind, Malformed> {
+    fn not_finite(&mut self) -> Result<Kind, SyntaxError> {
         let start = self.at;
         let sign = usize::from(matches!(self.byte(), b'+' | b'-'));
         let rest = &self.json[start + sign..];
@@ -344,7 +360,7 @@ impl<const COPY: bool> Walk<'_, COPY> {
         self.out.len() + (self.at - self.copied)
     }
 
-    fn expected<T>(&self, expected: Expected) -> Result<T, Malformed> {
-        Err(Malformed { at: self.at, expected })
+    fn expected<T>(&self, expected: Expected) -> Result<T, SyntaxError> {
+        Err(SyntaxError { at: self.at, expected })
     }
 }

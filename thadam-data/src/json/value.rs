@@ -8,7 +8,7 @@ const QUOTED: usize = 80;
 const BLOCK: usize = 16;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     #[default]
     Missing,
     Null,
@@ -33,7 +33,7 @@ impl Kind {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Value {
+pub(crate) struct Value {
     pub kind: Kind,
     pub start: usize,
     pub end: usize,
@@ -66,7 +66,7 @@ impl Value {
 
     /// Says that this value is not what was wanted, in words that follow its name.
     #[cold]
-    pub fn misfit(self, json: &[u8], problem: &str) -> String {
+    pub fn describe(self, json: &[u8], problem: &str) -> String {
         format!("is {}, which {problem}", excerpt(self.bytes(json)))
     }
 }
@@ -74,7 +74,7 @@ impl Value {
 /// Reads the string that `json` starts with, and gives its text to `read`. Also returns how many
 /// bytes the string takes.
 #[inline]
-pub(super) fn read_string<T>(
+pub(crate) fn read_string<T>(
     json: &[u8],
     buffer: &mut Vec<u8>,
     read: impl FnOnce(&str) -> T,
@@ -88,7 +88,7 @@ pub(super) fn read_string<T>(
 
 /// Appends `text` as a JSON string.
 #[inline]
-pub(super) fn write_string(text: &str, out: &mut Vec<u8>) {
+pub(crate) fn write_string(text: &str, out: &mut Vec<u8>) {
     // Writing to a vector cannot fail.
     let _ = serde_json::to_writer(out, text);
 }
@@ -96,7 +96,7 @@ pub(super) fn write_string(text: &str, out: &mut Vec<u8>) {
 /// Appends the first `length` bytes of `source`. Most are short, and then moving a fixed block and
 /// giving back the excess is much quicker than a call to `memcpy`.
 #[inline(always)]
-pub(super) fn append(source: &[u8], length: usize, out: &mut Vec<u8>) {
+pub(crate) fn append(source: &[u8], length: usize, out: &mut Vec<u8>) {
     match source.first_chunk::<BLOCK>() {
         Some(block) if length <= BLOCK => {
             let end = out.len() + length;
@@ -107,9 +107,19 @@ pub(super) fn append(source: &[u8], length: usize, out: &mut Vec<u8>) {
     }
 }
 
+/// Makes an object of the members from `start` on, each of which was written after a comma.
+#[inline]
+pub(crate) fn enclose_members(start: usize, out: &mut Vec<u8>) {
+    match out.get_mut(start) {
+        Some(first_comma) => *first_comma = b'{',
+        None => out.push(b'{'),
+    }
+    out.push(b'}');
+}
+
 /// `,"name":`, padded for [`append`].
 #[derive(Debug)]
-pub(super) struct Prefix {
+pub(crate) struct Prefix {
     padded: Vec<u8>,
     length: usize,
 }
@@ -131,7 +141,7 @@ impl Prefix {
 }
 
 /// The start of some bytes, as one line that is safe to print.
-pub(super) fn excerpt(bytes: &[u8]) -> String {
+pub(crate) fn excerpt(bytes: &[u8]) -> String {
     let mut line = String::new();
     for character in String::from_utf8_lossy(&bytes[..bytes.len().min(QUOTED)]).chars() {
         if character.is_control() {

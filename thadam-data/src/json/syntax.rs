@@ -1,17 +1,17 @@
 //! Why a payload is not JSON.
 
-use super::scanner::MAX_DEPTH;
+use super::paths::MAX_DEPTH;
 use super::value::excerpt;
 
 /// What a walk expected, where it had to stop.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Malformed {
+pub(crate) struct SyntaxError {
     pub at: usize,
     pub expected: Expected,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Expected {
+pub(crate) enum Expected {
     Value,
     Key,
     Colon,
@@ -22,7 +22,7 @@ pub(super) enum Expected {
     End,
 }
 
-impl Malformed {
+impl SyntaxError {
     pub fn reason(self, json: &[u8]) -> String {
         if let [0xff, 0xfe, ..]
         | [0xfe, 0xff, ..]

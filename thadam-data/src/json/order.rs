@@ -4,20 +4,20 @@
 use super::paths::{Branch, Node};
 
 /// How many keys are remembered as a rule, and while one large message follows another.
-pub(super) const FEW_KEYS: usize = 256;
-pub(super) const MANY_KEYS: usize = 32 * 1024;
+pub(crate) const FEW_KEYS: usize = 256;
+pub(crate) const MANY_KEYS: usize = 32 * 1024;
 /// How long a remembered key may be, with its quotes and colon.
 const MOST_BYTES: usize = 48;
 
 #[derive(Clone, Default)]
-pub(super) struct Order {
-    keys: Vec<Key>,
+pub(crate) struct KeyOrder {
+    keys: Vec<KnownKey>,
     /// This many of the first keys are known to be distinct, and none of them reserved.
     distinct: usize,
 }
 
 #[derive(Clone)]
-pub(super) struct Key {
+pub(crate) struct KnownKey {
     /// `"name":` and then zeros.
     text: [u8; MOST_BYTES],
     /// 0 for a key that cannot be remembered.
@@ -29,7 +29,7 @@ pub(super) struct Key {
     pub is_leaf: bool,
 }
 
-impl Key {
+impl KnownKey {
     /// `text` is `"name":`, or empty for a key that is spelled in any other way.
     pub fn new(text: &[u8], child: Node, branch: &Branch) -> Self {
         let is_leaf = branch.descendants.is_empty() && !branch.reserved;
@@ -54,14 +54,14 @@ impl Key {
     }
 }
 
-impl Order {
+impl KeyOrder {
     /// The keys that are expected from `index` on.
     #[inline(always)]
-    pub fn starting_at(&self, index: usize) -> &[Key] {
+    pub fn starting_at(&self, index: usize) -> &[KnownKey] {
         self.keys.get(index..).unwrap_or_default()
     }
 
-    pub fn remember(&mut self, index: usize, key: Key, most_keys: usize) {
+    pub fn remember(&mut self, index: usize, key: KnownKey, most_keys: usize) {
         self.distinct = self.distinct.min(index);
         if let Some(slot) = self.keys.get_mut(index) {
             *slot = key;
@@ -79,12 +79,12 @@ impl Order {
 
     /// Whether an object of `count` members, just read, is known to have none to drop.
     #[inline]
-    pub fn vouches_for(&self, count: usize) -> bool {
+    pub fn is_known_distinct(&self, count: usize) -> bool {
         count <= self.distinct
     }
 
     /// Notes that such an object had none.
-    pub fn trust(&mut self, count: usize) {
+    pub fn mark_distinct(&mut self, count: usize) {
         self.distinct = count.min(self.keys.len());
     }
 }

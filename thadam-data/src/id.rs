@@ -1,10 +1,6 @@
-//! What a dataset makes of a message, and what a sink is given.
+//! How an event is named: for good, and within its batch.
 
 use std::fmt;
-use std::ops::Range;
-
-use crate::dataset::Dataset;
-use crate::message::Captured;
 
 /// The same on every retry, restart, replay and sink. Displays as 32 lowercase hex digits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -17,6 +13,7 @@ impl EventId {
         Self(message_id ^ xxhash_rust::xxh3::xxh3_128_with_seed(dataset.as_bytes(), seed))
     }
 
+    /// As it displays, with no allocation.
     pub fn hex(self) -> const_hex::Buffer<16> {
         let mut buffer = const_hex::Buffer::new();
         buffer.format(&self.0.to_be_bytes());
@@ -59,40 +56,4 @@ pub struct Part {
     pub dataset: Option<u32>,
     /// The element of an exploded array; `None` for the whole message.
     pub element: Option<u32>,
-}
-
-/// Borrows from its frame and from its batch's buffers, so it lasts until the next one is read.
-#[derive(Clone, Copy)]
-pub struct Event<'a> {
-    pub key: EventKey,
-    pub id: EventId,
-    pub dataset: &'a Dataset,
-    /// The message that it was made of, with the topic and the bytes as they were captured.
-    pub captured: Captured<'a>,
-    /// One JSON object, on one line. `None` for raw and object-reference events.
-    pub envelope: Option<&'a [u8]>,
-    pub(crate) level_text: &'a str,
-    /// For each of the dataset's levels, where its value is in `level_text`.
-    pub(crate) levels: &'a [Option<Range<usize>>],
-}
-
-impl<'a> Event<'a> {
-    /// The value of an identity level, unless this event lacks it.
-    #[inline]
-    pub fn level(&self, name: &str) -> Option<&'a str> {
-        let index = self.dataset.levels().position(|level| level == name)?;
-        self.level_text.get(self.levels.get(index)?.clone()?)
-    }
-
-    /// The envelope, or the reason to reject an event that has none.
-    #[inline]
-    pub fn json(&self) -> Result<&'a [u8], String> {
-        self.envelope.ok_or_else(|| {
-            format!(
-                "dataset `{}` does not decode to records, so its events have no JSON envelope; \
-                 set its `decode` to json or text",
-                self.dataset.id()
-            )
-        })
-    }
 }

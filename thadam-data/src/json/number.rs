@@ -2,7 +2,7 @@
 
 /// The value of at most 19 digits.
 #[inline]
-pub(super) fn natural(digits: &[u8]) -> u64 {
+pub(crate) fn natural(digits: &[u8]) -> u64 {
     let (words, rest) = digits.as_chunks();
     let sum = words.iter().fold(0, |sum, word| sum * 100_000_000 + eight_digits(*word));
     rest.iter().fold(sum, |sum, digit| sum * 10 + u64::from(digit - b'0'))
@@ -17,18 +17,18 @@ fn eight_digits(digits: [u8; 8]) -> u64 {
 }
 
 /// A whole number, and what was cut off to make it whole.
-pub(super) struct Scaled {
+pub(crate) struct Scaled {
     pub floor: i128,
     pub exact: bool,
 }
 
-pub(super) enum NotScaled {
+pub(crate) enum NotScaled {
     NotANumber,
     TooLarge,
 }
 
 /// The number in `text`, times ten to the power of `shift`.
-pub(super) fn scale(text: &str, shift: i64) -> Result<Scaled, NotScaled> {
+pub(crate) fn scale(text: &str, shift: i64) -> Result<Scaled, NotScaled> {
     if shift == 0
         && let Ok(floor) = text.parse()
     {
@@ -65,17 +65,17 @@ pub(super) fn scale(text: &str, shift: i64) -> Result<Scaled, NotScaled> {
 }
 
 /// Whether the text is negative, and the text without its sign.
-pub(super) fn split_sign(text: &str) -> (bool, &str) {
+pub(crate) fn split_sign(text: &str) -> (bool, &str) {
     (text.starts_with('-'), text.strip_prefix(['-', '+']).unwrap_or(text))
 }
 
-pub(super) fn is_digits(text: &str) -> bool {
+pub(crate) fn is_digits(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 /// A limit, or a value to hold against one. Integers compare exactly.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Number {
+pub(crate) enum Number {
     Integer(i128),
     Float(f64),
 }

@@ -2,25 +2,28 @@
 
 use std::collections::BTreeMap;
 
+/// How deep arrays and objects may nest in a payload, and so how far a pointer may lead.
+pub const MAX_DEPTH: usize = 64;
+
 /// A place in a payload: an index into [`Paths`].
-pub(super) type Node = usize;
+pub(crate) type Node = usize;
 
 /// Where the values go that no pointer leads to.
-pub(super) const NOWHERE: Node = 0;
-pub(super) const MESSAGE: Node = 1;
+pub(crate) const NOWHERE: Node = 0;
+pub(crate) const MESSAGE: Node = 1;
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Pointer {
+pub(crate) struct Pointer {
     pub node: Node,
     /// As it was written, for reasons to quote.
     pub text: String,
 }
 
 #[derive(Debug)]
-pub(super) struct Paths(Vec<Branch>);
+pub(crate) struct Paths(Vec<Branch>);
 
 #[derive(Debug, Default)]
-pub(super) struct Branch {
+pub(crate) struct Branch {
     parent: Node,
     children: BTreeMap<String, Node>,
     pub descendants: Vec<Node>,
@@ -56,10 +59,8 @@ impl Paths {
         if let Ok(index) = key.parse::<usize>() {
             branch.elements = branch.elements.max(index.saturating_add(1));
         }
-        let mut ancestor = parent;
-        while ancestor != NOWHERE {
+        for ancestor in self.ancestors(child).collect::<Vec<_>>() {
             self.0[ancestor].descendants.push(child);
-            ancestor = self.0[ancestor].parent;
         }
         child
     }
@@ -72,6 +73,12 @@ impl Paths {
         }
         if pointer.split('~').skip(1).any(|after| !after.starts_with(['0', '1'])) {
             return Err("in a JSON pointer, write `~0` for `~` and `~1` for `/`".to_owned());
+        }
+        if self.ancestors(start).count() + pointer.matches('/').count() > MAX_DEPTH {
+            return Err(format!(
+                "the pointer leads deeper than the limit of {MAX_DEPTH} levels, where no payload \
+                 may nest"
+            ));
         }
         let keys = pointer.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~"));
         Ok(keys.fold(start, |node, key| self.add_child(node, &key)))
@@ -88,7 +95,13 @@ impl Paths {
     }
 
     pub fn is_within(&self, node: Node, root: Node) -> bool {
-        node == root || self.0[root].descendants.contains(&node)
+        node == root || self.ancestors(node).any(|ancestor| ancestor == root)
+    }
+
+    /// From the node's parent to its root.
+    fn ancestors(&self, node: Node) -> impl Iterator<Item = Node> {
+        let parent = |&node: &Node| Some(self.0[node].parent).filter(|&parent| parent != NOWHERE);
+        std::iter::successors(parent(&node), parent)
     }
 }
 

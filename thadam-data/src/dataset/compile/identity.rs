@@ -1,0 +1,102 @@
+//! Compiles `identity` and `event_id`.
+
+use super::compiler::Compiler;
+use crate::dataset::fields::RecordRule;
+use crate::dataset::identity::{IdKey, KeyPart, Level, LevelPiece};
+use crate::json::value::Prefix;
+use crate::placeholder::{self, Segment};
+use crate::suggest;
+
+/// Levels and the parts of a key are looked up one by one, so their number is bounded.
+const MAX_NAMES: usize = 256;
+
+impl Compiler {
+    /// Takes each level's name and template.
+    pub fn levels(&mut self, identity: Vec<(String, String)>) -> Vec<Level> {
+        if identity.len() > MAX_NAMES {
+            self.mistake("identity", format!("a dataset has at most {MAX_NAMES} levels"));
+        }
+        let mut levels = Vec::new();
+        for (name, template) in identity.into_iter().take(MAX_NAMES) {
+            levels.push(self.level(name, &template, &levels));
+        }
+        levels
+    }
+
+    fn level(&mut self, name: String, template: &str, earlier: &[Level]) -> Level {
+        let key = format!("identity.{name}");
+        if name.is_empty() || name.contains(|c: char| c.is_control() || c == '{' || c == '}') {
+            self.mistake(&key, "a level needs a name, with no brace or control character in it");
+        } else if name == "dataset" || name.starts_with('_') {
+            self.mistake(&key, "`dataset` and names that start with `_` are built in; rename it");
+        } else if earlier.iter().any(|level| level.name == name) {
+            self.mistake(&key, format!("there is already a level `{name}`"));
+        }
+        if template.is_empty() {
+            self.mistake(&key, "the template is empty; write one such as \"{topic.1}\"");
+        }
+        let pieces = self.pieces(template).unwrap_or_else(|message| {
+            self.mistake(&key, message);
+            Vec::new()
+        });
+        Level { prefix: Prefix::new(&name), name, pieces, same_name_member: None }
+    }
+
+    fn pieces(&mut self, template: &str) -> Result<Vec<LevelPiece>, String> {
+        let piece = |segment| match segment {
+            Segment::Text(text) => Ok(LevelPiece::Text(text.to_owned())),
+            Segment::Placeholder(name) => self.placeholder(name),
+        };
+        placeholder::split(template)?.into_iter().map(piece).collect()
+    }
+
+    fn placeholder(&mut self, name: &str) -> Result<LevelPiece, String> {
+        if let Some(index) = name.strip_prefix("topic.").and_then(|index| index.parse().ok()) {
+            Ok(LevelPiece::Topic(index))
+        } else if !name.starts_with(['/', '^']) {
+            Err(format!("`{{{name}}}` is not `{{topic.N}}` (from 0) or `{{/json/pointer}}`"))
+        } else if self.has_no_records() {
+            Err(format!("`{{{name}}}` reads a record; set `decode` to json or text"))
+        } else {
+            self.try_pointer(self.root, name).map(LevelPiece::Payload)
+        }
+    }
+
+    pub fn key(
+        &mut self,
+        names: &[String],
+        levels: &[Level],
+        record: Option<&RecordRule>,
+    ) -> IdKey {
+        if names.is_empty() {
+            self.mistake("event_id.key", "name at least one level or field");
+        } else if names.len() > MAX_NAMES {
+            self.mistake("event_id.key", format!("a key has at most {MAX_NAMES} parts"));
+        }
+        let fields = record.map_or(&[][..], |record| &record.fields);
+        let (mut parts, mut nodes) = (Vec::new(), Vec::new());
+        for (index, name) in names.iter().enumerate().take(MAX_NAMES) {
+            if let Some(level) = levels.iter().position(|level| level.name == *name) {
+                parts.push(KeyPart::Level(level));
+                nodes.extend(levels[level].pieces.iter().filter_map(LevelPiece::node));
+            } else if let Some(field) = fields.iter().position(|field| field.name == *name) {
+                parts.push(KeyPart::Field(field));
+                nodes.push(fields[field].from.node);
+            } else if record.is_none()
+                && !self.has_no_records()
+                && !name.starts_with(['/', '^', '{'])
+            {
+                let member = self.paths.add_child(self.root, name);
+                parts.push(KeyPart::Member(member));
+                nodes.push(member);
+            } else {
+                let levels = levels.iter().map(|level| level.name.as_str());
+                let known: Vec<_> = levels.chain(fields.iter().map(|f| f.name.as_str())).collect();
+                let message = suggest::unknown("level or field", name, &known);
+                self.mistake(format!("event_id.key.{index}"), message);
+            }
+        }
+        let with_element = !nodes.iter().any(|&node| self.paths.is_within(node, self.root));
+        IdKey { parts, with_element }
+    }
+}

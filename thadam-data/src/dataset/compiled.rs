@@ -1,0 +1,124 @@
+//! A checked dataset: all that the decoder works from.
+
+use std::sync::Arc;
+
+use super::config::Decode;
+use super::fields::RecordRule;
+use super::identity::{IdKey, Level};
+use super::schema::Schema;
+use super::time::EventTime;
+use crate::filter::TopicFilter;
+use crate::id::EventKey;
+use crate::json::paths::{Node, Paths, Pointer};
+
+/// The members that every envelope starts with.
+pub(crate) const BUILT_IN: [&str; 4] =
+    ["_event_id", "_ingest_time", "_event_time", "_quality_status"];
+
+/// The bytes that every envelope starts with.
+pub const ENVELOPE_START: &[u8] = b"{\"_event_id\":\"";
+
+/// What is wrong with a dataset.
+#[derive(Debug)]
+pub struct Mistake {
+    /// A path within the dataset, such as `fields.2.type`.
+    pub key: String,
+    /// What is wrong there, and what to do.
+    pub message: String,
+}
+
+/// A checked dataset, ready to decode with.
+#[derive(Debug)]
+pub struct Dataset {
+    pub(super) id: String,
+    pub(super) source: String,
+    pub(super) topic: Option<TopicFilter>,
+    pub(super) schema: Schema,
+    pub(super) warnings: Vec<Mistake>,
+    pub(crate) decode: Decode,
+    pub(crate) paths: Paths,
+    /// What an event is made of: the message, or an element of it.
+    pub(crate) root: Node,
+    pub(crate) explode: Option<Explode>,
+    pub(crate) levels: Vec<Level>,
+    /// `None` lets the members pass through.
+    pub(crate) record: Option<RecordRule>,
+    pub(crate) time: Option<EventTime>,
+    pub(crate) quality: Option<Pointer>,
+    /// For when the value at `root` is itself an envelope.
+    pub(crate) envelope: EnvelopeNodes,
+    pub(crate) key: Option<IdKey>,
+}
+
+/// A dataset's `explode`.
+#[derive(Debug)]
+pub(crate) struct Explode {
+    pub path: Pointer,
+    /// What `^` reads, and so what each element's event repeats.
+    pub repeated: Vec<Node>,
+    /// For when the message that holds the array is itself an envelope.
+    pub envelope: EnvelopeNodes,
+}
+
+/// Where an object has the built-in members, if it is another Thadam's envelope.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct EnvelopeNodes {
+    pub id: Node,
+    pub ingest_time: Node,
+    pub quality: Node,
+}
+
+impl EnvelopeNodes {
+    pub fn add(paths: &mut Paths, object: Node) -> Self {
+        let [id, ingest_time, _, quality] = BUILT_IN;
+        Self {
+            id: paths.add_child(object, id),
+            ingest_time: paths.add_child(object, ingest_time),
+            quality: paths.add_child(object, quality),
+        }
+    }
+}
+
+impl Dataset {
+    /// The dataset that made an event, among the `datasets` of its batch.
+    pub fn of(event: EventKey, datasets: &[Arc<Self>]) -> Option<&Self> {
+        datasets.get(event.part.dataset? as usize).map(Arc::as_ref)
+    }
+
+    /// The name that sinks take it by.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The id of the source that it takes messages from.
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    /// The topics that it takes, unless it takes all.
+    pub fn topic(&self) -> Option<&TopicFilter> {
+        self.topic.as_ref()
+    }
+
+    /// The names of its identity levels, in order.
+    #[inline]
+    pub fn levels(&self) -> impl Iterator<Item = &str> {
+        self.levels.iter().map(|level| level.name.as_str())
+    }
+
+    /// The names and types of its levels and fields.
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// What is allowed, but is unlikely to be meant.
+    pub fn warnings(&self) -> &[Mistake] {
+        &self.warnings
+    }
+
+    /// Whether its events have a record, and so an envelope.
+    #[inline]
+    pub fn has_records(&self) -> bool {
+        matches!(self.decode, Decode::Json | Decode::Text)
+    }
+}
