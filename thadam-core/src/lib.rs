@@ -10,7 +10,13 @@ mod quarantine;
 pub mod runtime;
 
 pub use thadam_file as file;
-pub use thadam_plugin::{dataset, event, filter, message, template, units};
+pub use thadam_plugin::{dataset, event, filter, template, units};
+
+/// A message, as a source hands it over and as the WAL holds it.
+pub mod message {
+    pub use thadam_data::body::{BodyReader, BodyWriter};
+    pub use thadam_data::message::*;
+}
 
 /// What a source or a sink implements, and the registry that it is added to.
 pub mod plugin {
