@@ -11,6 +11,7 @@ pub mod command;
 mod contract;
 mod failure;
 mod monitor;
+pub mod net;
 mod pacing;
 mod progress;
 mod rejection;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 /// Several times a bundle of every public CA.
 const LARGEST_FILE: u64 = 4 << 20;
 
-/// The most that MQTT can carry.
+/// Far more than any password or token, and what a length of two bytes can hold.
 const LONGEST_PASSWORD: usize = u16::MAX as usize;
 
 /// The file that a key such as `password_file` names. [`crate::Setup::credential_file`] makes one.

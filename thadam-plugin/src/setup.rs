@@ -96,6 +96,11 @@ impl<'a> Setup<'a> {
         self.note(key, Note::Error(message.to_string()));
     }
 
+    /// The value, or `None` once its mistake is reported as an [`error`](Self::error).
+    pub fn checked<T>(&mut self, key: &str, value: Result<T, impl Display>) -> Option<T> {
+        value.map_err(|mistake| self.error(key, mistake)).ok()
+    }
+
     /// A credential file cannot be used now. This fails `validate`, but `run` starts all the same,
     /// since the plugin reads the file again each time it opens.
     pub fn unusable(&mut self, key: &str, message: impl Display) {

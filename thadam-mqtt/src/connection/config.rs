@@ -1,20 +1,17 @@
 //! The config keys that every MQTT plugin has.
 
-use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::path::Path;
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use thadam_plugin::Setup;
-use thadam_plugin::secret::read_password;
+use thadam_plugin::net::{Address, Credentials, Tls, TlsConfig, check_password_file};
+use thadam_plugin::secret::CredentialFile;
 use thadam_plugin::units::{Size, Span};
-use url::{Host, Url};
+use url::Url;
 
-use super::Client;
-use super::credentials::{Credentials, Login};
-use super::tls::{Tls, TlsConfig};
+use super::client::Client;
+pub(crate) use super::client::Protocol;
 use crate::wire::LONGEST_BODY;
 
 /// Declares a closed config struct with the connection keys before its own, and gives it
@@ -35,7 +32,7 @@ macro_rules! client_config {
             #[serde(default)]
             protocol: $crate::connection::config::Protocol,
             /// Certificates for an `mqtts://` URL. Without it, the platform's trust roots are used.
-            tls: Option<$crate::connection::TlsConfig>,
+            tls: Option<thadam_plugin::net::TlsConfig>,
             /// The name to log in with. Requires `password_file`.
             username: Option<String>,
             /// A file that holds the password. It is read at every connect.
@@ -71,15 +68,6 @@ macro_rules! client_config {
 }
 pub(crate) use client_config;
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Protocol {
-    #[default]
-    Auto,
-    V5,
-    V311,
-}
-
 pub(crate) struct ClientKeys<'a> {
     pub url: &'a str,
     pub client_id: &'a str,
@@ -91,46 +79,42 @@ pub(crate) struct ClientKeys<'a> {
     pub connect_timeout: Span,
 }
 
-/// Where a broker listens.
-pub(super) struct Address {
-    pub host: String,
-    pub port: u16,
-    encrypted: bool,
-}
-
 impl ClientKeys<'_> {
     pub fn check(self, setup: &mut Setup<'_>) -> Option<Client> {
-        let address = reported(setup, "url", Address::parse(self.url));
-        let id = reported(setup, "client_id", client_id(self.client_id));
-        if let (Some(address), Some(id)) = (&address, &id) {
+        let url = setup.checked("url", parse_url(self.url));
+        let id = setup.checked("client_id", client_id(self.client_id));
+        if let (Some(BrokerUrl { address, .. }), Some(id)) = (&url, &id) {
             setup.claim("client_id", format!("client id `{id}` on {}", address.endpoint()));
         }
         let keep_alive = whole_seconds(setup, "keep_alive", self.keep_alive, 1..=u16::MAX.into());
         let connect_timeout = timeout(setup, "connect_timeout", self.connect_timeout);
-        let login = self.login(setup);
-        let tls = match (&address, self.tls) {
-            (Some(Address { encrypted: false, .. }), Some(_)) => {
+        let password_file = self.check_login(setup);
+        let tls = match (&url, self.tls) {
+            (Some(BrokerUrl { encrypted: false, .. }), Some(_)) => {
                 setup.error("tls", "`tls` needs a `url` that starts with mqtts://");
                 None
             }
-            (Some(Address { encrypted: true, host, .. }), keys) => {
-                Tls::check(keys.unwrap_or(&TlsConfig::default()), host, setup).map(Some)
+            (Some(BrokerUrl { encrypted: true, address }), keys) => {
+                Tls::check(keys.unwrap_or(&TlsConfig::default()), address.host(), setup).map(Some)
             }
             _ => Some(None),
         };
         Some(Client {
-            address: address?,
+            address: url?.address,
             id: id?,
+            username: self.username.map(str::to_owned),
             protocol: self.protocol,
-            credentials: Credentials::new(login?, tls?),
+            credentials: Credentials::new(password_file?, tls?),
             keep_alive: keep_alive?,
             connect_timeout: connect_timeout?,
             monitor: setup.monitor(),
             connected: None,
+            unreachable: None,
         })
     }
 
-    fn login(&self, setup: &mut Setup<'_>) -> Option<Option<Login>> {
+    /// Gives the password's file, if there is a login.
+    fn check_login(&self, setup: &mut Setup<'_>) -> Option<Option<CredentialFile>> {
         let (key, mistake) = match (self.username, self.password_file) {
             (None, None) => return Some(None),
             (Some(_), None) => ("username", "`username` requires `password_file`"),
@@ -138,18 +122,8 @@ impl ClientKeys<'_> {
             (Some(name), _) if !is_text(name) || name.len() > u16::MAX.into() => {
                 ("username", "a username has 1 to 65535 bytes, and no control character")
             }
-            (Some(name), Some(file)) => {
-                let password_file = setup.credential_file(file);
-                let login = Login { username: name.to_owned(), password_file };
-                match read_password(&login.password_file) {
-                    Err(problem) => setup.unusable("password_file", problem),
-                    Ok(password) if password.starts_with('\u{feff}') => setup.warn(
-                        "password_file",
-                        "the file starts with a byte order mark, which counts as part of the password",
-                    ),
-                    Ok(_) => {}
-                }
-                return Some(Some(login));
+            (Some(_), Some(file)) => {
+                return Some(Some(check_password_file(setup, "password_file", file)));
             }
         };
         setup.error(key, mistake);
@@ -157,49 +131,29 @@ impl ClientKeys<'_> {
     }
 }
 
-impl Address {
-    /// Its errors never quote the URL, which may hold a password.
-    fn parse(text: &str) -> Result<Self, String> {
-        const FORM: &str = "write mqtt://host[:1883], or mqtts://host[:8883] for TLS";
-        let url = Url::parse(text).map_err(|error| format!("not a URL ({error}): {FORM}"))?;
-        let (encrypted, default_port) = match url.scheme() {
-            "mqtt" => (false, 1883),
-            "mqtts" => (true, 8883),
-            _ => return Err(format!("unsupported URL scheme: {FORM}")),
-        };
-        if !url.username().is_empty() || url.password().is_some() {
-            return Err("the URL cannot hold a login: use `username` and `password_file`".into());
-        }
-        if !matches!(url.path(), "" | "/") || url.query().is_some() || url.fragment().is_some() {
-            return Err(format!("the URL cannot have a path, a query or a fragment: {FORM}"));
-        }
-        let host = match Host::parse(url.host_str().unwrap_or_default()) {
-            Ok(Host::Ipv6(address)) => address.to_string(),
-            Ok(host) => host.to_string(),
-            Err(error) => return Err(format!("the URL has no usable host ({error}): {FORM}")),
-        };
-        match url.port().unwrap_or(default_port) {
-            0 => Err("a port is a number from 1 to 65535".into()),
-            port => Ok(Self { host, port, encrypted }),
-        }
-    }
-
-    /// The same for the usual spellings of one broker's address.
-    pub fn endpoint(&self) -> String {
-        match self.host.as_str() {
-            "127.0.0.1" | "::1" => format!("localhost:{}", self.port),
-            _ => self.to_string(),
-        }
-    }
+struct BrokerUrl {
+    address: Address,
+    encrypted: bool,
 }
 
-impl std::fmt::Display for Address {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self.host.parse() {
-            Ok(IpAddr::V6(_)) => write!(f, "[{}]:{}", self.host, self.port),
-            _ => write!(f, "{}:{}", self.host, self.port),
-        }
+/// Its errors never quote the URL, which may hold a password.
+fn parse_url(text: &str) -> Result<BrokerUrl, String> {
+    const FORM: &str = "write mqtt://host[:1883], or mqtts://host[:8883] for TLS";
+    let url = Url::parse(text).map_err(|error| format!("not a URL ({error}): {FORM}"))?;
+    let (encrypted, default_port) = match url.scheme() {
+        "mqtt" => (false, 1883),
+        "mqtts" => (true, 8883),
+        _ => return Err(format!("unsupported URL scheme: {FORM}")),
+    };
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err("the URL cannot hold a login: use `username` and `password_file`".into());
     }
+    if !matches!(url.path(), "" | "/") || url.query().is_some() || url.fragment().is_some() {
+        return Err(format!("the URL cannot have a path, a query or a fragment: {FORM}"));
+    }
+    let address =
+        Address::of(&url, default_port).map_err(|mistake| format!("{mistake}: {FORM}"))?;
+    Ok(BrokerUrl { address, encrypted })
 }
 
 fn client_id(id: &str) -> Result<String, &'static str> {
@@ -218,7 +172,7 @@ pub(crate) fn reported<T>(
     key: &str,
     checked: Result<T, impl std::fmt::Display>,
 ) -> Option<T> {
-    checked.map_err(|mistake| setup.error(key, mistake)).ok()
+    setup.checked(key, checked)
 }
 
 pub(crate) fn whole_seconds(
@@ -256,6 +210,10 @@ pub(crate) fn seconds<const SECONDS: u64>() -> Span {
 
 pub(crate) fn one_mebibyte() -> Size {
     Size(1 << 20)
+}
+
+pub(crate) fn sixteen_mebibytes() -> Size {
+    Size(16 << 20)
 }
 
 pub(crate) fn at_least_once() -> u8 {

@@ -9,13 +9,12 @@ use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
+use thadam_plugin::net::Stream;
 use thadam_plugin::units::Span;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep};
-use tokio_rustls::client::TlsStream;
 
-use crate::wire::{DISCONNECT, Framer, Malformed, PINGREQ, Packet, Reason};
+use crate::wire::{DISCONNECT, Framer, Malformed, PINGREQ, Packet, Reason, Remarks};
 
 /// Output is gathered up to this size, and one packet more.
 const WRITE_SIZE: usize = 64 << 10;
@@ -24,31 +23,15 @@ const WRITE_SIZE: usize = 64 << 10;
 const MOST_UNSENT_REPLIES: usize = 1 << 20;
 
 /// How long a broker has to close its end after a DISCONNECT.
-const FAREWELL: Duration = Duration::from_millis(250);
-
-pub(super) trait Transport: AsyncRead + AsyncWrite + Send + Unpin {
-    fn socket(&self) -> &TcpStream;
-}
-
-impl Transport for TcpStream {
-    fn socket(&self) -> &TcpStream {
-        self
-    }
-}
-
-impl Transport for TlsStream<TcpStream> {
-    fn socket(&self) -> &TcpStream {
-        self.get_ref().0
-    }
-}
+const CLOSE_WITHIN: Duration = Duration::from_millis(250);
 
 /// Why a connection cannot be used any longer.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Lost {
     #[error("the broker closed the connection")]
     Closed,
-    #[error("the broker closed the connection: {0}")]
-    Dismissed(Reason),
+    #[error("the broker closed the connection: {0}{1}")]
+    Disconnected(Reason, Remarks),
     #[error("{0}")]
     Io(io::Error),
     #[error("no {0} within {1}")]
@@ -68,7 +51,7 @@ impl From<io::Error> for Lost {
 }
 
 pub(crate) struct Link {
-    transport: Box<dyn Transport>,
+    transport: Stream,
     framer: Framer,
     output: Vec<u8>,
     written: usize,
@@ -82,10 +65,11 @@ pub(crate) struct Link {
     last_sent: Instant,
     last_heard: Instant,
     unanswered_ping: Option<Instant>,
+    pings_sent: u64,
 }
 
 impl Link {
-    pub(super) fn new(transport: Box<dyn Transport>, framer: Framer) -> Self {
+    pub(super) fn new(transport: Stream, framer: Framer) -> Self {
         let now = Instant::now();
         Self {
             transport,
@@ -100,6 +84,7 @@ impl Link {
             last_sent: now,
             last_heard: now,
             unanswered_ping: None,
+            pings_sent: 0,
         }
     }
 
@@ -110,10 +95,30 @@ impl Link {
     /// The next packet that has been read. A DISCONNECT is an error.
     #[inline]
     pub fn packet(&mut self) -> Result<Option<Packet<'_>>, Lost> {
-        match self.framer.packet()? {
-            Some(Packet::Disconnect(reason)) => Err(Lost::Dismissed(reason)),
-            packet => Ok(packet),
+        if !self.framer.is_at_disconnect() {
+            return Ok(self.framer.packet()?);
         }
+        match self.framer.packet()? {
+            Some(Packet::Disconnect(reason)) => Err(Lost::Disconnected(reason, self.remarks())),
+            _ => Ok(None),
+        }
+    }
+
+    /// The broker's own words in the answer that [`packet`](Self::packet) has just given.
+    pub fn remarks(&self) -> Remarks {
+        self.framer.remarks()
+    }
+
+    /// Whether a part of a packet has been read, and its rest has yet to come.
+    #[expect(dead_code)]
+    pub fn is_in_mid_packet(&self) -> bool {
+        !self.framer.is_empty()
+    }
+
+    /// By [`ping`](Self::ping), and for the keep-alive.
+    #[expect(dead_code)]
+    pub fn pings_sent(&self) -> u64 {
+        self.pings_sent
     }
 
     /// Queues whole packets, and writes what the socket takes at once.
@@ -130,6 +135,11 @@ impl Link {
         }
         self.send(packets);
         Ok(())
+    }
+
+    pub fn ping(&mut self) {
+        self.queue_ping();
+        self.send(&[]);
     }
 
     /// How many more bytes are worth queueing.
@@ -176,7 +186,7 @@ impl Link {
                 self.last_sent = Instant::now();
                 (self.last_heard, self.unanswered_ping) = (self.last_sent, None);
                 if self.is_flushed() {
-                    self.output.extend_from_slice(&PINGREQ);
+                    self.queue_ping();
                 }
             }
         })
@@ -187,7 +197,12 @@ impl Link {
     /// input resets it, and the broker might then miss what was sent last.
     pub fn disconnect(&mut self) -> Instant {
         self.send(&DISCONNECT);
-        Instant::now() + FAREWELL
+        Instant::now() + CLOSE_WITHIN
+    }
+
+    fn queue_ping(&mut self) {
+        self.output.extend_from_slice(&PINGREQ);
+        self.pings_sent += 1;
     }
 
     fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -223,7 +238,7 @@ impl Link {
         self.owes_tcp_ack = true;
         // Input that never pauses keeps the timer from its turn, and at QoS 0 nothing answers it.
         if self.last_heard >= self.last_sent + self.ping_interval() && self.is_flushed() {
-            self.send(&PINGREQ);
+            self.ping();
         }
         Poll::Ready(Ok(()))
     }
@@ -255,7 +270,7 @@ impl Link {
             if self.unanswered_ping.replace(Instant::now()).is_some() {
                 return Poll::Ready(Err(Lost::Timeout("answer to a ping", Span(self.keep_alive))));
             }
-            self.output.extend_from_slice(&PINGREQ);
+            self.queue_ping();
             let _ = self.poll_send(cx)?;
         }
     }

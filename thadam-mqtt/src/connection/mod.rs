@@ -1,11 +1,11 @@
 //! The connection layer that every MQTT plugin shares.
 
+mod client;
 pub(crate) mod config;
-mod credentials;
 mod handshake;
 mod link;
-mod tls;
+mod refusal;
 
-pub(crate) use handshake::{Client, Grant, Persistence};
+pub(crate) use client::Client;
+pub(crate) use handshake::{Grant, Persistence};
 pub(crate) use link::{Link, Lost};
-pub(crate) use tls::TlsConfig;

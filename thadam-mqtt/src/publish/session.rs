@@ -67,7 +67,9 @@ impl Setback {
     pub fn may_be_refusal(&self) -> bool {
         match self {
             Self::Lost(Lost::Closed) => true,
-            Self::Lost(Lost::Dismissed(reason)) | Self::Declined(reason) => !reason.is_passing(),
+            Self::Lost(Lost::Disconnected(reason, _)) | Self::Declined(reason) => {
+                !reason.is_passing()
+            }
             _ => false,
         }
     }

@@ -52,7 +52,7 @@ impl Publisher {
 
     fn explain(&self, setback: &Setback) -> String {
         let advice = match setback {
-            Setback::Lost(lost @ Lost::Dismissed(Reason::TAKEN_OVER)) => {
+            Setback::Lost(lost @ Lost::Disconnected(Reason::TAKEN_OVER, _)) => {
                 return self.client.explain_loss(lost);
             }
             Setback::Lost(Lost::Timeout(..)) => {

@@ -49,8 +49,8 @@ macro_rules! source_config {
                 /// away, in whole seconds. Under MQTT 3.1.1 the broker decides.
                 #[serde(default = "crate::connection::config::seconds::<604_800>")]
                 session_expiry: thadam_plugin::units::Span,
-                /// A larger message is skipped, and quarantine gets its size and first bytes.
-                #[serde(default = "crate::connection::config::one_mebibyte")]
+                /// A larger message is counted as lost, and quarantine gets its size and first bytes.
+                #[serde(default = "crate::connection::config::sixteen_mebibytes")]
                 max_message_bytes: thadam_plugin::units::Size,
             }
         }

@@ -2,14 +2,19 @@
 
 use std::ops::Range;
 
-use super::Version;
-use super::packet::{CUT_SHORT, Fields, Malformed, Packet, Publish};
+use super::fields::{CUT_SHORT, Fields, Malformed};
+use super::packet::{Packet, Publish};
+use super::properties::Remarks;
+use super::version::Version;
 
 /// What one read can bring.
 const READ_SIZE: usize = 64 << 10;
 
 /// The bound on a message's properties, and on any packet that is not a message.
 const LONGEST_METADATA: usize = 128 << 10;
+
+/// A buffer that a message made larger than this shrinks as soon as that message has been read.
+const KEPT_BYTES: usize = 2 << 20;
 
 /// How much of an oversized payload is kept.
 const FIRST_BYTES: usize = 1024;
@@ -23,6 +28,8 @@ pub struct Framer {
     unread: Range<usize>,
     /// How much of the oversized message at the front has been thrown away.
     skipped: usize,
+    /// The last packet that was not a message, until the next read.
+    last_answer: Range<usize>,
 }
 
 /// Where the parts of a PUBLISH are, from its first byte.
@@ -35,11 +42,21 @@ struct Layout {
 impl Framer {
     /// A longer payload is not buffered: it comes out marked as [`Publish::oversized`].
     pub fn new(version: Version, longest_payload: usize) -> Self {
-        Self { version, longest_payload, buffer: Vec::new(), unread: 0..0, skipped: 0 }
+        Self {
+            version,
+            longest_payload,
+            buffer: Vec::new(),
+            unread: 0..0,
+            skipped: 0,
+            last_answer: 0..0,
+        }
     }
 
     /// Never empty.
     pub fn space(&mut self) -> &mut [u8] {
+        if self.unread.start > KEPT_BYTES {
+            self.shrink();
+        }
         self.compact();
         if self.buffer.len() < self.unread.end + READ_SIZE / 2 {
             self.buffer.resize(self.unread.end + READ_SIZE, 0);
@@ -78,8 +95,27 @@ impl Framer {
             return Ok(None);
         }
         let bytes = &self.buffer[self.unread.start..][..body + length];
-        self.unread.start += bytes.len();
+        self.last_answer = self.unread.start..self.unread.start + bytes.len();
+        self.unread.start = self.last_answer.end;
         Packet::read(self.version, bytes, &bytes[body..]).map(Some)
+    }
+
+    /// The broker's own words in the answer or DISCONNECT that [`packet`](Self::packet) has just given.
+    pub fn remarks(&self) -> Remarks {
+        match self.version {
+            Version::V5 => Remarks::of(&self.buffer[self.last_answer.clone()]),
+            Version::V311 => Remarks::default(),
+        }
+    }
+
+    /// Whether every byte that was read has come out in a packet.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.unread.is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn is_at_disconnect(&self) -> bool {
+        self.buffer[self.unread.clone()].first() == Some(&0xe0)
     }
 
     #[inline]
@@ -144,6 +180,7 @@ impl Framer {
     }
 
     fn compact(&mut self) {
+        self.last_answer = 0..0;
         if self.unread.start > 0 {
             self.buffer.copy_within(self.unread.clone(), 0);
             self.unread = 0..self.unread.len();

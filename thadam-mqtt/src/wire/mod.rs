@@ -3,35 +3,25 @@
 //! What passes for every message is read and written here, without allocating. What passes once
 //! for each connection is left to rumqttc's codec.
 
+mod fields;
 mod framer;
 mod packet;
+mod properties;
 mod reason;
+mod version;
 
+pub use fields::Malformed;
 pub use framer::Framer;
-pub use packet::{Malformed, Packet, Publish};
+pub use packet::{Packet, Publish};
+pub use properties::Remarks;
 pub use reason::Reason;
+pub use version::Version;
 
 /// The most that a packet can hold after its fixed header.
 pub(crate) const LONGEST_BODY: usize = (1 << 28) - 1;
 
 pub(crate) const PINGREQ: [u8; 2] = [0xc0, 0];
 pub(crate) const DISCONNECT: [u8; 2] = [0xe0, 0];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Version {
-    V5,
-    V311,
-}
-
-impl Version {
-    /// As the `protocol` key spells it.
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::V5 => "v5",
-            Self::V311 => "v311",
-        }
-    }
-}
 
 /// A reply that holds only a packet id. It is the same in both versions.
 #[derive(Clone, Copy)]

@@ -1,12 +1,9 @@
 //! The packets that a broker sends.
 
-use super::{Reason, Version};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Malformed(pub &'static str);
-
-pub(super) const CUT_SHORT: Malformed = Malformed("a packet that is shorter than its own fields");
+use super::fields::{CUT_SHORT, Fields, Malformed};
+use super::properties::{Properties, SUBSCRIPTION_ID, TOPIC_ALIAS};
+use super::reason::Reason;
+use super::version::Version;
 
 /// Borrows from the [`Framer`](super::Framer) that found it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,54 +82,19 @@ impl<'a> Packet<'a> {
 impl<'a> Publish<'a> {
     /// The identifiers of the subscriptions that it was sent for.
     pub fn subscriptions(&self) -> impl Iterator<Item = usize> + use<'a> {
-        let mut fields = Fields(self.properties);
-        std::iter::from_fn(move || {
-            loop {
-                match fields.take(1)?[0] {
-                    0x0b => return fields.variable().ok()?,
-                    0x01 => fields.take(1)?,
-                    0x23 => fields.take(2)?,
-                    0x02 => fields.take(4)?,
-                    0x03 | 0x08 | 0x09 => fields.sized()?,
-                    0x26 => fields.sized().and_then(|_| fields.sized())?,
-                    _ => return None,
-                };
-            }
-        })
-    }
-}
-
-/// Takes fields from the front of some bytes. `None` means that the bytes ran out.
-pub(super) struct Fields<'a>(pub &'a [u8]);
-
-impl<'a> Fields<'a> {
-    #[inline]
-    pub fn take(&mut self, length: usize) -> Option<&'a [u8]> {
-        self.0.split_off(..length)
+        let ids = Properties::new(self.properties).filter(|one| one.id == SUBSCRIPTION_ID);
+        ids.filter_map(|one| Fields(one.value).variable().ok()?)
     }
 
+    /// Appends the properties that its publisher gave it, as MQTT 5 writes them. Those that mean
+    /// something only on this connection are left out.
     #[inline]
-    pub fn u16(&mut self) -> Option<u16> {
-        self.take(2)?.first_chunk().copied().map(u16::from_be_bytes)
-    }
-
-    #[inline]
-    pub fn sized(&mut self) -> Option<&'a [u8]> {
-        let length = self.u16()?;
-        self.take(length.into())
-    }
-
-    /// A variable byte integer.
-    #[inline]
-    pub fn variable(&mut self) -> Result<Option<usize>, Malformed> {
-        let mut value = 0;
-        for shift in [0, 7, 14, 21] {
-            let Some(&byte) = self.0.split_off_first() else { return Ok(None) };
-            value |= usize::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Ok(Some(value));
+    pub fn copy_properties(&self, out: &mut Vec<u8>) {
+        for property in Properties::new(self.properties) {
+            if !matches!(property.id, SUBSCRIPTION_ID | TOPIC_ALIAS) {
+                out.push(property.id);
+                out.extend_from_slice(property.value);
             }
         }
-        Err(Malformed("a length of more than four bytes"))
     }
 }

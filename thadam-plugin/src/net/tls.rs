@@ -1,4 +1,4 @@
-//! TLS: its config, its files, and what its errors mean to an operator.
+//! A client's TLS: its config, and its files.
 
 use std::io;
 use std::path::PathBuf;
@@ -6,39 +6,38 @@ use std::sync::Arc;
 
 use rustls::crypto::CryptoProvider;
 use rustls::sign::{CertifiedKey, SigningKey, SingleCertAndKey};
-use rustls::{AlertDescription, CertificateError, ClientConfig, RootCertStore};
+use rustls::{ClientConfig, RootCertStore};
 use rustls_pki_types::pem::PemObject;
 use rustls_pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use thadam_plugin::{Failure, Setup};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use thadam_plugin::secret::{CredentialFile, read_file};
-
-use super::config::reported;
+use crate::secret::{CredentialFile, read_file};
+use crate::setup::Setup;
 
 /// The files are PEM, and are read at every connect.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[schemars(rename = "MqttTls")]
-pub(crate) struct TlsConfig {
+#[schemars(rename = "Tls")]
+pub struct TlsConfig {
     /// The certificates to trust, in place of the platform's.
     ca: Option<PathBuf>,
     /// The client's certificate, followed by any intermediates, for mutual TLS. Requires `key`.
     cert: Option<PathBuf>,
     /// The unencrypted private key of `cert`, as PKCS#8, PKCS#1 or SEC1.
     key: Option<PathBuf>,
-    /// The name that the broker's certificate must have, if that is not the URL's host.
+    /// The name that the server's certificate must have, if that is not the URL's host.
     server_name: Option<String>,
     /// The application protocols to offer, such as `[x-amzn-mqtt-ca]`.
     #[serde(default)]
     alpn: Vec<String>,
 }
 
-pub(super) struct Tls {
+/// A checked [`TlsConfig`], for [`Credentials`](super::Credentials).
+pub struct Tls {
     ca: Option<CredentialFile>,
     identity: Option<Identity>,
     server_name: ServerName<'static>,
@@ -73,6 +72,7 @@ fn at(key: &'static str) -> impl Fn(String) -> Unusable {
 }
 
 impl Tls {
+    /// Checks the block at the key `tls`, for a server whose `url` names `host`.
     pub fn check(config: &TlsConfig, host: &str, setup: &mut Setup<'_>) -> Option<Self> {
         let ca = config.ca.as_ref().map(|ca| setup.credential_file(ca));
         let identity = match (&config.cert, &config.key) {
@@ -81,19 +81,19 @@ impl Tls {
                 cert: setup.credential_file(cert),
                 key: setup.credential_file(key),
             })),
-            (Some(_), None) => reported(setup, "tls.cert", Err("`tls.cert` requires `tls.key`")),
-            (None, Some(_)) => reported(setup, "tls.key", Err("`tls.key` requires `tls.cert`")),
+            (Some(_), None) => setup.checked("tls.cert", Err("`tls.cert` requires `tls.key`")),
+            (None, Some(_)) => setup.checked("tls.key", Err("`tls.key` requires `tls.cert`")),
         };
         let (key, name) =
             config.server_name.as_deref().map_or(("url", host), |name| ("tls.server_name", name));
         let server_name = ServerName::try_from(name.to_owned())
             .map_err(|_| "TLS needs a DNS name or an IP address here");
-        let server_name = reported(setup, key, server_name);
+        let server_name = setup.checked(key, server_name);
         let fits = |name: &String| (1..=255).contains(&name.len());
         let alpn = (config.alpn.len() <= 16 && config.alpn.iter().all(fits))
             .then(|| config.alpn.iter().map(|name| name.as_bytes().to_vec()).collect())
             .ok_or("`tls.alpn` takes up to 16 names of 1 to 255 bytes");
-        let alpn = reported(setup, "tls.alpn", alpn);
+        let alpn = setup.checked("tls.alpn", alpn);
 
         let provider = provider();
         let presented = identity.iter().flatten().map(|identity| identity.load(&provider).err());
@@ -103,7 +103,7 @@ impl Tls {
         Some(Self { ca, identity: identity?, server_name: server_name?, alpn: alpn? })
     }
 
-    pub fn load(&self) -> Result<Connector, Unusable> {
+    pub(super) fn load(&self) -> Result<Connector, Unusable> {
         let provider = Arc::new(provider());
         let builder = ClientConfig::builder_with_provider(provider.clone())
             .with_safe_default_protocol_versions()
@@ -197,59 +197,4 @@ fn private_key(
              ECDSA P-256 or P-384, or Ed25519"
         )
     })
-}
-
-/// What to tell the operator, if `error` is a refusal by either side of a TLS handshake.
-pub(super) fn explain(error: &io::Error, broker: &str) -> Option<Failure> {
-    use AlertDescription as Alert;
-    use CertificateError as Certificate;
-
-    let error = error.get_ref()?.downcast_ref::<rustls::Error>()?;
-    let said = |advice: &str| format!("TLS with {broker} failed: {error}; {advice}");
-    let advice = match error {
-        rustls::Error::InvalidCertificate(problem) => match problem {
-            Certificate::ExpiredContext { .. } | Certificate::NotValidYetContext { .. } => {
-                return Some(Failure::transient(said(&format!(
-                    "this box's clock reads {:.0}: set it if that is wrong, or else renew the \
-                     broker's certificate",
-                    jiff::Timestamp::now()
-                ))));
-            }
-            Certificate::NotValidForNameContext { presented, .. } if presented.is_empty() => {
-                "reissue the broker's certificate with a subjectAltName, since its CN does not count"
-            }
-            Certificate::NotValidForNameContext { .. } => {
-                "put a name that the certificate has in `url`, or in `tls.server_name`"
-            }
-            // rustls passes these on from its verifier, whose type it does not export.
-            Certificate::Other(other) => match format!("{:?}", other.0).as_str() {
-                "UnsupportedCertVersion" => {
-                    "the broker's certificate is X.509 v1: reissue it as v3 with a subjectAltName \
-                     (`openssl x509 -req -extfile`)"
-                }
-                "CaUsedAsEndEntity" => {
-                    "the broker presents a CA's certificate: issue it one with `CA:FALSE`"
-                }
-                _ => "reissue the broker's certificate",
-            },
-            _ => "set `tls.ca` to the CA that issued the broker's certificate",
-        },
-        rustls::Error::AlertReceived(Alert::NoApplicationProtocol) => {
-            "set `tls.alpn` to a protocol that the broker accepts"
-        }
-        rustls::Error::AlertReceived(
-            Alert::CertificateRequired
-            | Alert::BadCertificate
-            | Alert::UnsupportedCertificate
-            | Alert::CertificateUnknown
-            | Alert::CertificateExpired
-            | Alert::CertificateRevoked
-            | Alert::UnknownCA
-            | Alert::AccessDenied
-            | Alert::DecryptError
-            | Alert::HandshakeFailure,
-        ) => "set `tls.cert` and `tls.key` to a client certificate that the broker trusts",
-        _ => return Some(Failure::transient(said("check that this port speaks TLS 1.2 or 1.3"))),
-    };
-    Some(Failure::fatal(said(advice)))
 }

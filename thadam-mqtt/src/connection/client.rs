@@ -1,0 +1,144 @@
+//! From a checked config to an open connection.
+
+use std::time::{Duration, Instant};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use thadam_plugin::net::{Address, Credentials, Secrets, dial};
+use thadam_plugin::units::Span;
+use thadam_plugin::{Failure, Monitor};
+
+use super::handshake::{Connect, Grant, HandshakeError, Persistence};
+use super::link::{Link, Lost};
+use super::refusal::{explain_no_answer, explain_refusal};
+use crate::wire::{Reason, Version};
+
+/// How long a broker that could not be reached may then take to start.
+const STARTING_FOR: Duration = Duration::from_secs(30);
+
+/// Two clients with one id throw each other out for as long as the other's back-off lasts.
+const SHORT_LIVED: Duration = Duration::from_secs(15);
+
+/// Connects to one broker, as one client.
+pub(crate) struct Client {
+    pub(super) address: Address,
+    pub(super) id: String,
+    pub(super) username: Option<String>,
+    pub(super) protocol: Protocol,
+    pub(super) credentials: Credentials,
+    pub(super) keep_alive: Duration,
+    pub(super) connect_timeout: Duration,
+    pub(super) monitor: Monitor,
+    /// When the last connection was accepted.
+    pub(super) connected: Option<Instant>,
+    /// When the broker last failed to answer, unless it has accepted a connection since.
+    pub(super) unreachable: Option<Instant>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Protocol {
+    #[default]
+    Auto,
+    V5,
+    V311,
+}
+
+impl Client {
+    /// For messages: the host and the port.
+    pub fn broker(&self) -> String {
+        self.address.to_string()
+    }
+
+    /// For telling whether two plugins use the same broker.
+    pub fn endpoint(&self) -> String {
+        self.address.endpoint()
+    }
+
+    pub fn keep_alive(&self) -> Duration {
+        self.keep_alive
+    }
+
+    pub fn connect_timeout(&self) -> Duration {
+        self.connect_timeout
+    }
+
+    pub async fn connect(
+        &mut self,
+        persistence: Option<Persistence>,
+    ) -> Result<(Link, Grant), Failure> {
+        let secrets = self.credentials.load()?;
+        let attempt = |version| self.attempt(version, &secrets, persistence);
+        let negotiation =
+            async {
+                if self.protocol == Protocol::V311 {
+                    return attempt(Version::V311).await;
+                }
+                match attempt(Version::V5).await {
+                    Err(HandshakeError::Refused {
+                        reason: Reason::UNSUPPORTED_VERSION, ..
+                    }) if self.protocol == Protocol::Auto => attempt(Version::V311).await,
+                    outcome => outcome,
+                }
+            };
+        let (link, grant) = tokio::time::timeout(self.connect_timeout, negotiation)
+            .await
+            .unwrap_or_else(|_| Err(Lost::Timeout("answer", Span(self.connect_timeout)).into()))
+            .map_err(|error| self.explain(error, persistence.is_some()))?;
+        self.monitor.detail("protocol", grant.version.name());
+        self.connected = Some(Instant::now());
+        self.unreachable = None;
+        Ok((link, grant))
+    }
+
+    /// Words for the end of a connection on which nothing was awaited.
+    pub fn explain_loss(&self, lost: &Lost) -> String {
+        let message = format!("lost {}: {lost}", self.address);
+        let duplicate = self.duplicate_id();
+        match lost {
+            Lost::Disconnected(Reason::TAKEN_OVER, _) => format!("{message}; there is {duplicate}"),
+            Lost::Closed if self.connected.is_some_and(|since| since.elapsed() < SHORT_LIVED) => {
+                format!("{message} soon after accepting it; if this repeats, look for {duplicate}")
+            }
+            _ => message,
+        }
+    }
+
+    pub fn duplicate_id(&self) -> String {
+        format!("a duplicate client id `{}`: give each client its own `client_id`", self.id)
+    }
+
+    async fn attempt(
+        &self,
+        version: Version,
+        secrets: &Secrets,
+        persistence: Option<Persistence>,
+    ) -> Result<(Link, Grant), HandshakeError> {
+        let stream = secrets.secure(dial(&self.address).await?).await?;
+        let connect = Connect {
+            version,
+            client_id: &self.id,
+            login: self.username.as_deref().zip(secrets.password()),
+            keep_alive: self.keep_alive,
+            persistence,
+        };
+        connect.exchange(stream).await
+    }
+
+    fn explain(&mut self, error: HandshakeError, is_subscriber: bool) -> Failure {
+        match error {
+            HandshakeError::Refused { version, reason, remarks } => {
+                let failure = explain_refusal(&self.address, version, reason, &remarks);
+                // EMQX says this until it has loaded its logins, and by a subscriber's next try
+                // after a fatal failure its queue would have overflowed.
+                let may_be_starting = reason == Reason::NOT_AUTHORISED
+                    && self.unreachable.is_some_and(|since| since.elapsed() < STARTING_FOR);
+                if is_subscriber && may_be_starting { Failure::transient(failure) } else { failure }
+            }
+            HandshakeError::Lost(lost) => {
+                self.unreachable = Some(Instant::now());
+                explain_no_answer(&self.address, &lost)
+            }
+        }
+    }
+}
