@@ -5,10 +5,12 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use thadam_plugin::host::beside;
 use thadam_plugin::secret::{CredentialFile, read_file};
 
-use super::document::{Document, NodeId, Value};
-use super::{Strictness, beside};
+use super::node::Node;
+use super::reader;
+use super::report::{Report, Strictness};
 
 const LONGEST_TOKEN: usize = 8 << 10;
 
@@ -46,28 +48,25 @@ impl Admin {
     }
 }
 
-pub(super) fn read(document: &Document, root: NodeId, strictness: Strictness) -> Option<Admin> {
-    let section = document.member(root, "admin")?;
-    let AdminSection { listen, token_file } = document.read::<Option<_>>(section)??;
-    let token_node = document.member(section, "token_file");
-    let reference = token_node.and_then(|node| Some(document.references(node).pop()?.written));
-    let token_file =
-        token_file.map(|file| CredentialFile::new(beside(&document.folder, &file), reference));
-    if let Some((file, node)) = token_file.as_ref().zip(token_node)
-        && let Err(message) = Admin::read_token(file)
-    {
-        document.report(node, strictness != Strictness::Validate, message);
-    }
+pub(super) fn read(section: &mut Node, report: &mut Report) -> Option<Admin> {
+    let AdminSection { listen, token_file } = reader::read::<Option<_>>(section, report)??;
+    let token_file = token_file.map(|path| {
+        let node = section.nearest("token_file");
+        let file = CredentialFile::new(beside(&report.folder, &path), node.reference.as_deref());
+        if let Err(message) = Admin::read_token(&file) {
+            report.add(node, report.strictness != Strictness::Validate, message);
+        }
+        file
+    });
+    let node = section.nearest("listen");
     let Ok(listen) = listen.parse::<SocketAddr>() else {
-        let message = "expected an IP address and a port, such as `127.0.0.1:9464`";
-        document.error(document.nearest(section, "listen"), message);
+        report.error(node, "expected an IP address and a port, such as `127.0.0.1:9464`");
         return None;
     };
-    let has_token = token_node.is_some_and(|node| !matches!(document[node].value, Value::Null));
-    if !listen.ip().to_canonical().is_loopback() && !has_token {
+    if !listen.ip().to_canonical().is_loopback() && token_file.is_none() {
         let message = "other machines can reach this address, so it needs a `token_file`; \
                        or listen on 127.0.0.1";
-        document.error(document.nearest(section, "listen"), message);
+        report.error(node, message);
     }
     Some(Admin { listen, token_file })
 }

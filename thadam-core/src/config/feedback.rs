@@ -17,6 +17,8 @@ pub(super) struct Reading {
     pub source: String,
     pub endpoint: String,
     pub filter: TopicFilter,
+    /// The filter as the config has it.
+    pub shown: String,
 }
 
 impl Flows {

@@ -10,9 +10,13 @@ pub struct Position {
     pub column: usize,
 }
 
-impl Position {
-    pub(super) const START: Self = Self { line: 1, column: 1 };
+impl Default for Position {
+    fn default() -> Self {
+        Self { line: 1, column: 1 }
+    }
+}
 
+impl Position {
     /// The position that follows `text`.
     pub(super) fn after(text: &str) -> Self {
         let last_line = text.rsplit('\n').next().unwrap_or_default();
@@ -24,7 +28,7 @@ impl Position {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub struct Problem {
     pub file: PathBuf,
-    /// `None` if the file could not be read at all.
+    /// `None` for a problem that has no place, such as a file that cannot be read.
     pub position: Option<Position>,
     /// Such as `sinks.0.config.url`. Empty for the file as a whole.
     pub key: String,
@@ -46,7 +50,7 @@ impl fmt::Display for Problem {
     }
 }
 
-/// Every error of a config that cannot be used, one a line, in the file's order.
+/// The errors of a config that cannot be used, one a line, in the file's order.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{}", .0.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n"))]
 pub struct Problems(pub Vec<Problem>);

@@ -1,14 +1,20 @@
 //! The kinds of plugin that a program knows.
 
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::de::DeserializeOwned;
+use thadam_data::suggest;
 use thadam_plugin::command::{AnyCommand, Command};
-use thadam_plugin::{Sink, SinkConfig, Source, SourceConfig};
+use thadam_plugin::{Setup, Sink, SinkConfig, Source, SourceConfig};
 
-use super::kinds::Kinds;
+use super::entries::Entry;
+use super::node::Node;
+use super::reader;
+use super::report::Report;
 
-/// A kind that is added again replaces the earlier one.
+/// The kinds of plugin that a config may name. A kind that is added again replaces the earlier one.
 pub struct Registry {
-    pub(crate) sources: Kinds<dyn Source>,
-    pub(crate) sinks: Kinds<dyn Sink>,
+    pub(super) sources: Kinds<dyn Source>,
+    pub(super) sinks: Kinds<dyn Sink>,
     commands: Vec<AnyCommand>,
     crates: Vec<&'static str>,
 }
@@ -16,8 +22,8 @@ pub struct Registry {
 impl Default for Registry {
     fn default() -> Self {
         Self {
-            sources: Kinds::new("source", &[]),
-            sinks: Kinds::new("sink", &["datasets"]),
+            sources: Kinds { role: "source", known: Vec::new(), left_out: Vec::new() },
+            sinks: Kinds { role: "sink", known: Vec::new(), left_out: Vec::new() },
             commands: Vec::new(),
             crates: Vec::new(),
         }
@@ -26,13 +32,13 @@ impl Default for Registry {
 
 impl Registry {
     pub fn source<C: SourceConfig>(mut self) -> Self {
-        self.sources.add(C::KIND, C::build);
+        self.sources.add(C::KIND, &[], C::build);
         self.crates.push(crate_of::<C>());
         self
     }
 
     pub fn sink<C: SinkConfig>(mut self) -> Self {
-        self.sinks.add(C::KIND, C::build);
+        self.sinks.add(C::KIND, &["datasets"], C::build);
         self.crates.push(crate_of::<C>());
         self
     }
@@ -71,4 +77,64 @@ impl Registry {
 fn crate_of<T>() -> &'static str {
     let path = std::any::type_name::<T>();
     path.split_once("::").map_or(path, |(name, _)| name)
+}
+
+/// A config that has been read, and is ready to make its plugin.
+pub(super) type Builder<P> = Box<dyn FnOnce(&mut Setup<'_>) -> Option<Box<P>>>;
+
+type Read<P> = dyn Fn(&mut Node, &mut Report) -> Option<Builder<P>> + Send + Sync;
+
+pub(super) struct Kind<P: ?Sized> {
+    /// With `_` for any `-`.
+    pub name: String,
+    pub schema: fn(&mut SchemaGenerator) -> Schema,
+    read: Box<Read<P>>,
+}
+
+/// The kinds of source, or those of sink.
+pub(super) struct Kinds<P: ?Sized> {
+    pub role: &'static str,
+    pub known: Vec<Kind<P>>,
+    /// Kinds that this build lacks, each with its cargo feature.
+    left_out: Vec<(&'static str, &'static str)>,
+}
+
+impl<P: ?Sized + 'static> Kinds<P> {
+    /// The `reserved` keys of its `config` are not the plugin's.
+    fn add<C: DeserializeOwned + JsonSchema + 'static>(
+        &mut self,
+        name: &str,
+        reserved: &'static [&'static str],
+        build: fn(C, &mut Setup<'_>) -> Option<Box<P>>,
+    ) {
+        let read = move |block: &mut Node, report: &mut Report| -> Option<Builder<P>> {
+            let config = reader::read_except(block, reserved, report)?;
+            Some(Box::new(move |setup| build(config, setup)))
+        };
+        let name = name.replace('-', "_");
+        self.known.retain(|kind| kind.name != name);
+        self.known.push(Kind { name, schema: C::json_schema, read: Box::new(read) });
+    }
+
+    /// Reads the entry's `config` as its kind has it.
+    pub fn read(&self, entry: &mut Entry, report: &mut Report) -> Option<Builder<P>> {
+        let name = &entry.label.kind;
+        if let Some(kind) = self.known.iter().find(|kind| kind.name == *name) {
+            return (kind.read)(&mut entry.config, report);
+        }
+        let node = entry.node.get("kind")?;
+        let message = match self.left_out.iter().find(|(kind, _)| kind == name) {
+            Some((kind, feature)) => {
+                format!(
+                    "this binary was built without `{kind}`; build it with `--features {feature}`"
+                )
+            }
+            None => {
+                let known: Vec<&str> = self.known.iter().map(|kind| &*kind.name).collect();
+                suggest::unknown(&format!("kind of {}", self.role), node.written(), &known)
+            }
+        };
+        report.error(node, message);
+        None
+    }
 }

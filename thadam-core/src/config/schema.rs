@@ -4,12 +4,12 @@ use schemars::generate::SchemaSettings;
 use schemars::transform::transform_subschemas;
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
-
-use super::Registry;
-use super::admin::AdminSection;
-use super::kinds::Kinds;
-use super::sections::{ID_PATTERN, PipelineSection, QuarantineSection, WalSection};
 use thadam_data::dataset::DatasetConfig;
+
+use super::admin::AdminSection;
+use super::entries::ID_PATTERN;
+use super::registry::{Kinds, Registry};
+use super::storage::{PipelineSection, QuarantineSection, WalSection};
 
 /// Describes a config for the plugins in `registry`. A plugin's `config` block is the definition
 /// named `source.KIND` or `sink.KIND`.
@@ -61,7 +61,7 @@ pub fn schema(registry: &Registry) -> Value {
 /// An entry of `sources` or `sinks`, whose `kind` picks the schema of its `config`.
 fn entry<P: ?Sized>(generator: &mut SchemaGenerator, kinds: &Kinds<P>, shared: &Value) -> Value {
     let (mut names, mut cases) = (Vec::new(), Vec::new());
-    for kind in kinds.iter() {
+    for kind in &kinds.known {
         let mut config = (kind.schema)(generator).to_value();
         for (key, property) in shared.as_object().into_iter().flatten() {
             config["properties"][key] = property.clone();

@@ -1,17 +1,19 @@
 //! The stand-in for a plugin that cannot be built until a `${...}` in its config is resolved.
 
-use super::document::{Document, NodeId, Origin};
 use thadam_data::event::Event;
-use thadam_plugin::Batch;
-use thadam_plugin::Capture;
-use thadam_plugin::{Class, Failure, Preview, Rejection, Sink, Source, async_trait};
+use thadam_plugin::{
+    Batch, Capture, Class, Failure, Preview, Rejection, Sink, Source, async_trait,
+};
+
+use super::node::Node;
+use super::report::Report;
 
 const REASON: &str = "its config needs a `${...}` that could not be resolved";
 
 /// Tells of a plugin or a dataset that was not made, if a reference in it was not resolved.
-pub(super) fn warn_if_cause(document: &Document, entry: NodeId) {
-    if document.origins(entry).any(|origin| *origin == Origin::Unresolved) {
-        document.warn(entry, format!("not fully checked, and left out: {REASON}"));
+pub(super) fn warn_if_cause(entry: &Node, block: &Node, report: &mut Report) {
+    if entry.descendants().chain(block.descendants()).any(|node| node.is_unresolved) {
+        report.warn(entry, format!("not fully checked, and left out: {REASON}"));
     }
 }
 

@@ -1,108 +1,227 @@
-//! From a file's bytes to a [`Document`], or to the reason that they are not YAML.
+//! From YAML to a tree of nodes.
+//!
+//! The library's values have no positions, and its numbers have lost their spelling. So the text is
+//! read twice: once for its shape, and once for the text and position of each scalar.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
+use std::collections::HashMap;
+use std::fmt;
 
-use super::document::{Document, NodeId, Value};
-use super::passes::{self, MOST_NESTED, TOO_DEEP};
-use super::problem::{Position, Problems};
+use serde::de::{DeserializeSeed, Deserializer, EnumAccess, Error, MapAccess, SeqAccess, Visitor};
 
-const MOST_BYTES: usize = 1 << 20;
-const NOT_UTF8: &str = "the file is not UTF-8 text (UTF-16 or Latin-1, perhaps); save it as UTF-8";
+use super::node::{Node, Value};
+use super::problem::Position;
+use super::report::Report;
 
-fn read_bounded(file: &Path) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    File::open(file)?.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    if bytes.len() > MOST_BYTES {
-        return Err(io::Error::other("it is larger than the limit of 1 MiB"));
+pub(super) const MOST_NESTED: usize = 100;
+const MOST_NODES: usize = 250_000;
+const MOST_TEXT: usize = 2 << 20;
+const LONGEST_PATH: usize = 512;
+
+pub(super) const TOO_DEEP: &str = "values are nested more than 100 deep";
+const TOO_MANY: &str = "it holds, or its aliases expand to, more than 250,000 keys and values";
+const TOO_MUCH_TEXT: &str = "its aliases expand to more than 2 MiB";
+const PATH_TOO_LONG: &str = "a key and those around it are longer than the limit of 512 bytes";
+pub(super) const LIMITS: [&str; 4] = [TOO_DEEP, TOO_MANY, TOO_MUCH_TEXT, PATH_TOO_LONG];
+
+const MERGE: &str = "<<";
+
+pub(super) fn parse(text: &str, report: &mut Report) -> Result<Node, serde_yaml::Error> {
+    let yaml = || serde_yaml::Deserializer::from_str(text);
+    let mut root = Shape::default().deserialize(yaml())?;
+    if root.value != Value::Null {
+        Fill(&mut root).deserialize(yaml())?;
+        merge_keys(&mut root, report);
     }
-    Ok(bytes)
+    Ok(root)
 }
 
-/// Reads a file that a config refers to, less its BOM.
-pub(super) fn read_text(file: &Path) -> io::Result<String> {
-    let text = String::from_utf8(read_bounded(file)?);
-    let text = text.map_err(|_| io::Error::other("it is not UTF-8 text"))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+/// The first pass, which counts all that aliases expand to.
+#[derive(Default)]
+struct Shape {
+    depth: usize,
+    nodes: usize,
+    text: usize,
 }
 
-pub(super) fn read_file(file: &Path) -> Result<String, Problems> {
-    let bytes = read_bounded(file).map_err(|error| {
-        let advice = match error.kind() {
-            io::ErrorKind::NotFound => "; `thadam init` writes a starter",
-            _ => "",
-        };
-        Problems::only(file, None, format!("cannot read the config: {error}{advice}"))
-    })?;
-    String::from_utf8(bytes).map_err(|error| {
-        let valid = error.as_bytes().utf8_chunks().next().map_or("", |chunk| chunk.valid());
-        Problems::only(file, Some(Position::after(valid)), NOT_UTF8.to_owned())
-    })
-}
+impl<'de> DeserializeSeed<'de> for &mut Shape {
+    type Value = Node;
 
-/// Returns the document and its root, which is a mapping.
-pub(super) fn parse(text: &str, file: &Path) -> Result<(Document, NodeId), Problems> {
-    let text = text.trim_start_matches('\u{feff}');
-    let refuse = |position, message: &str| Problems::only(file, Some(position), message.to_owned());
-    if let Some((before, _)) = text.split_once('\0') {
-        return Err(refuse(Position::after(before), NOT_UTF8));
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
+        self.nodes += 1;
+        if self.depth > MOST_NESTED {
+            return Err(D::Error::custom(TOO_DEEP));
+        } else if self.nodes > MOST_NODES {
+            return Err(D::Error::custom(TOO_MANY));
+        }
+        self.depth += 1;
+        let (value, children) = deserializer.deserialize_any(&mut *self)?;
+        self.depth -= 1;
+        Ok(Node { value, children, ..Node::default() })
     }
-    if let Some(at) = text.find(|found: char| found.is_control() && !"\t\n\r".contains(found)) {
-        return Err(refuse(Position::after(&text[..at]), "YAML allows no control character here"));
+}
+
+macro_rules! visit_scalars {
+    ($($method:ident($($name:tt: $type:ty)?) => $value:expr,)*) => {$(
+        fn $method<E>(self $(, $name: $type)?) -> Result<Self::Value, E> {
+            Ok(($value, Vec::new()))
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for &mut Shape {
+    type Value = (Value, Vec<Node>);
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a YAML value")
     }
-    if let Some(at) = runaway_bracket(text) {
-        return Err(refuse(Position::after(&text[..at]), TOO_DEEP));
+
+    visit_scalars! {
+        visit_none() => Value::Null,
+        visit_unit() => Value::Null,
+        visit_bool(value: bool) => Value::Bool(value),
+        visit_u64(number: u64) => Value::Unsigned(number),
+        visit_i64(number: i64) => Value::Signed(number),
+        visit_f64(number: f64) => Value::Float(number),
+        visit_u128(_: u128) => Value::Text,
+        visit_i128(_: i128) => Value::Text,
     }
-    let mut document = Document::new(file);
-    let root =
-        passes::read(text, &mut document).map_err(|error| syntax_error(text, file, &error))?;
-    let message = match document[root].value {
-        Value::Mapping(_) => return Ok((document, root)),
-        Value::Null => "the config is empty; `thadam init` writes one",
-        _ => "expected a mapping that starts with `version: 1`",
-    };
-    Err(refuse(Position::START, message))
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Self::Value, E> {
+        self.text += text.len();
+        if self.text > MOST_TEXT {
+            return Err(E::custom(TOO_MUCH_TEXT));
+        }
+        Ok((Value::Text, Vec::new()))
+    }
+
+    fn visit_enum<A: EnumAccess<'de>>(self, _: A) -> Result<Self::Value, A::Error> {
+        Err(A::Error::custom("tags are not supported; quote a value that starts with `!`"))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
+        let mut items = Vec::new();
+        while let Some(item) = list.next_element_seed(&mut *self)? {
+            items.push(item);
+        }
+        Ok((Value::List, items))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut mapping: A) -> Result<Self::Value, A::Error> {
+        let mut members = Vec::new();
+        while let Some(key) = mapping.next_key_seed(&mut *self)? {
+            if matches!(key.value, Value::List | Value::Mapping) {
+                return Err(A::Error::custom(
+                    "a key must be text; quote a value that holds braces",
+                ));
+            }
+            members.push(mapping.next_value_seed(&mut *self)?);
+        }
+        Ok((Value::Mapping, members))
+    }
 }
 
-/// The parser's time grows with the square of the depth of brackets, and it reads the whole text
-/// before any limit applies. Comments and quotes are not understood here, so the bound is loose.
-fn runaway_bracket(text: &str) -> Option<usize> {
-    let mut open = 0_usize;
-    text.bytes().position(|byte| {
-        open += usize::from(matches!(byte, b'[' | b'{'));
-        open = open.saturating_sub(matches!(byte, b']' | b'}').into());
-        open > 10 * MOST_NESTED
-    })
+/// The second pass, which gives a node of the first its text, keys and positions.
+struct Fill<'a>(&'a mut Node);
+
+impl<'de> DeserializeSeed<'de> for Fill<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        let node = self.0;
+        if matches!(node.value, Value::List | Value::Mapping) {
+            deserializer.deserialize_any(Fill(node))?;
+            // A list or a mapping is where its first member is.
+            node.position = node.children.first().map_or(node.key_position, |one| one.key_position);
+            return Ok(());
+        }
+        // The library tells a position only in an error, so `visit_str` fails on purpose. That still
+        // consumes the scalar.
+        let error = deserializer.deserialize_str(Fill(node)).err().map(|error| error.to_string());
+        node.position = error.as_deref().and_then(position_in).unwrap_or_default();
+        Ok(())
+    }
 }
 
-fn syntax_error(text: &str, file: &Path, error: &serde_yaml::Error) -> Problems {
-    let position = error
-        .location()
-        .map_or(Position::START, |at| Position { line: at.line(), column: at.column() });
-    let advice = likely_cause(text, position).map_or(String::new(), |cause| format!("; {cause}"));
-    let here = format!(" at line {} column {}", position.line, position.column);
-    let cause = error.to_string().replace(&here, "");
-    Problems::only(file, Some(position), format!("not valid YAML: {cause}{advice}"))
+fn position_in(error: &str) -> Option<Position> {
+    let (line, column) = error.rsplit_once(" at line ")?.1.split_once(" column ")?;
+    Some(Position { line: line.parse().ok()?, column: column.parse().ok()? })
 }
 
-/// The parser says what it expected, which is seldom what the writer got wrong.
-fn likely_cause(text: &str, position: Position) -> Option<&'static str> {
-    let lines: Vec<&str> = text.lines().take(position.line).collect();
-    let line = *lines.get(position.line - 1)?;
-    let before: String = line.chars().take(position.column - 1).collect();
-    let mut nearby = lines.iter().rev().take(2);
-    if line[..line.len() - line.trim_start().len()].contains('\t') {
-        Some("indent with spaces, since YAML allows no tabs there")
-    } else if line.starts_with("```") {
-        Some("remove the lines of backticks around the config")
-    } else if nearby.clone().any(|line| line.contains('\u{a0}')) {
-        Some("this line or the one before has a no-break space; type a plain one in its place")
-    } else if nearby.any(|line| line.trim_start().starts_with("//")) {
-        Some("a comment starts with `#`, not `//`")
-    } else if line[before.len()..].starts_with('{') || before.ends_with('}') {
-        Some("if a value holds braces, put it in quotes")
-    } else {
-        None
+impl<'de> Visitor<'de> for Fill<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("what the first pass found")
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<(), E> {
+        self.0.text = text.to_owned();
+        Err(E::custom(""))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
+        for index in 0..self.0.children.len() {
+            let item = name_child(self.0, index, index.to_string(), self.0.key_position)?;
+            list.next_element_seed(Fill(item))?;
+            item.key_position = item.position;
+        }
+        Ok(())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut mapping: A) -> Result<(), A::Error> {
+        for index in 0..self.0.children.len() {
+            let mut key = Node::default();
+            mapping.next_key_seed(Fill(&mut key))?;
+            mapping.next_value_seed(Fill(name_child(self.0, index, key.text, key.position)?))?;
+        }
+        Ok(())
+    }
+}
+
+fn name_child<E: Error>(
+    parent: &mut Node,
+    index: usize,
+    key: String,
+    position: Position,
+) -> Result<&mut Node, E> {
+    let is_merged = key == MERGE || (parent.key == MERGE && parent.value == Value::List);
+    let path = if is_merged { parent.path.clone() } else { parent.path_of(&key) };
+    // Each node holds its path, and so does each error of the library.
+    if path.len() > LONGEST_PATH {
+        return Err(E::custom(PATH_TOO_LONG));
+    }
+    let child = &mut parent.children[index];
+    (child.key, child.path, child.key_position) = (key, path, position);
+    Ok(child)
+}
+
+/// Leaves each key once in its mapping: refuses a repeat, and adds those of `<<` that it lacks.
+fn merge_keys(node: &mut Node, report: &mut Report) {
+    node.children.iter_mut().for_each(|child| merge_keys(child, report));
+    if node.value != Value::Mapping {
+        return;
+    }
+    let (mut lines, mut merged) = (HashMap::new(), Vec::new());
+    for member in std::mem::take(&mut node.children) {
+        let key = &member.key;
+        if key == MERGE && member.value == Value::List {
+            merged.extend(member.children);
+        } else if key == MERGE {
+            merged.push(member);
+        } else if let Some(line) = lines.get(key) {
+            let message = format!("the key `{key}` is written twice; the first is on line {line}");
+            report.key_error(node, &member, message);
+        } else {
+            lines.insert(key.clone(), member.key_position.line);
+            node.children.push(member);
+        }
+    }
+    for mapping in merged {
+        if mapping.value != Value::Mapping {
+            report.error(&mapping, "`<<` takes a mapping, or a list of mappings");
+            continue;
+        }
+        let is_new = |one: &Node| lines.insert(one.key.clone(), one.key_position.line).is_none();
+        node.children.extend(mapping.children.into_iter().filter(is_new));
     }
 }

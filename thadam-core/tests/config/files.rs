@@ -7,7 +7,7 @@ use thadam_core::config::{Position, Problems, StorageConfig};
 
 use crate::{GOOD, assert_errors, edited, errors, setting, valid, with_sink_keys};
 
-fn load(bytes: impl AsRef<[u8]>) -> Result<StorageConfig, Problems> {
+pub fn load(bytes: impl AsRef<[u8]>) -> Result<StorageConfig, Problems> {
     let folder = TempDir::new().unwrap();
     fs::write(folder.path().join("line.yaml"), bytes).unwrap();
     StorageConfig::load(&folder.path().join("line.yaml"))
@@ -101,19 +101,4 @@ fn a_mistake_under_an_anchor_is_shown_once_at_the_anchor() {
     let text = with_sink_keys(&["tls: &tls { cert: a, kye: b }"])
         + "  - { id: two, kind: drain_pipe, config: { broker: b, topic: t, tls: *tls } }";
     assert_errors(&text, &[("kye", "did you mean `key`?")]);
-}
-
-#[test]
-fn size_nesting_and_aliases_have_limits() {
-    let padded = |length: usize| format!("{GOOD}#{}", " ".repeat(length - GOOD.len() - 1));
-    load(padded(1 << 20)).unwrap();
-    assert!(load(padded((1 << 20) + 1)).unwrap_err().to_string().contains("limit of 1 MiB"));
-
-    for nested in ["[".repeat(500_000), "{a: ".repeat(200_000), "- ".repeat(1_000)] {
-        let message = errors(&format!("a:\n  {nested}")).to_string();
-        assert!(message.contains("nested more than"), "{message}");
-    }
-
-    let aliases = format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(1_000));
-    assert!(errors(&aliases).to_string().contains("aliases expand"));
 }

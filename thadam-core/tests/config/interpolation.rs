@@ -102,6 +102,29 @@ fn no_error_shows_a_resolved_value() {
 }
 
 #[test]
+fn a_resolved_value_is_hidden_only_in_errors_about_its_own_block() {
+    let folder = TempDir::new().unwrap();
+    let name = format!("name: '{}'", reference(&folder, "allowed"));
+    let text = with_sink_keys(&["properties: { bad: x }"]).replace("name: line-3", &name);
+    assert_errors(&text, &[("x }", "is not allowed")]);
+}
+
+#[test]
+fn what_the_loader_says_of_a_resolved_value_has_its_reference() {
+    let folder = TempDir::new().unwrap();
+    for (edits, value) in [
+        (&[("./data", "'@'")][..], "/dev/null/hunter2"),
+        (&[("kind: tap", "kind: '@'")], "hunter2"),
+        (&[("source: fleet", "source: '@'")], "hunter2"),
+        (&[("robots/+/imu", "@"), ("far", "near"), ("thadam/{dataset}", "{robot}")], "hunter2/#"),
+    ] {
+        let written = reference(&folder, value);
+        let message = errors(&edited(edits).replace('@', &written)).to_string();
+        assert!(message.contains(&written) && !message.contains("hunter2"), "{message}");
+    }
+}
+
+#[test]
 fn unresolved_references_can_be_allowed_and_the_rest_is_still_checked() {
     let keys = ["client_id: ${env:UNSET_IN_TESTS}", "window: ${file:missing}"];
     let text = with_sink_keys(&keys);
@@ -138,7 +161,7 @@ fn a_dataset_that_cannot_do_without_a_reference_is_left_out() {
 }
 
 #[test]
-fn an_outline_resolves_and_checks_only_what_it_needs() {
+fn the_storage_config_resolves_and_checks_only_what_it_needs() {
     let folder = TempDir::new().unwrap();
     let file = folder.path().join("line.yaml");
     fs::write(folder.path().join("where"), "store\n").unwrap();

@@ -3,6 +3,7 @@
 mod files;
 mod fitting;
 mod interpolation;
+mod limits;
 mod mistakes;
 mod plugins;
 mod sections;

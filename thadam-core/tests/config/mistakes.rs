@@ -112,6 +112,16 @@ fn a_bad_value_is_not_also_missing() {
 }
 
 #[test]
+fn a_bad_choice_in_a_dataset_causes_no_other_error() {
+    for keys in
+        ["type: ts, unit: sec", "type: ts, unit: sec, timezone: UTC", "type: bytes, encoding: sec"]
+    {
+        let fields = format!("    fields: [{{ name: a, {keys} }}]\nsinks:");
+        assert_errors(&edited(&[("sinks:", &fields)]), &[("sec", "unknown value `sec`")]);
+    }
+}
+
+#[test]
 fn a_broken_source_or_dataset_hides_nothing_after_it_and_causes_nothing() {
     let text = edited(&[
         ("kind: tap", "kind: tpa"),
@@ -179,14 +189,16 @@ fn a_scalar_serves_as_text_as_it_is_spelt() {
 }
 
 #[test]
-fn thousands_of_errors_are_each_located() {
+fn of_thousands_of_errors_the_first_hundred_are_located() {
     let filters = "        - a#\n        - fine\n".repeat(10_000);
     let text = edited(&[(
         r#" { broker: near, topics: ["robots/+/imu"] }"#,
         &format!("\n      broker: near\n      topics:\n{filters}"),
     )]);
-    let lines: Vec<_> = errors(&text).0.iter().map(|error| error.position.unwrap().line).collect();
-    assert_eq!(lines, (0..10_000).map(|index| 9 + 2 * index).collect::<Vec<_>>());
+    let mut found = errors(&text).0;
+    assert!(found.pop().unwrap().message.starts_with("stopped at 100 errors"));
+    let lines: Vec<_> = found.iter().map(|error| error.position.unwrap().line).collect();
+    assert_eq!(lines, (0..100).map(|index| 9 + 2 * index).collect::<Vec<_>>());
 }
 
 proptest! {

@@ -1,100 +1,89 @@
-//! One attempt at one value.
+//! A node as a serde deserializer.
 
 use serde::de::value::StrDeserializer;
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use thadam_data::suggest;
 
-use super::Reading;
-use super::fault::Fault;
-use crate::config::document::{Literal, Node, NodeId, Origin, Value};
-use crate::config::suggest;
+use super::error::{Cause, Error};
+use crate::config::node::{Node, Value};
 
 #[derive(Clone, Copy)]
 pub(super) struct Reader<'a> {
-    pub reading: &'a Reading<'a>,
-    pub id: NodeId,
+    pub node: &'a Node,
+    /// The keys of this node that are read elsewhere.
+    pub reserved: &'static [&'static str],
 }
 
-impl<'a> Reader<'a> {
-    fn node(self) -> &'a Node {
-        &self.reading.document[self.id]
+impl Reader<'_> {
+    fn visit<'de, V: Visitor<'de>>(self, value: Value, visitor: V) -> Result<V::Value, Error> {
+        match value {
+            Value::Null => visitor.visit_unit(),
+            Value::Text => visitor.visit_str(&self.node.text),
+            Value::Bool(value) => visitor.visit_bool(value),
+            Value::Unsigned(number) => visitor.visit_u64(number),
+            Value::Signed(number) => visitor.visit_i64(number),
+            Value::Float(number) => visitor.visit_f64(number),
+            Value::List => visitor.visit_seq(Children { of: self, next: 0 }),
+            Value::Mapping => visitor.visit_map(Children { of: self, next: 0 }),
+        }
     }
+}
 
-    fn members(self, keys: Option<&'static [&'static str]>) -> Members<'a> {
-        let next = self.reading.resume.borrow().get(&self.id).copied().unwrap_or(0);
-        Members { of: self, keys, next }
-    }
-
-    fn reserved(self) -> &'static [&'static str] {
-        if self.id == self.reading.block { self.reading.reserved } else { &[] }
-    }
+/// What a reference resolves to is text, unless a number or a boolean is asked for.
+macro_rules! deserialize_literals {
+    ($($method:ident)*) => {$(
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+            match self.node.reference {
+                Some(_) => self.visit(Value::parse(self.node.text.trim()), visitor),
+                None => self.deserialize_any(visitor),
+            }
+        }
+    )*};
 }
 
 impl<'de> Deserializer<'de> for Reader<'_> {
-    type Error = Fault;
+    type Error = Error;
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        let scalar = match &self.node().value {
-            Value::Null => return visitor.visit_unit(),
-            Value::List(_) => return visitor.visit_seq(self.members(None)),
-            Value::Mapping(_) => return visitor.visit_map(self.members(None)),
-            Value::Scalar(scalar) => scalar,
-        };
-        // An interpolated value is tried as text first, and as a literal if that fails.
-        let as_literal =
-            scalar.origin == Origin::Written || self.reading.as_literal.borrow().contains(&self.id);
-        match scalar.literal.filter(|_| as_literal) {
-            Some(Literal::Bool(value)) => visitor.visit_bool(value),
-            Some(Literal::Unsigned(number)) => visitor.visit_u64(number),
-            Some(Literal::Signed(number)) => visitor.visit_i64(number),
-            Some(Literal::Float(number)) => visitor.visit_f64(number),
-            None => visitor.visit_str(&scalar.text),
-        }
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.visit(self.node.value, visitor)
     }
 
     /// Any scalar serves as text, spelt as it was written: `1.10` does not become `1.1`.
-    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        match self.node().scalar() {
-            Some(scalar) => visitor.visit_str(&scalar.text),
-            None => self.deserialize_any(visitor),
-        }
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.visit(if self.node.is_scalar() { Value::Text } else { self.node.value }, visitor)
     }
 
-    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         self.deserialize_str(visitor)
     }
 
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        match self.node().value {
-            Value::Null => visitor.visit_none(),
-            _ => visitor.visit_some(self),
-        }
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        if self.node.value == Value::Null { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(
         self,
         _: &'static str,
         visitor: V,
-    ) -> Result<V::Value, Fault> {
+    ) -> Result<V::Value, Error> {
         visitor.visit_newtype_struct(self)
     }
 
+    /// Refuses unknown keys, also for a struct that does not ask for that.
     fn deserialize_struct<V: Visitor<'de>>(
         self,
-        name: &'static str,
+        _: &'static str,
         keys: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Fault> {
-        if !matches!(self.node().value, Value::Mapping(_) | Value::Null) {
-            return Err(Fault::WrongType("a mapping".to_owned()));
+    ) -> Result<V::Value, Error> {
+        if !matches!(self.node.value, Value::Mapping | Value::Null) {
+            return Err(Cause::WrongType("a mapping".to_owned()).into());
         }
-        let members = self.members(Some(keys));
-        if members.next == 0 {
-            self.reading.document.close(self.id, &[keys, self.reserved()].concat());
+        let known = [keys, self.reserved].concat();
+        if self.node.children.iter().any(|member| !known.contains(&&*member.key)) {
+            return Err(Cause::UnknownKey(known).into());
         }
-        visitor.visit_map(members).map_err(|fault| match fault {
-            Fault::Missing { key, .. } => Fault::Missing { key, within: Some(name) },
-            other => other,
-        })
+        self.visit(Value::Mapping, visitor)
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -102,98 +91,73 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         _: &'static str,
         variants: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Fault> {
-        match &self.node().value {
-            Value::Scalar(scalar) => visitor.visit_enum(StrDeserializer::new(&scalar.text)),
-            _ => Err(Fault::WrongType(suggest::alternatives(variants))),
+    ) -> Result<V::Value, Error> {
+        if !self.node.is_scalar() {
+            return Err(Cause::WrongType(suggest::alternatives(variants)).into());
         }
+        visitor.visit_enum(StrDeserializer::new(&self.node.text))
+    }
+
+    deserialize_literals! {
+        deserialize_bool deserialize_f32 deserialize_f64
+        deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64
+        deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64
     }
 
     serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char bytes byte_buf unit unit_struct seq tuple
-        tuple_struct map identifier ignored_any
+        char bytes byte_buf unit unit_struct seq tuple tuple_struct map identifier ignored_any
     }
 }
 
-/// The items of a list, or the members of a mapping, from where the last attempt failed.
-struct Members<'a> {
+/// The items of a list, or the members of a mapping.
+struct Children<'a> {
     of: Reader<'a>,
-    /// The keys of the struct that is being read, if it is one.
-    keys: Option<&'static [&'static str]>,
     next: usize,
 }
 
-impl Members<'_> {
-    fn current(&self) -> Option<NodeId> {
-        self.of.node().children().get(self.next).copied()
+impl<'a> Children<'a> {
+    /// Moves on to the next child that is to be read.
+    fn peek(&mut self) -> Option<&'a Node> {
+        let Reader { node, reserved } = self.of;
+        let is_wanted = |child: &Node| !child.is_omitted && !reserved.contains(&&*child.key);
+        self.next += node.children[self.next..].iter().position(is_wanted)?;
+        node.children.get(self.next)
     }
 
-    fn is_wanted(&self, member: NodeId) -> bool {
-        let node = &self.of.reading.document[member];
-        let key = node.key();
-        match self.keys {
-            Some(keys) => keys.contains(&key) && !self.of.reading.bad.borrow().contains(&member),
-            None => !node.is_unknown() && !self.of.reserved().contains(&key),
-        }
-    }
-
-    fn read<'de, S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Fault> {
-        let member = self.current().ok_or(Fault::Finished)?;
-        let result = self.of.reading.attempt(member, |reader| seed.deserialize(reader));
-        if !matches!(result, Err(Fault::Unfinished)) {
-            self.next += 1;
-        }
-        result.map_err(|fault| self.stop(fault))
-    }
-
-    fn stop(&self, fault: Fault) -> Fault {
-        let reading = self.of.reading;
-        if reading.searching.get() {
-            reading.resume.borrow_mut().insert(self.of.id, self.next);
-        } else if self.keys.is_none() {
-            // Only a struct can do without a member: a shorter list would renumber the others.
-            return fault;
-        }
-        Fault::Unfinished
+    /// Records that `error` is within the next child.
+    fn locate(&self, mut error: Error) -> Error {
+        error.steps.push(self.next);
+        error
     }
 }
 
-impl<'de> SeqAccess<'de> for Members<'_> {
-    type Error = Fault;
+impl<'de> SeqAccess<'de> for Children<'_> {
+    type Error = Error;
 
-    fn next_element_seed<S>(&mut self, seed: S) -> Result<Option<S::Value>, Fault>
-    where
-        S: DeserializeSeed<'de>,
-    {
-        self.current().map(|_| self.read(seed)).transpose()
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Error> {
+        let Some(node) = self.peek() else { return Ok(None) };
+        let item =
+            seed.deserialize(Reader { node, reserved: &[] }).map_err(|error| self.locate(error))?;
+        self.next += 1;
+        Ok(Some(item))
     }
 }
 
-impl<'de> MapAccess<'de> for Members<'_> {
-    type Error = Fault;
+impl<'de> MapAccess<'de> for Children<'_> {
+    type Error = Error;
 
-    fn next_key_seed<S>(&mut self, seed: S) -> Result<Option<S::Value>, Fault>
-    where
-        S: DeserializeSeed<'de>,
-    {
-        while self.current().is_some_and(|member| !self.is_wanted(member)) {
-            self.next += 1;
-        }
-        let Some(member) = self.current() else { return Ok(None) };
-        let document = self.of.reading.document;
-        let node = &document[member];
-        seed.deserialize(StrDeserializer::new(node.key())).map(Some).map_err(|fault| {
-            match fault {
-                _ if !self.of.reading.searching.get() => return Fault::Finished,
-                Fault::UnknownKey(known) => document.close(self.of.id, known),
-                other => document.error_at(self.of.id, node.key_position, other.to_string()),
-            }
-            self.next += 1;
-            self.stop(Fault::Finished)
-        })
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Error> {
+        self.peek().map(|node| seed.deserialize(StrDeserializer::new(&node.key))).transpose()
     }
 
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Fault> {
-        self.read(seed)
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
+        let value = self.next_element_seed(seed)?;
+        value.ok_or_else(|| Cause::Message("a value was read before its key".to_owned()).into())
     }
 }

@@ -1,165 +1,96 @@
-//! Reads a block of the document into any serde type, and finds every error in it.
+//! Reads a block of the tree into any serde type.
 //!
-//! Serde stops at the first error. So a failed attempt is followed by another, which resumes each
-//! list and mapping after the value that failed; the work stays linear in the size of the block.
-//! Then the block is read without its bad optional keys, so that its plugin can check the rest.
+//! Serde stops at the first error. So the value that is wrong or missing is muted and made empty
+//! text, or omitted if that fails too, and the block is read again. This finds the next error, and
+//! in the end leaves something that its plugin can check.
 
 mod deserializer;
-mod fault;
+mod error;
 
-use std::any::TypeId;
-use std::cell::{Cell, RefCell};
-use std::collections::{HashMap, HashSet};
-
-use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
+use thadam_data::suggest;
 
-use super::document::{Document, NodeId, Origin};
+use super::node::{Node, Value};
+use super::report::{MOST_ERRORS, Report};
 use deserializer::Reader;
-use fault::Fault;
+use error::Cause;
 
-/// The schemas of the types that lacked a key. Serde names only the first that is missing.
-#[derive(Default)]
-pub(super) struct Schemas(RefCell<HashMap<TypeId, Schema>>);
-
-/// What could be made of a block.
-pub(crate) struct Salvaged<T> {
-    pub value: T,
-    pub omitted: Omitted,
+/// Reports each error in `block`, and reads what is left.
+pub(super) fn read<T: DeserializeOwned>(block: &mut Node, report: &mut Report) -> Option<T> {
+    read_except(block, &[], report)
 }
 
-/// The values that were left out of a block, because they were bad.
-pub(crate) struct Omitted(pub HashSet<NodeId>);
-
-impl Omitted {
-    /// Whether a complaint about `node` may be no more than a result of leaving them out: it names
-    /// one of them, which is a key of `node` or of a mapping around it.
-    pub fn explains(&self, document: &Document, node: NodeId, complaint: &str) -> bool {
-        let words = complaint.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
-        let keys = words.filter(|word| word.starts_with(char::is_alphabetic));
-        let mut named =
-            keys.flat_map(|key| document.lineage(node).filter_map(|id| document.member(id, key)));
-        !self.0.is_empty() && named.any(|member| self.0.contains(&member))
-    }
-}
-
-impl Document {
-    /// Reports every error in `block`, and reads what is left.
-    pub(super) fn read<T>(&self, block: NodeId) -> Option<T>
-    where
-        T: DeserializeOwned + JsonSchema + 'static,
-    {
-        self.salvage(block, &[]).map(|salvaged| salvaged.value)
-    }
-
-    /// As `read`. The keys in `reserved` are allowed in the block, and `T` does not see them.
-    pub(crate) fn salvage<T>(
-        &self,
-        block: NodeId,
-        reserved: &'static [&'static str],
-    ) -> Option<Salvaged<T>>
-    where
-        T: DeserializeOwned + JsonSchema + 'static,
-    {
-        let reading = Reading {
-            document: self,
-            block,
-            reserved,
-            target: (TypeId::of::<T>(), |generator| generator.into_root_schema_for::<T>()),
-            searching: Cell::new(true),
-            resume: RefCell::default(),
-            bad: RefCell::default(),
-            as_literal: RefCell::default(),
-        };
-        loop {
-            let attempt = reading.attempt(block, |reader| T::deserialize(reader));
-            let is_whole = reading.resume.borrow().is_empty();
-            match attempt {
-                Ok(value) if is_whole => {
-                    return Some(Salvaged { value, omitted: Omitted(reading.bad.take()) });
-                }
-                Err(Fault::Unfinished) => {}
-                Err(_) if is_whole => return None,
-                Ok(_) | Err(_) => {
-                    reading.searching.set(false);
-                    reading.resume.take();
-                }
-            }
-        }
-    }
-}
-
-/// What the attempts at one block have learnt.
-struct Reading<'a> {
-    document: &'a Document,
-    block: NodeId,
+/// As `read`. The `reserved` keys are allowed in the block, and `T` does not see them.
+pub(super) fn read_except<T: DeserializeOwned>(
+    block: &mut Node,
     reserved: &'static [&'static str],
-    target: (TypeId, fn(SchemaGenerator) -> Schema),
-    /// Whether errors are still being looked for, rather than left out.
-    searching: Cell<bool>,
-    /// For each list or mapping with an error in it, the member that the next attempt starts at.
-    resume: RefCell<HashMap<NodeId, usize>>,
-    bad: RefCell<HashSet<NodeId>>,
-    /// Interpolated values that did not serve as text, and are tried as a number or a boolean.
-    as_literal: RefCell<HashSet<NodeId>>,
+    report: &mut Report,
+) -> Option<T> {
+    // An error takes up to three readings.
+    for _ in 0..3 * MOST_ERRORS {
+        let error = match T::deserialize(Reader { node: block, reserved }) {
+            Ok(value) => return is_fit_to_check(block).then_some(value),
+            Err(_) if report.is_full() => return None,
+            Err(error) => error,
+        };
+        let node = error.steps.iter().rfold(&mut *block, |node, step| &mut node.children[*step]);
+        match error.cause {
+            Cause::UnknownKey(known) => check_keys(node, &known, None, report),
+            Cause::Missing(key) if node.get(key).is_none() => {
+                report.missing(node, key);
+                node.children.push(Node { is_muted: true, ..node.default_member(key, &"".into()) });
+            }
+            cause => {
+                // Else it may have failed only for want of that part.
+                if !has_omission(node) {
+                    report.relay(node, "", false, &cause.about(node));
+                }
+                node.mute();
+                if error.steps.is_empty() {
+                    return None;
+                }
+                node.is_omitted = node.is_scalar();
+                node.value = Value::Text;
+            }
+        }
+    }
+    None
 }
 
-impl Reading<'_> {
-    /// Reads one value. Fails with `Finished` if it has no more errors to find, else `Unfinished`.
-    fn attempt<T>(
-        &self,
-        id: NodeId,
-        read: impl FnOnce(Reader<'_>) -> Result<T, Fault>,
-    ) -> Result<T, Fault> {
-        if self.bad.borrow().contains(&id) {
-            return Err(Fault::Finished);
-        }
-        read(Reader { reading: self, id }).map_err(|fault| {
-            if matches!(fault, Fault::Unfinished) || self.try_as_literal(id) {
-                return Fault::Unfinished;
-            }
-            let is_partial = self.resume.borrow().contains_key(&id);
-            match fault {
-                Fault::Missing { key, within } => self.report_missing(id, key, within),
-                Fault::Finished => {}
-                _ if is_partial || self.has_bad_part(id) => {}
-                _ => self.document.error(id, fault.about(&self.document[id])),
-            }
-            if !is_partial {
-                self.bad.borrow_mut().insert(id);
-                self.document[id].mute();
-            }
-            Fault::Finished
-        })
-    }
+/// Mutes each mapping within `node` that lost a value, since its other keys may need that one. A
+/// list that lost an item cannot be checked at all: complaints would have the wrong index.
+fn is_fit_to_check(node: &mut Node) -> bool {
+    node.children.iter_mut().filter(|child| has_omission(child)).for_each(Node::mute);
+    !(node.value == Value::List && has_omission(node))
+        && node.children.iter_mut().all(is_fit_to_check)
+}
 
-    fn has_bad_part(&self, id: NodeId) -> bool {
-        let bad = self.bad.borrow();
-        self.document.descendants(id).iter().any(|part| bad.contains(part))
-    }
+fn has_omission(node: &Node) -> bool {
+    node.children.iter().any(|child| child.is_omitted)
+}
 
-    fn try_as_literal(&self, id: NodeId) -> bool {
-        let scalar = self.document[id].scalar();
-        scalar.is_some_and(|scalar| scalar.literal.is_some() && scalar.origin != Origin::Written)
-            && self.as_literal.borrow_mut().insert(id)
-    }
-
-    fn report_missing(&self, mapping: NodeId, first: &str, within: Option<&str>) {
-        if !self.searching.get() {
-            return;
-        }
-        let (type_id, generate) = self.target;
-        let mut schemas = self.document.schemas.0.borrow_mut();
-        let root = schemas.entry(type_id).or_insert_with(|| generate(SchemaGenerator::default()));
-        let required = if mapping == self.block {
-            root.get("required")
-        } else {
-            within.and_then(|name| root.get("$defs")?.get(name)?.get("required"))
+/// Reports and removes each key of `mapping` that is not `known`. A near miss becomes the key that it
+/// resembles, so that this one is not missed as well; any other gets the `advice`.
+pub(super) fn check_keys(
+    mapping: &mut Node,
+    known: &[&str],
+    advice: Option<&str>,
+    report: &mut Report,
+) {
+    let members = std::mem::take(&mut mapping.children).into_iter();
+    let (kept, unknown): (Vec<_>, Vec<_>) = members.partition(|one| known.contains(&&*one.key));
+    mapping.children = kept;
+    for mut member in unknown.into_iter().take(MOST_ERRORS) {
+        let meant = suggest::closest(&member.key, known);
+        let message = match advice.filter(|_| meant.is_none()) {
+            Some(advice) => format!("{}; {advice}", suggest::unknown("key", &member.key, &[])),
+            None => suggest::unknown("key", &member.key, known),
         };
-        let required = required.and_then(|keys| keys.as_array()).into_iter().flatten();
-        let others = required.filter_map(|key| key.as_str()).filter(|key| *key != first);
-        for key in std::iter::once(first).chain(others) {
-            self.document.require(mapping, key);
+        report.key_error(mapping, &member, message);
+        if let Some(key) = meant.filter(|key| mapping.get(key).is_none()) {
+            member.key = key.to_owned();
+            member.mute();
+            mapping.children.push(member);
         }
     }
 }

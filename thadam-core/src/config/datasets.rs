@@ -1,0 +1,190 @@
+//! The datasets of a config: compiling them, and finding those that each sink takes.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use thadam_data::dataset::Dataset;
+use thadam_data::suggest;
+
+use super::entries::{self, Entry};
+use super::node::{Node, Value};
+use super::report::Report;
+use super::{reader, unresolved};
+
+/// The dataset defaults of each source that could be built, by its id.
+pub(super) type Defaults = HashMap<String, serde_json::Value>;
+
+pub(super) struct Datasets {
+    declared: Vec<Declared>,
+    by_id: HashMap<String, usize>,
+}
+
+/// One entry of `datasets`.
+struct Declared {
+    node: Node,
+    id: String,
+    compiled: Option<Arc<Dataset>>,
+    /// `None` if an error leaves them unknown.
+    levels: Option<Vec<String>>,
+    is_taken: bool,
+}
+
+/// The datasets of one sink.
+#[derive(Default)]
+pub(super) struct Taken {
+    pub datasets: Vec<Arc<Dataset>>,
+    /// An error may have cost it a dataset.
+    pub is_partial: bool,
+    /// What its templates may name. `None` if an error leaves that unknown.
+    pub levels: Option<Vec<String>>,
+}
+
+impl Datasets {
+    pub fn read(
+        root: &mut Node,
+        sources: &[Entry],
+        defaults: &Defaults,
+        report: &mut Report,
+    ) -> Self {
+        let items = entries::items(root, "datasets", report).into_iter();
+        let declared: Vec<_> = items.map(|node| Declared::read(node, defaults, report)).collect();
+
+        let source_ids: Vec<&str> = sources.iter().map(|entry| &*entry.label.id).collect();
+        let mut matched = HashSet::new();
+        for source in declared.iter().filter_map(|one| source_of(&one.node)) {
+            if !source_ids.contains(&&*source.text) {
+                report_unknown(source, "source", source_ids.iter().copied(), report);
+            }
+            matched.insert(&source.text);
+        }
+        for entry in sources.iter().filter(|entry| !matched.contains(&entry.label.id)) {
+            let message = "no dataset matches this source, so none of its messages is delivered";
+            report.warn(&entry.node, message);
+        }
+        let by_id = declared.iter().enumerate().map(|(index, one)| (one.id.clone(), index));
+        Self { by_id: by_id.collect(), declared }
+    }
+
+    /// What the sink with this `config` block takes.
+    pub fn take(&mut self, config: &mut Node, report: &mut Report) -> Taken {
+        let (indexes, may_lack_some) = match config.get_mut("datasets") {
+            Some(list) if list.value != Value::Null => self.listed(list, report),
+            _ => (
+                (0..self.declared.len()).collect(),
+                self.declared.is_empty() && report.errors() > 0,
+            ),
+        };
+        for &index in &indexes {
+            self.declared[index].is_taken = true;
+        }
+        let taken = || indexes.iter().map(|&index| &self.declared[index]);
+        let datasets: Vec<_> = taken().filter_map(|one| one.compiled.clone()).collect();
+        let mut levels: Vec<_> = taken().flat_map(|one| one.levels.iter().flatten()).collect();
+        levels.sort_unstable();
+        levels.dedup();
+        let are_known = !indexes.is_empty() && taken().all(|one| one.levels.is_some());
+        Taken {
+            is_partial: may_lack_some || datasets.len() < indexes.len(),
+            datasets,
+            levels: (are_known && !may_lack_some).then(|| levels.into_iter().cloned().collect()),
+        }
+    }
+
+    /// The indexes of the datasets that `list` names, and whether it may have meant more.
+    fn listed(&self, list: &mut Node, report: &mut Report) -> (Vec<usize>, bool) {
+        let ids = reader::read::<Vec<String>>(list, report).unwrap_or_default();
+        if list.children.is_empty() {
+            report.error(list, "name a dataset, or leave the key out to take them all");
+        }
+        let (mut indexes, mut seen) = (Vec::new(), HashSet::new());
+        for (id, item) in ids.iter().zip(&list.children) {
+            match self.by_id.get(id) {
+                _ if !seen.insert(id) => {
+                    report.error(item, format!("`{}` is listed twice", item.written()))
+                }
+                Some(&index) => indexes.push(index),
+                None => report_unknown(
+                    item,
+                    "dataset",
+                    self.declared.iter().map(|one| &*one.id),
+                    report,
+                ),
+            }
+        }
+        let may_lack_some = ids.is_empty() || indexes.len() < seen.len();
+        (indexes, may_lack_some)
+    }
+
+    /// Warns of those that no sink took, and returns them all.
+    pub fn finish(self, report: &mut Report) -> Vec<Arc<Dataset>> {
+        for declared in self.declared.iter().filter(|declared| !declared.is_taken) {
+            report
+                .warn(&declared.node, "no sink takes this dataset; add it to a sink's `datasets`");
+        }
+        self.declared.into_iter().filter_map(|declared| declared.compiled).collect()
+    }
+}
+
+impl Declared {
+    fn read(mut node: Node, defaults: &Defaults, report: &mut Report) -> Self {
+        let defaults = source_of(&node).and_then(|source| defaults.get(&source.text));
+        // The defaults read the source's own JSON.
+        if node.scalar("decode").is_none_or(|decode| decode.text == "json") {
+            for (key, json) in defaults.and_then(|json| json.as_object()).into_iter().flatten() {
+                if node.get(key).is_none() {
+                    node.children.push(node.default_member(key, json));
+                }
+            }
+        }
+        let compiled = compile(&mut node, report).map(Arc::new);
+        if compiled.is_none() {
+            unresolved::warn_if_cause(&node, &node, report);
+        }
+        let levels = match node.get("identity") {
+            Some(identity) if identity.value == Value::Mapping => {
+                Some(identity.children.iter().map(|level| level.key.clone()).collect())
+            }
+            // A source that was not built might have given it some.
+            _ => (compiled.is_some() && defaults.is_some()).then(Vec::new),
+        };
+        let id = node.scalar("id").map(|id| id.text.clone()).unwrap_or_default();
+        Self { node, id, compiled, levels, is_taken: false }
+    }
+}
+
+fn source_of(dataset: &Node) -> Option<&Node> {
+    dataset.get("match")?.scalar("source")
+}
+
+/// Gives a dataset only if it is all that was written.
+fn compile(node: &mut Node, report: &mut Report) -> Option<Dataset> {
+    let errors = report.errors();
+    let config = reader::read(node, report)?;
+    if node.descendants().any(|part| part.is_omitted && part.is_unresolved) {
+        return None;
+    }
+    let compiled = Dataset::compile(config);
+    for mistake in compiled.as_ref().err().into_iter().flatten() {
+        report.relay(node, &mistake.key, false, &mistake.message);
+    }
+    for warning in compiled.iter().flat_map(Dataset::warnings) {
+        report.relay(node, &warning.key, true, &warning.message);
+    }
+    compiled.ok().filter(|_| report.errors() == errors)
+}
+
+fn report_unknown<'a>(
+    id: &Node,
+    what: &str,
+    known: impl Iterator<Item = &'a str>,
+    report: &mut Report,
+) {
+    if id.is_muted || report.is_full() {
+        return;
+    }
+    let known: Vec<&str> = known.collect();
+    // An entry without an id, or one in a section that could not be read, may be what is meant.
+    if report.errors() == 0 || !(known.is_empty() || known.contains(&"")) {
+        report.error(id, suggest::unknown(what, id.written(), &known));
+    }
+}

@@ -1,0 +1,192 @@
+//! Builds the plugins of a config, and checks how they fit together.
+//!
+//! Each is checked whatever is wrong with the others, and a mistake is reported only where it is.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use thadam_data::dataset::Dataset;
+use thadam_data::suggest;
+use thadam_plugin::host::Note;
+use thadam_plugin::{Monitor, Setup, Sink, Source};
+
+use super::admin::{self, Admin};
+use super::datasets::{Datasets, Defaults, Taken};
+use super::entries::Entry;
+use super::feedback::{Flows, Reading};
+use super::problem::{Problem, Problems};
+use super::registry::{Builder, Registry};
+use super::report::{MOST_ERRORS, Report, Strictness};
+use super::storage::{self, Sections, StorageConfig};
+use super::unresolved::{self, Unresolved};
+use super::{file, references};
+
+/// A checked config, with its plugins built and not yet open.
+pub struct Pipeline {
+    pub storage: StorageConfig,
+    pub admin: Option<Admin>,
+    pub datasets: Vec<Arc<Dataset>>,
+    /// In the order of `storage.sources`.
+    pub sources: Vec<BuiltSource>,
+    /// In the order of `storage.sinks`.
+    pub sinks: Vec<BuiltSink>,
+    pub warnings: Vec<Problem>,
+}
+
+pub struct BuiltSource {
+    pub source: Box<dyn Source>,
+    pub monitor: Monitor,
+}
+
+pub struct BuiltSink {
+    pub sink: Box<dyn Sink>,
+    pub monitor: Monitor,
+    pub datasets: Vec<Arc<Dataset>>,
+}
+
+impl Pipeline {
+    pub fn load(
+        file: &Path,
+        registry: &Registry,
+        strictness: Strictness,
+    ) -> Result<Self, Problems> {
+        Self::parse(&file::read(file)?, file, registry, strictness)
+    }
+
+    /// As `load`, for text that stands in for `file`.
+    pub fn parse(
+        text: &str,
+        file: &Path,
+        registry: &Registry,
+        strictness: Strictness,
+    ) -> Result<Self, Problems> {
+        let mut report = Report::new(file, strictness);
+        let mut root = file::parse(text, file, &mut report)?;
+        references::resolve(&mut root, |_| true, &mut report);
+        let Sections { storage, sources: mut source_entries, sinks: sink_entries } =
+            storage::read(&mut root, &mut report);
+        let admin = root.get_mut("admin").and_then(|section| admin::read(section, &mut report));
+
+        // Sources come first, since they give datasets their defaults; and sinks take datasets.
+        let mut plugins = Plugins::default();
+        let mut sources = Vec::new();
+        for entry in &mut source_entries {
+            let builder = registry.sources.read(entry, &mut report);
+            let (source, monitor) = plugins.build(entry, builder, &Taken::default(), &mut report);
+            if source.is_some() {
+                plugins.defaults.entry(entry.label.id.clone()).or_default();
+            }
+            sources.push(BuiltSource { source: source.unwrap_or(Box::new(Unresolved)), monitor });
+        }
+        let mut datasets =
+            Datasets::read(&mut root, &source_entries, &plugins.defaults, &mut report);
+        let mut sinks = Vec::new();
+        for mut entry in sink_entries {
+            let builder = registry.sinks.read(&mut entry, &mut report);
+            let taken = datasets.take(&mut entry.config, &mut report);
+            let (sink, monitor) = plugins.build(&entry, builder, &taken, &mut report);
+            let sink = sink.unwrap_or(Box::new(Unresolved));
+            sinks.push(BuiltSink { sink, monitor, datasets: taken.datasets });
+        }
+        let datasets = datasets.finish(&mut report);
+        let (storage, warnings) = report.finish(storage)?;
+        Ok(Self { storage, admin, datasets, sources, sinks, warnings })
+    }
+
+    /// An empty batch for the sink at `index`.
+    pub fn batch_for(&self, index: usize) -> thadam_plugin::Batch {
+        let sources: Vec<String> =
+            self.storage.sources.iter().map(|label| label.id.clone()).collect();
+        thadam_plugin::Batch::new(&sources, &self.sinks[index].datasets)
+    }
+}
+
+/// What the plugins that are built so far have said of themselves.
+#[derive(Default)]
+struct Plugins {
+    /// The line on which each thing was claimed.
+    claims: HashMap<String, usize>,
+    flows: Flows,
+    defaults: Defaults,
+}
+
+impl Plugins {
+    fn build<P: ?Sized>(
+        &mut self,
+        entry: &Entry,
+        builder: Option<Builder<P>>,
+        taken: &Taken,
+        report: &mut Report,
+    ) -> (Option<Box<P>>, Monitor) {
+        let (monitor, references) = (Monitor::default(), entry.config.references().collect());
+        let mut setup =
+            Setup::new(&entry.label.id, &report.folder, &monitor, &taken.datasets, references);
+        let plugin = builder.and_then(|builder| builder(&mut setup));
+        for (key, note) in setup.into_notes() {
+            if !(taken.is_partial && key == "datasets") {
+                self.check(entry, &key, note, taken, report);
+            }
+        }
+        if plugin.is_none() {
+            unresolved::warn_if_cause(&entry.node, &entry.config, report);
+            if report.errors() == 0 && report.strictness != Strictness::AllowUnresolved {
+                report.error(&entry.node, "the plugin could not be built");
+            }
+        }
+        (plugin, monitor)
+    }
+
+    /// Takes in what a plugin told its `Setup` about `key`.
+    fn check(&mut self, entry: &Entry, key: &str, note: Note, taken: &Taken, report: &mut Report) {
+        let (config, id) = (&entry.config, &entry.label.id);
+        match note {
+            Note::Error(message) => report.relay(config, key, false, &message),
+            Note::Warning(message) => report.relay(config, key, true, &message),
+            Note::Unusable(message) => {
+                report.relay(config, key, report.strictness != Strictness::Validate, &message);
+            }
+            Note::Levels(named) => {
+                let Some(levels) = &taken.levels else { return };
+                let known = levels.iter().map(String::as_str);
+                let known: Vec<_> = known.chain(["dataset", "_topic", "_event_id"]).collect();
+                let unknown = named.iter().filter(|level| !known.contains(&level.as_str()));
+                for level in unknown.take(MOST_ERRORS - report.errors()) {
+                    report.relay(config, key, false, &suggest::unknown("level", level, &known));
+                }
+            }
+            Note::Claim(thing) => {
+                let node = config.nearest(key);
+                let Some(line) = self.claims.insert(thing.clone(), node.position.line) else {
+                    return;
+                };
+                // It may be made of parts of resolved values, such as the host of a URL.
+                let thing = if config.references().next().is_none() { &thing } else { "this" };
+                report.error(
+                    node,
+                    format!("{thing} is already used on line {line}; each plugin needs its own"),
+                );
+            }
+            Note::Reads { endpoint, filter } => {
+                let written =
+                    config.references().find(|one| one.resolved.contains(filter.as_str()));
+                let shown = written.map_or(filter.as_str(), |one| one.written).to_owned();
+                self.flows.read(Reading { source: id.clone(), endpoint, filter, shown });
+            }
+            Note::Writes { endpoint, topic } => {
+                for dataset in &taken.datasets {
+                    if let Some(Reading { source, shown, .. }) =
+                        self.flows.write(&endpoint, &topic, dataset)
+                    {
+                        let message = format!(
+                            "the source `{source}` would read this back through `{shown}`, and the \
+                             pipeline would feed itself; change the topic, or narrow that filter"
+                        );
+                        return report.error(config.nearest(key), message);
+                    }
+                }
+            }
+            Note::DatasetDefaults(defaults) => _ = self.defaults.insert(id.clone(), defaults),
+        }
+    }
+}
