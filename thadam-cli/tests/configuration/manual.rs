@@ -1,4 +1,6 @@
 //! Every YAML block of the manual is a config, or some sections of one.
+//!
+//! `release-0.1.0` holds the blocks, examples and starter of that release. They are never edited.
 
 use std::fs;
 use std::path::PathBuf;
@@ -22,6 +24,19 @@ fn pages() -> Vec<PathBuf> {
         .collect()
 }
 
+/// The lines of a block, and the sections that it lacks.
+fn completed(mut lines: Vec<&str>) -> String {
+    if !lines.contains(&BASE[0]) {
+        for section in BASE {
+            let key = section.split_inclusive(':').next().unwrap();
+            if !lines.iter().any(|line| line.starts_with(key)) {
+                lines.push(section);
+            }
+        }
+    }
+    lines.join("\n")
+}
+
 /// Each block as a whole config, with the name of its page. Its lines keep their numbers.
 pub fn configs() -> Vec<(String, String)> {
     let mut configs = Vec::new();
@@ -31,17 +46,9 @@ pub fn configs() -> Vec<(String, String)> {
         while let Some((index, fence)) = lines.find(|(_, line)| line.trim() == "```yaml") {
             let indent = &fence[..fence.len() - fence.trim_start().len()];
             let block = lines.by_ref().map(|(_, line)| line.strip_prefix(indent).unwrap_or(line));
-            let mut block: Vec<_> = block.take_while(|line| line.trim() != "```").collect();
-            if !block.contains(&BASE[0]) {
-                let lacks = |section: &&str| {
-                    let key = section.split_inclusive(':').next().unwrap();
-                    !block.iter().any(|line| line.starts_with(key))
-                };
-                let lacking: Vec<_> = BASE.into_iter().filter(lacks).collect();
-                block.extend(lacking);
-            }
+            let block = completed(block.take_while(|line| line.trim() != "```").collect());
             let name = page.file_name().unwrap().to_str().unwrap().to_owned();
-            configs.push((name, "\n".repeat(index + 1) + &block.join("\n")));
+            configs.push((name, "\n".repeat(index + 1) + &block));
         }
     }
     assert!(configs.len() >= 5, "the manual's examples were not found");
@@ -50,9 +57,27 @@ pub fn configs() -> Vec<(String, String)> {
 
 #[test]
 fn every_yaml_block_of_the_manual_is_valid() {
+    assert_valid(configs());
+}
+
+#[test]
+fn every_config_of_the_first_release_is_still_valid() {
+    let files = fs::read_dir(in_project("thadam-cli/tests/configuration/release-0.1.0")).unwrap();
+    let configs = files.map(|file| {
+        let file = file.unwrap();
+        let text = fs::read_to_string(file.path()).unwrap();
+        (file.file_name().into_string().unwrap(), completed(text.lines().collect()))
+    });
+    let configs: Vec<_> = configs.collect();
+    assert_eq!(configs.len(), 23);
+    assert_valid(configs);
+}
+
+#[track_caller]
+fn assert_valid(configs: Vec<(String, String)>) {
     let thadam = thadam();
     let mut failures = String::new();
-    for (page, config) in configs() {
+    for (page, config) in configs {
         thadam.write(&page, config);
         // The examples name credential files and variables that only their readers have.
         let outcome = thadam.exec(&["validate", "--allow-unresolved", &page]);

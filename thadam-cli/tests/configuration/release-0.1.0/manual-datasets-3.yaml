@@ -1,0 +1,5 @@
+datasets:
+  - id: imu
+    match: { source: fleet }
+    identity: { robot: "{topic.1}" }
+    fields: [{ name: temp, type: f32, from: "" }]
