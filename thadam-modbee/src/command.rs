@@ -6,8 +6,8 @@ use serde::Serialize;
 use thadam_plugin::SinkConfig;
 use thadam_plugin::command::{Command, CommandError, Console};
 
+use crate::files::TableFiles;
 use crate::sink::ModbeeClientsConfig;
-use crate::store::read_table;
 use crate::table::{Client, Table, reason_in_words};
 
 const HEADER: [&str; 5] = ["CLIENT", "LOGIN", "STATE", "SINCE", "LISTENS ON"];
@@ -42,18 +42,16 @@ impl Command for ClientsCommand {
                 self.config.display()
             )));
         }
+        // One table that cannot be read does not hide the others.
+        let mut failures = Vec::new();
         for (sink, path) in &sinks {
-            let table = read_table(path).map_err(|error| {
-                CommandError::failed(format!("cannot read {}: {error}", path.display()))
-            })?;
-            let table = table.unwrap_or_default();
-            if self.json {
-                console.json(&SinkTable { sink, table: &table })?;
-            } else {
-                show(console, sink, &table)?;
+            match TableFiles::at(path).read().map(Option::unwrap_or_default) {
+                Ok(table) if self.json => console.json(&SinkTable { sink, table: &table })?,
+                Ok(table) => show(console, sink, &table)?,
+                Err(error) => failures.push(format!("cannot read {}: {error}", path.display())),
             }
         }
-        Ok(())
+        if failures.is_empty() { Ok(()) } else { Err(CommandError::failed(failures.join("\n"))) }
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod command;
 mod event;
+mod files;
 mod position;
 mod sink;
 mod source;
@@ -10,7 +11,8 @@ mod store;
 mod table;
 
 pub use command::ClientsCommand;
+pub use files::TableFiles;
 pub use sink::ModbeeClientsConfig;
 pub use source::ModbeeEventsConfig;
-pub use store::read_table;
+pub use store::Store;
 pub use table::{Client, Table};

@@ -65,7 +65,8 @@ impl Position {
             None => {}
         }
         self.runs.push(Id(message.id));
-        (self.sequence, self.clocks) = (message.sequence, Some((time, captured)));
+        self.sequence = message.sequence;
+        self.clocks = Some((time, captured));
         true
     }
 }

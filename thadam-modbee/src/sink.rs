@@ -1,6 +1,6 @@
 //! The `modbee_clients` sink.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,17 +10,19 @@ use serde::Deserialize;
 use thadam_plugin::event::Event;
 use thadam_plugin::units::Span;
 use thadam_plugin::{
-    Batch, Class, Failure, Monitor, Preview, Rejection, Setup, Sink, SinkConfig, async_trait,
+    Batch, Class, Failure, Monitor, Preview, Rejection, Setup, Severity, Sink, SinkConfig,
+    async_trait,
 };
 use tokio::time::{Instant, sleep_until};
 
 use crate::event::ClientEvent;
+use crate::files::TableFiles;
 use crate::store::Store;
 
-/// After a rewrite the file rests, and events go to the journal. It rests for this long for each
-/// byte, which spares flash, up to the longest that a reader should wait for news.
-const REST_PER_BYTE: Duration = Duration::from_micros(1);
-const LONGEST_REST: Duration = Duration::from_secs(5);
+/// The pause between rewrites of the file grows with its size, which spares flash, up to the longest
+/// that a reader should wait for news.
+const PAUSE_PER_BYTE: Duration = Duration::from_micros(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// Keeps a table of who is connected to a modbee broker, and what each listens on.
 #[derive(Deserialize, JsonSchema)]
@@ -57,7 +59,7 @@ impl SinkConfig for ModbeeClientsConfig {
             forget_after: self.forget_after.0,
             monitor: setup.monitor(),
             store: None,
-            rested: Instant::now(),
+            next_rewrite: Instant::now(),
             next_forgetting: None,
         }))
     }
@@ -69,7 +71,8 @@ struct ClientsSink {
     monitor: Monitor,
     /// `None` after a failure, when memory may be ahead of the disk.
     store: Option<Store>,
-    rested: Instant,
+    /// Until then, events go to the journal.
+    next_rewrite: Instant,
     next_forgetting: Option<Instant>,
 }
 
@@ -79,65 +82,52 @@ impl ClientsSink {
         &mut self,
         work: impl FnOnce(&mut Self, &mut Store) -> io::Result<T>,
     ) -> Result<T, Failure> {
-        let attempt = || {
-            let mut store = match self.store.take() {
-                Some(store) => store,
-                None => {
-                    let mut store = Store::open(&self.path)?;
-                    self.rewrite(&mut store)?;
-                    store
-                }
-            };
-            let result = work(self, &mut store)?;
-            self.store = Some(store);
-            Ok(result)
+        let store = self.store.take().map_or_else(|| self.open_store(), Ok);
+        let mut store = store.map_err(|error| self.failure(&error))?;
+        let result = work(self, &mut store).map_err(|error| self.failure(&error))?;
+        self.store = Some(store);
+        Ok(result)
+    }
+
+    fn open_store(&mut self) -> io::Result<Store> {
+        let mut store = Store::open(TableFiles::at(&self.path))?;
+        self.rewrite(&mut store)?;
+        if store.had_damage() {
+            self.monitor.count_loss("journals_damaged", 1);
+            tracing::warn!(
+                "the journal of {} was damaged, so the table has started over from the events \
+                 after the damage; check the disk",
+                self.path.display()
+            );
+        }
+        Ok(store)
+    }
+
+    fn failure(&self, error: &io::Error) -> Failure {
+        let severity = match error.kind() {
+            ErrorKind::InvalidData | ErrorKind::PermissionDenied => Severity::Fatal,
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Severity::DiskFull,
+            _ => Severity::Transient,
         };
-        attempt().map_err(|error: io::Error| {
-            let message = format!("cannot keep the table in {}: {error}", self.path.display());
-            match error.kind() {
-                io::ErrorKind::InvalidData | io::ErrorKind::PermissionDenied => {
-                    Failure::fatal(message)
-                }
-                _ => Failure::transient(message),
-            }
-        })
+        Failure::new(severity, format!("cannot keep the table in {}: {error}", self.path.display()))
     }
 
     fn record(&mut self, store: &mut Store, batch: &mut Batch) -> io::Result<Vec<Rejection>> {
-        let mut rejections = Vec::new();
-        let mut events = batch.events();
-        while let Some(Event { key, captured, .. }) = events.read() {
-            let position = &mut store.contents.applied.position;
-            match ClientEvent::parse(captured.message.payload) {
-                Ok(Some(event)) if position.advance(&captured, event.time) => {
-                    store.apply(&event)?
-                }
-                Ok(_) => {}
-                Err(reason) => rejections.push(Rejection::new(key, reason)),
-            }
-        }
-        if store.has_unsaved() {
-            if Instant::now() < self.rested {
-                store.append()?;
-            } else {
-                self.rewrite(store)?;
-            }
+        let rejections = store.apply(batch)?;
+        if store.has_unsaved() && Instant::now() >= self.next_rewrite {
+            self.rewrite(store)?;
+        } else {
+            store.append()?;
         }
         Ok(rejections)
     }
 
     fn rewrite(&mut self, store: &mut Store) -> io::Result<()> {
-        let (table, position) = (&mut store.contents.table, &store.contents.applied.position);
-        self.next_forgetting = position.clocks.and_then(|(broker, captured)| {
-            // The table's times are the broker's, and the two clocks need not agree.
-            let elapsed = Timestamp::now().duration_since(captured).max(Default::default());
-            let limit = broker.checked_add(elapsed).ok()?.checked_sub(self.forget_after).ok()?;
-            let first = table.forget_up_to(limit)?;
-            Instant::now().checked_add(first.duration_since(limit).unsigned_abs())
-        });
-        self.monitor.detail("clients", table.clients.len().to_string());
+        let next = store.forget(self.forget_after, Timestamp::now());
+        self.next_forgetting = next.and_then(|wait| Instant::now().checked_add(wait));
+        self.monitor.detail("clients", store.table().clients.len().to_string());
         let bytes = u32::try_from(store.rewrite()?).unwrap_or(u32::MAX);
-        self.rested = Instant::now() + (REST_PER_BYTE * bytes).min(LONGEST_REST);
+        self.next_rewrite = Instant::now() + (PAUSE_PER_BYTE * bytes).min(LONGEST_PAUSE);
         Ok(())
     }
 
@@ -162,8 +152,9 @@ impl Sink for ClientsSink {
 
     async fn idle(&mut self) -> Failure {
         loop {
-            match if self.is_behind() { Some(self.rested) } else { self.next_forgetting } {
-                Some(due) => sleep_until(due.max(self.rested)).await,
+            let due = if self.is_behind() { Some(self.next_rewrite) } else { self.next_forgetting };
+            match due {
+                Some(due) => sleep_until(due.max(self.next_rewrite)).await,
                 None => std::future::pending().await,
             }
             if let Err(failure) = self.with_store(Self::rewrite) {

@@ -12,6 +12,7 @@ const TAKEN_OVER: u8 = 142;
 
 /// A client that is absent from it is unknown, which is not to say offline.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Table {
     /// Since when it knows: the last `started` or `gap`, or else its first event.
     pub since: Option<Timestamp>,
@@ -20,6 +21,7 @@ pub struct Table {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[non_exhaustive]
 pub struct Client {
     pub clientid: Arc<str>,
     pub username: Box<str>,
@@ -92,12 +94,14 @@ impl Client {
             // Whichever connection this was, another one has the session.
             Action::Disconnected { reason: TAKEN_OVER } if self.took_over => return,
             Action::Disconnected { reason } => {
-                (self.connected, self.since, self.reason) = (false, time, Some(*reason));
+                self.connected = false;
+                self.since = time;
+                self.reason = Some(*reason);
                 self.took_over = false;
             }
             Action::Connected { resumed } => {
                 self.took_over = self.connected;
-                (self.connected, self.since, self.reason) = (true, time, None);
+                self.connect(time);
                 if !resumed {
                     self.filters.clear();
                     self.complete = true;
@@ -117,12 +121,18 @@ impl Client {
         }
     }
 
+    fn connect(&mut self, time: Timestamp) {
+        self.connected = true;
+        self.since = time;
+        self.reason = None;
+    }
+
     /// Only a connected client changes its subscriptions.
     fn seen_at(&mut self, time: Timestamp) {
         if !self.connected {
             // Unless this is an old event that the broker sent again, a `connected` was missed.
             self.complete &= time <= self.since;
-            (self.connected, self.since, self.reason) = (true, time, None);
+            self.connect(time);
         }
     }
 }

@@ -32,7 +32,12 @@ pub struct Lock {
 impl Dir {
     /// Names a directory of the real disk, without touching it.
     pub fn at(path: &Path) -> Dir {
-        Dir::on(Arc::new(RealDisk), path)
+        Dir::on(Arc::new(RealDisk { permissions: 0o700 }), path)
+    }
+
+    /// As [`at`](Self::at), but what is made there is as open to other users as the umask allows.
+    pub fn shared(path: &Path) -> Dir {
+        Dir::on(Arc::new(RealDisk { permissions: 0o777 }), path)
     }
 
     pub(crate) fn on(disk: Arc<dyn Disk>, path: &Path) -> Dir {

@@ -49,12 +49,19 @@ pub trait File: Send + Sync {
     fn map(&self) -> io::Result<Mapping>;
 }
 
-pub struct RealDisk;
+pub struct RealDisk {
+    /// The permission bits that a new file or directory may have.
+    pub permissions: u32,
+}
 
 impl Disk for RealDisk {
     fn open(&self, path: &Path, mode: Mode) -> io::Result<Box<dyn File>> {
         let mut options = OpenOptions::new();
-        options.read(true).write(mode != Mode::Read).create_new(mode == Mode::Create).mode(0o600);
+        options
+            .read(true)
+            .write(mode != Mode::Read)
+            .create_new(mode == Mode::Create)
+            .mode(self.permissions & 0o666);
         let file = options.open(path)?;
         if mode == Mode::Create
             && let Some((user, group)) = rightful_owner(path)
@@ -65,7 +72,7 @@ impl Disk for RealDisk {
     }
 
     fn create_dir(&self, path: &Path) -> io::Result<()> {
-        DirBuilder::new().mode(0o700).create(path)?;
+        DirBuilder::new().mode(self.permissions).create(path)?;
         if let Some((user, group)) = rightful_owner(path) {
             lchown(path, Some(user), Some(group)).ok();
         }

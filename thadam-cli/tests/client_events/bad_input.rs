@@ -34,9 +34,11 @@ fn a_config_without_a_table_is_a_usage_error() {
 }
 
 #[test]
-fn a_file_that_is_not_a_table_is_named() {
-    let thadam = thadam(FROM_FILE);
+fn a_file_that_is_not_a_table_is_named_and_hides_no_other_table() {
+    let other = "  - { id: other, kind: modbee_clients, config: { path: other.json } }\n";
+    let thadam = thadam(&format!("{FROM_FILE}{other}"));
     thadam.write("clients.json", "junk");
     let output = thadam.exec(&["clients", Thadam::CONFIG]).expect_code(1);
     assert!(output.stderr.contains("clients.json: it is not a table"), "{}", output.stderr);
+    assert_eq!(output.stdout, "Sink other has had no client event yet.\n");
 }

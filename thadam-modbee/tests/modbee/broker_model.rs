@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::rig::{START, connected, disconnected, event, subscribed};
+use crate::support::{START, connected, disconnected, event, subscribed};
 
 #[derive(Debug, Default)]
 pub struct Session {
@@ -33,8 +33,12 @@ impl BrokerModel {
         Self { random: Rng::with_seed(seed), now: 0, sessions: BTreeMap::new() }
     }
 
-    /// Lets one thing happen, and returns the events that the reader gets.
-    pub fn step(&mut self) -> Vec<Value> {
+    /// Lets `count` things happen, and returns the events that the reader gets.
+    pub fn steps(&mut self, count: usize) -> Vec<Value> {
+        (0..count).flat_map(|_| self.step()).collect()
+    }
+
+    fn step(&mut self) -> Vec<Value> {
         self.now += self.random.i64(0..3);
         match self.random.u8(0..100) {
             0 => self.restart(),

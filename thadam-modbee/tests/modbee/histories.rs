@@ -8,7 +8,7 @@ use thadam_core::runtime::Selection;
 use thadam_modbee::Table;
 
 use crate::broker_model::BrokerModel;
-use crate::rig::{CONFIG, Rig, START, connected, disconnected, registry, table};
+use crate::support::{CONFIG, START, TestSink, connected, disconnected, registry, table};
 
 #[track_caller]
 fn assert_agrees(table: &Table, broker: &BrokerModel, seed: u64) {
@@ -34,25 +34,21 @@ fn assert_agrees(table: &Table, broker: &BrokerModel, seed: u64) {
     }
 }
 
-fn steps(broker: &mut BrokerModel, count: usize) -> Vec<Value> {
-    (0..count).flat_map(|_| broker.step()).collect()
-}
-
 #[test]
 fn the_table_agrees_with_the_broker_after_every_batch() {
     for seed in 0..20 {
         let (folder, mut random) = (Scratch::default(), fastrand::Rng::with_seed(seed));
-        let (mut broker, mut rig) = (BrokerModel::new(seed), Rig::new(&folder));
-        rig.open().unwrap();
+        let (mut broker, mut sink) = (BrokerModel::new(seed), TestSink::new(&folder));
+        sink.open().unwrap();
         for _ in 0..60 {
-            let mut batch = rig.batch(&steps(&mut broker, random.usize(1..12)));
-            assert_eq!(rig.write(&mut batch), Ok(vec![]));
+            let mut batch = sink.batch(&broker.steps(random.usize(1..12)));
+            assert_eq!(sink.write(&mut batch), Ok(vec![]));
             assert_agrees(&table(&folder), &broker, seed);
             if random.u8(0..6) == 0 {
                 // Killed before the cursor moved.
-                rig = Rig::new(&folder);
-                rig.open().unwrap();
-                rig.write(&mut batch).unwrap();
+                sink = TestSink::new(&folder);
+                sink.open().unwrap();
+                sink.write(&mut batch).unwrap();
                 assert_agrees(&table(&folder), &broker, seed);
             }
         }
@@ -63,11 +59,11 @@ fn the_table_agrees_with_the_broker_after_every_batch() {
 fn events_that_the_broker_sends_again_change_nothing_that_matters() {
     for seed in 0..20 {
         let (folder, mut broker) = (Scratch::default(), BrokerModel::new(seed));
-        let mut rig = Rig::new(&folder);
+        let mut sink = TestSink::new(&folder);
         for _ in 0..20 {
-            let mut events = steps(&mut broker, 30);
+            let mut events = broker.steps(30);
             events.extend_from_within(events.len().saturating_sub(seed as usize + 1)..);
-            rig.send(&events);
+            sink.send(&events);
             for (id, client) in table(&folder).clients {
                 let session = &broker.sessions[&*id];
                 assert_eq!(client.connected, session.online, "seed {seed}: {id}");
@@ -88,9 +84,9 @@ fn run(folder: &Scratch, events: &[Value]) -> InProcess {
 #[test]
 fn a_replay_across_restarts_is_ignored() {
     let (folder, mut broker) = (Scratch::default(), BrokerModel::new(7));
-    let mut events = steps(&mut broker, 200);
+    let mut events = broker.steps(200);
     run(&folder, &events);
-    events.extend(steps(&mut broker, 200));
+    events.extend(broker.steps(200));
     let stopped = run(&folder, &events);
     assert_agrees(&table(&folder), &broker, 7);
     let before = folder.read("clients.json");

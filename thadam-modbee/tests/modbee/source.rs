@@ -3,7 +3,7 @@
 use conformance::{Broker, InProcess, Publisher, Scratch, wait_for};
 use serde_json::{Value, json};
 
-use crate::rig::{START, connected, event, registry, table};
+use crate::support::{START, connected, event, registry, table};
 
 fn start(folder: &Scratch, url: &str) -> InProcess {
     let yaml = format!(

@@ -1,12 +1,13 @@
 //! The table's file, its journal, and what it refuses.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
 use conformance::{Scratch, wait_until};
 use serde_json::{Value, json};
 
-use crate::rig::{
-    CONFIG, Rig, START, connected, disconnected, event, file, load, subscribed, table,
+use crate::support::{
+    CONFIG, START, TestSink, connected, disconnected, event, file, load, subscribed, table,
 };
 
 const DAY: i64 = 86_400_000;
@@ -15,21 +16,21 @@ fn ids(folder: &Scratch) -> Vec<String> {
     table(folder).clients.keys().map(ToString::to_string).collect()
 }
 
-/// A sink whose file is large enough to rest for over a second after a rewrite.
-fn crowded(folder: &Scratch) -> Rig {
-    let mut rig = Rig::new(folder);
+/// A sink whose file is so large that over a second passes between rewrites.
+fn with_large_file(folder: &Scratch) -> TestSink {
+    let mut sink = TestSink::new(folder);
     let name = |n| format!("{n:01000}");
-    rig.send(&Vec::from_iter((0..2000).map(|n| connected(&name(n), 0, false))));
-    rig.close();
-    rig.open().unwrap();
-    rig
+    sink.send(&Vec::from_iter((0..2000).map(|n| connected(&name(n), 0, false))));
+    sink.close();
+    sink.open().unwrap();
+    sink
 }
 
 #[test]
 fn the_file_is_plain_json() {
     let folder = Scratch::default();
-    let mut rig = Rig::new(&folder);
-    rig.send(&[
+    let mut sink = TestSink::new(&folder);
+    sink.send(&[
         connected("gone", 0, false),
         json!({ "event": "started", "time": START + 1000 }),
         connected("pump \"7\"", 2000, false),
@@ -38,7 +39,7 @@ fn the_file_is_plain_json() {
         connected("valve", 3000, true),
         disconnected("valve", 4500, 142),
     ]);
-    rig.close();
+    sink.close();
 
     let file = file(&folder);
     assert_eq!(file["since"], "2026-10-06T09:14:03Z");
@@ -55,7 +56,7 @@ fn the_file_is_plain_json() {
 #[test]
 fn an_invalid_event_is_rejected_alone_and_an_unknown_kind_is_not() {
     let folder = Scratch::default();
-    let mut rig = Rig::new(&folder);
+    let mut sink = TestSink::new(&folder);
     let invalid = [
         (json!(["connected"]), "not a JSON object"),
         (json!({ "clientid": "a" }), "no `event`"),
@@ -68,7 +69,7 @@ fn an_invalid_event_is_rejected_alone_and_an_unknown_kind_is_not() {
     let mut events: Vec<Value> = invalid.iter().map(|(event, _)| event.clone()).collect();
     events.push(event("connect-refused", "b", 0, json!({ "reason": "bad password" })));
     events.push(event("connected", "c", 0, json!({ "resumed": false, "address": "10.0.0.7" })));
-    let rejections = rig.write(&mut rig.batch(&events)).unwrap();
+    let rejections = sink.write(&mut sink.batch(&events)).unwrap();
 
     assert_eq!(rejections.len(), invalid.len());
     for (rejection, (_, expected)) in rejections.iter().zip(invalid) {
@@ -80,14 +81,14 @@ fn an_invalid_event_is_rejected_alone_and_an_unknown_kind_is_not() {
 #[test]
 fn a_client_that_left_is_forgotten_by_the_brokers_clock() {
     let folder = Scratch::default();
-    let mut rig = Rig::new(&folder);
-    rig.send(&[
+    let mut sink = TestSink::new(&folder);
+    sink.send(&[
         connected("stays", 0, false),
         disconnected("long-gone", 0, 0),
         disconnected("lately-gone", 2 * DAY, 0),
         connected("new", 8 * DAY, false),
     ]);
-    rig.close();
+    sink.close();
     assert_eq!(ids(&folder), ["lately-gone", "new", "stays"]);
 }
 
@@ -95,10 +96,10 @@ fn a_client_that_left_is_forgotten_by_the_brokers_clock() {
 fn a_client_is_forgotten_with_no_further_event() {
     let folder = Scratch::default();
     let yaml = CONFIG.replace("clients.json", "clients.json, forget_after: 300ms");
-    let mut rig = Rig::with_config(&folder, &yaml);
-    rig.send(&[connected("stays", 0, false), disconnected("gone", 0, 0)]);
+    let mut sink = TestSink::with_config(&folder, &yaml);
+    sink.send(&[connected("stays", 0, false), disconnected("gone", 0, 0)]);
     wait_until("it is forgotten", || {
-        rig.idle();
+        sink.idle();
         ids(&folder) == ["stays"]
     });
 }
@@ -106,13 +107,13 @@ fn a_client_is_forgotten_with_no_further_event() {
 #[test]
 fn a_large_file_is_not_rewritten_for_each_batch_but_catches_up() {
     let folder = Scratch::default();
-    let mut rig = crowded(&folder);
-    rig.send(&[connected("late", 1, false)]);
+    let mut sink = with_large_file(&folder);
+    sink.send(&[connected("late", 1, false)]);
     assert!(!folder.read("clients.json").contains("late"));
     assert!(table(&folder).clients.contains_key("late"));
 
     wait_until("the file has caught up", || {
-        rig.idle();
+        sink.idle();
         folder.read("clients.json.journal").is_empty()
     });
     assert_eq!(file(&folder)["clients"][2000]["clientid"], "late");
@@ -121,19 +122,19 @@ fn a_large_file_is_not_rewritten_for_each_batch_but_catches_up() {
 #[test]
 fn a_torn_or_stale_journal_does_no_harm() {
     let folder = Scratch::default();
-    let mut rig = crowded(&folder);
-    rig.send(&[connected("synced", 1, false)]);
+    let mut sink = with_large_file(&folder);
+    sink.send(&[connected("synced", 1, false)]);
     let stale = folder.read("clients.json.journal");
-    let mut torn_batch = rig.batch(&[disconnected("synced", 2, 141)]);
-    rig.write(&mut torn_batch).unwrap();
+    let mut torn_batch = sink.batch(&[disconnected("synced", 2, 141)]);
+    sink.write(&mut torn_batch).unwrap();
     let journal = folder.read("clients.json.journal");
     folder.write("clients.json.journal", &journal[..journal.len() - 10]);
 
-    let mut rig = Rig::new(&folder);
-    rig.open().unwrap();
+    let mut sink = TestSink::new(&folder);
+    sink.open().unwrap();
     assert!(table(&folder).clients["synced"].connected);
-    rig.write(&mut torn_batch).unwrap();
-    rig.close();
+    sink.write(&mut torn_batch).unwrap();
+    sink.close();
 
     // As after a power cut that undid the emptying of the journal.
     folder.write("clients.json.journal", stale);
@@ -143,15 +144,15 @@ fn a_torn_or_stale_journal_does_no_harm() {
 #[test]
 fn a_batch_that_could_not_be_saved_is_applied_on_its_retry() {
     let folder = Scratch::default();
-    let mut rig = Rig::new(&folder);
-    rig.open().unwrap();
-    rig.idle();
+    let mut sink = TestSink::new(&folder);
+    sink.open().unwrap();
+    sink.idle();
     fs::create_dir(folder.path("clients.json.new")).unwrap();
-    let mut batch = rig.batch(&[connected("a", 0, false)]);
-    assert!(rig.write(&mut batch).unwrap_err().message.contains("clients.json"));
+    let mut batch = sink.batch(&[connected("a", 0, false)]);
+    assert!(sink.write(&mut batch).unwrap_err().message.contains("clients.json"));
 
     fs::remove_dir(folder.path("clients.json.new")).unwrap();
-    rig.write(&mut batch).unwrap();
+    sink.write(&mut batch).unwrap();
     assert_eq!(ids(&folder), ["a"]);
 }
 
@@ -159,9 +160,21 @@ fn a_batch_that_could_not_be_saved_is_applied_on_its_retry() {
 fn a_file_that_is_not_a_table_is_left_untouched() {
     let folder = Scratch::default();
     folder.write("clients.json", r#"{"precious":true}"#);
-    let failure = Rig::new(&folder).open().unwrap_err();
+    let failure = TestSink::new(&folder).open().unwrap_err();
     assert!(failure.is_fatal() && failure.message.contains("move it away"), "{failure}");
     assert_eq!(folder.read("clients.json"), r#"{"precious":true}"#);
+}
+
+#[test]
+fn other_users_may_read_the_table_as_far_as_the_umask_allows() {
+    let folder = Scratch::default();
+    TestSink::with_config(&folder, &CONFIG.replace("clients.json", "new/clients.json"))
+        .open()
+        .unwrap();
+    fs::create_dir(folder.path("usual")).unwrap();
+    folder.write("usual/file", "");
+    let mode = |path| fs::metadata(folder.path(path)).unwrap().permissions().mode();
+    assert_eq!(["new", "new/clients.json"].map(mode), ["usual", "usual/file"].map(mode));
 }
 
 #[test]

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use thadam_core::batch::Batch;
 use thadam_core::config::{Pipeline, Problems, Strictness};
 use thadam_core::file::{FileSinkConfig, FileSourceConfig};
-use thadam_core::message::Message;
+use thadam_core::message::{Captured, Message};
 use thadam_core::plugin::{Failure, Registry, Rejection};
-use thadam_modbee::{ModbeeClientsConfig, ModbeeEventsConfig, Table, read_table};
+use thadam_modbee::{ModbeeClientsConfig, ModbeeEventsConfig, Table, TableFiles};
 use tokio::runtime::{Builder, Runtime};
 
 pub const START: i64 = 1_791_278_042_000;
@@ -56,7 +56,7 @@ pub fn subscribed(client: &str, after: i64, filter: &str, qos: u8) -> Value {
 
 /// The table as `thadam clients` reads it.
 pub fn table(folder: &Scratch) -> Table {
-    read_table(&folder.path("clients.json")).unwrap().unwrap()
+    TableFiles::at(&folder.path("clients.json")).read().unwrap().unwrap()
 }
 
 /// The table as any other program reads it.
@@ -65,12 +65,12 @@ pub fn file(folder: &Scratch) -> Value {
 }
 
 /// Dropping it is a kill: the sink is not closed.
-pub struct Rig {
+pub struct TestSink {
     pipeline: Pipeline,
     runtime: Runtime,
 }
 
-impl Rig {
+impl TestSink {
     pub fn new(folder: &Scratch) -> Self {
         Self::with_config(folder, CONFIG)
     }
@@ -89,6 +89,21 @@ impl Rig {
         let mut batch = self.pipeline.batch_for(0);
         batch.add("in", payloads.iter().map(|payload| Message::new("", payload.as_bytes())));
         batch
+    }
+
+    /// Batches whose messages are numbered on from one to the next, as a running source's are.
+    pub fn batches_of_one_run(&self, batches: impl Iterator<Item = Vec<Value>>) -> Vec<Batch> {
+        let mut sequence = 0;
+        let batch_of = |events: Vec<Value>| {
+            let mut batch = self.pipeline.batch_for(0);
+            for payload in events.iter().map(Value::to_string) {
+                sequence += 1;
+                let (id, message) = (u128::from(sequence), Message::new("", payload.as_bytes()));
+                batch.push(&Captured { id, sequence, source: "in", time_ns: 0, message }, None);
+            }
+            batch
+        };
+        batches.map(batch_of).collect()
     }
 
     pub fn write(&mut self, batch: &mut Batch) -> Result<Vec<Rejection>, Failure> {
