@@ -5,6 +5,7 @@
 mod metrics;
 mod routes;
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
@@ -17,11 +18,11 @@ use routes::Routes;
 use thadam_core::config::Admin;
 use thadam_core::runtime::Observer;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinSet;
+use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tracing::{error, info};
 
-/// Further clients wait in the kernel's queue.
+/// A further client takes the place of the oldest, so that idle ones cannot keep a probe waiting.
 const CONNECTIONS: usize = 32;
 
 /// A connection has this long to send its one request and read the answer.
@@ -75,21 +76,35 @@ async fn accept(
     listener.set_nonblocking(true)?;
     let listener = TcpListener::from_std(listener)?;
     info!("the admin port is at http://{}", listener.local_addr()?);
-    let mut connections = JoinSet::new();
+    let mut connections: VecDeque<JoinHandle<()>> = VecDeque::new();
     loop {
-        if connections.len() == CONNECTIONS {
-            connections.join_next().await;
-        }
-        match listener.accept().await {
-            Ok((stream, _)) => drop(connections.spawn(converse(stream, Arc::clone(routes)))),
+        let accepted = listener.accept().await;
+        connections.retain(|connection| !connection.is_finished());
+        match accepted {
+            Ok((stream, _)) => {
+                if connections.len() == CONNECTIONS {
+                    close_oldest(&mut connections).await;
+                }
+                connections.push_back(tokio::spawn(answer(stream, Arc::clone(routes))));
+                // A request that has come is answered before a flood can push its connection out.
+                tokio::task::yield_now().await;
+            }
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+            // Most likely there is no file descriptor left, and this frees one.
+            Err(_) if !connections.is_empty() => close_oldest(&mut connections).await,
             Err(error) => return Err(error),
         }
-        while connections.try_join_next().is_some() {}
     }
 }
 
-async fn converse(stream: TcpStream, routes: Arc<Routes>) {
+async fn close_oldest(connections: &mut VecDeque<JoinHandle<()>>) {
+    if let Some(oldest) = connections.pop_front() {
+        oldest.abort();
+        oldest.await.ok();
+    }
+}
+
+async fn answer(stream: TcpStream, routes: Arc<Routes>) {
     let service = service_fn(|request| std::future::ready(routes.answer(&request)));
     let connection = http1::Builder::new()
         .keep_alive(false)
@@ -98,6 +113,6 @@ async fn converse(stream: TcpStream, routes: Arc<Routes>) {
         .auto_date_header(false)
         .max_buf_size(REQUEST_BYTES)
         .serve_connection(TokioIo::new(stream), service);
-    // A client that is slow, rude or gone has only itself to blame.
+    // What goes wrong here is the client's doing, and would only fill the log.
     timeout(CONNECTION_TIME, connection).await.ok();
 }

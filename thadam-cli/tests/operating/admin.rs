@@ -1,4 +1,4 @@
-use std::io::Read;
+use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 
 use conformance::{Port, json};
@@ -77,7 +77,7 @@ fn an_unusable_token_file_shuts_the_port_and_not_the_pipeline() {
     assert_eq!(codes(), [503; 2]);
     site.write("token", " \n");
     assert_eq!(codes(), [503; 2]);
-    running.wait_for_log("is mended: it is empty");
+    running.wait_for_log("token: it is empty");
     site.send(0..1);
     assert_eq!(site.envelopes(1)[0]["n"], 0);
 
@@ -107,4 +107,19 @@ fn silent_clients_are_bounded_and_timed_out() {
     assert!(open_files() < before + 45);
     assert_eq!(http(port.address(), "GET /healthz", None).0, 200);
     assert_eq!(silent[0].read(&mut [0]).unwrap(), 0);
+}
+
+#[test]
+fn idle_connections_make_way_for_a_probe() {
+    let (site, port) = with_admin("");
+    let _running = site.start_ready();
+    let mut idle: Vec<_> = (0..64).map(|_| TcpStream::connect(port.address()).unwrap()).collect();
+    assert_eq!(http(port.address(), "GET /healthz", None).0, 200);
+
+    // Had the probe waited for its turn, all those before it would have timed out by now.
+    for earlier in &mut idle[40..] {
+        earlier.write_all(b"GET /healthz HTTP/1.1\r\nHost: box\r\n\r\n").unwrap();
+        assert_has(&std::io::read_to_string(earlier).unwrap(), "200 OK");
+    }
+    assert_eq!(idle[0].read(&mut [0]).unwrap(), 0);
 }
