@@ -47,3 +47,13 @@ fn the_package_holds_a_service_that_its_own_binary_and_config_can_run() {
     assert!(scratch.read(&config).contains("data_dir: /var/lib/thadam\n"));
     stdout_of(Command::new(scratch.path(binary)).arg("validate").arg(scratch.path(config)));
 }
+
+#[test]
+fn the_service_is_started_again_within_a_second_however_often_it_ends() {
+    let unit = std::fs::read_to_string(in_project("packaging/thadam.service")).unwrap();
+    let setting = |key| unit.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='));
+    let pause = humantime::parse_duration(setting("RestartSec").unwrap()).unwrap();
+    assert!(pause.as_millis() < 1000, "{pause:?}");
+    assert_eq!(setting("Restart"), Some("always"));
+    assert_eq!(setting("StartLimitIntervalSec"), Some("0"));
+}
