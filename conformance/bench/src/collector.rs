@@ -12,11 +12,11 @@ use crate::readings::{self, Readings};
 #[derive(Default)]
 pub struct Collector {
     pub down: AtomicBool,
-    ledger: Mutex<Ledger>,
+    arrivals: Mutex<Arrivals>,
 }
 
 #[derive(Default)]
-pub struct Ledger {
+pub struct Arrivals {
     /// Readings below this number have all arrived, in order.
     pub delivered: u64,
     pub duplicates: u64,
@@ -28,8 +28,8 @@ pub struct Ledger {
 }
 
 impl Collector {
-    pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn arrivals(&self) -> MutexGuard<'_, Arrivals> {
+        self.arrivals.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn serve(&self, mut link: Link, load: &Load, readings: &Readings) -> io::Result<()> {
@@ -43,22 +43,23 @@ impl Collector {
                 else {
                     return;
                 };
-                let (ledger, now) = reading.get_or_insert_with(|| (self.ledger(), readings::now()));
+                let (arrivals, now) =
+                    reading.get_or_insert_with(|| (self.arrivals(), readings::now()));
                 match readings.check(topic, payload, *now) {
-                    Some((number, age)) if number == ledger.delivered => {
-                        ledger.delivered += 1;
-                        ledger.latencies.extend(load.rate.map(|_| age));
+                    Some((number, age)) if number == arrivals.delivered => {
+                        arrivals.delivered += 1;
+                        arrivals.latencies.extend(load.rate.map(|_| age));
                     }
-                    Some((number, _)) if number < ledger.delivered => ledger.duplicates += 1,
-                    _ => ledger.wrong += 1,
+                    Some((number, _)) if number < arrivals.delivered => arrivals.duplicates += 1,
+                    _ => arrivals.wrong += 1,
                 }
                 if !id.is_empty() {
                     link::frame(output, 0x40, &[id]);
                 }
             })?;
-            if let Some((mut ledger, _)) = reading {
-                ledger.last = Some(Instant::now());
-                ledger.first = ledger.first.or(ledger.last);
+            if let Some((mut arrivals, _)) = reading {
+                arrivals.last = Some(Instant::now());
+                arrivals.first = arrivals.first.or(arrivals.last);
             }
             match &delayed {
                 Some(line) => line

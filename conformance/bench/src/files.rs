@@ -5,10 +5,11 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use crate::Scenario;
+use crate::fields::measurement_fields;
 use crate::figures::{Figures, RATE};
 use crate::job::{Job, ending_with, to_file};
-use crate::readings::{measurement_fields, measurements};
+use crate::readings::measurements;
+use crate::scenario::Scenario;
 
 const INPUT_BYTES: usize = 100 << 20;
 

@@ -63,8 +63,8 @@ impl Job {
     pub fn time(&self, thadam: &Path, words: &[&str], log: &str, events: usize) -> Result<Figures> {
         let mut command = Command::new(thadam);
         command.args(words).arg(self.folder.path().join("pipeline.yaml"));
-        let spent = Process::run(&mut command, &self.folder.path().join(log), &[0])?;
-        Ok(Figures::of_flow(events as u64, spent.elapsed, spent.cpu, spent.peak_mib))
+        let cost = Process::run(&mut command, &self.folder.path().join(log), &[0])?;
+        Ok(Figures::of_flow(events as u64, cost.elapsed, cost.cpu, cost.peak_mib))
     }
 
     pub fn read(&self, name: &str) -> Result<String> {

@@ -17,10 +17,10 @@ use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedPr
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
-use crate::Scenario;
 use crate::figures::{Figures, RATE};
 use crate::job::{self, Job, to_file};
 use crate::readings::measurements;
+use crate::scenario::Scenario;
 
 const EVENTS: usize = 1_000_000;
 const TOPIC: &str = "readings";

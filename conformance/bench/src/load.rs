@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use thadam_loopback::Port;
 
-use crate::readings::{USUAL_BYTES, reading_fields};
+use crate::fields::{USUAL_BYTES, reading_fields};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Subject {

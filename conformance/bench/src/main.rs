@@ -2,8 +2,10 @@
 
 mod collector;
 mod feeder;
+mod fields;
 mod figures;
 mod files;
+mod fixture;
 mod job;
 mod kafka;
 mod link;
@@ -12,15 +14,16 @@ mod mqtt;
 mod plot;
 mod process;
 mod readings;
+mod scenario;
 mod soak;
-mod stand;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use figures::Figures;
+use scenario::Scenario;
 
 /// Times Thadam beside a Mosquitto bridge. Needs Debian's mosquitto and strace, and a quiet machine.
 #[derive(Parser)]
@@ -39,19 +42,6 @@ struct Args {
     /// Run the soak for this many minutes, and nothing else
     #[arg(long, value_name = "MINUTES")]
     soak: Option<u64>,
-}
-
-type Run = dyn Fn(&Path) -> Result<Figures>;
-
-pub struct Scenario {
-    name: String,
-    run: Box<Run>,
-}
-
-impl Scenario {
-    fn new(name: impl Into<String>, run: impl Fn(&Path) -> Result<Figures> + 'static) -> Self {
-        Self { name: name.into(), run: Box::new(run) }
-    }
 }
 
 fn main() -> Result<()> {

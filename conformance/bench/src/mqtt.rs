@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde_json::json;
 
-use crate::Scenario;
 use crate::figures::{Figures, RATE};
+use crate::fixture::Fixture;
 use crate::load::{Load, Subject};
 use crate::process::{Process, stored_bytes};
-use crate::stand::Stand;
+use crate::scenario::Scenario;
 
 type Measure = fn(&Path, &Load) -> Result<Figures>;
 
@@ -69,19 +69,19 @@ pub fn scenarios() -> Vec<Scenario> {
 
 /// From the first reading sent to the last one delivered.
 fn flow(thadam: &Path, load: &Load) -> Result<Figures> {
-    let stand = Stand::new(thadam, load, false)?;
+    let fixture = Fixture::new(thadam, load, false)?;
     let (began, cpu, written) =
-        (Instant::now(), stand.subject.cpu()?, stand.subject.written_bytes()?);
-    stand.feed();
-    let (events, ended) = stand.drain_exactly_once()?;
+        (Instant::now(), fixture.subject.cpu()?, fixture.subject.written_bytes()?);
+    fixture.feed();
+    let (events, ended) = fixture.drain_exactly_once()?;
     let mut figures = Figures::of_flow(
         events,
         ended - began,
-        stand.subject.cpu()? - cpu,
-        stand.subject.peak_mib()?,
+        fixture.subject.cpu()? - cpu,
+        fixture.subject.peak_mib()?,
     )
-    .with("B written/event", (stand.subject.written_bytes()? - written) as f64 / events as f64);
-    let latencies = &mut stand.collectors[0].ledger().latencies;
+    .with("B written/event", (fixture.subject.written_bytes()? - written) as f64 / events as f64);
+    let latencies = &mut fixture.collectors[0].arrivals().latencies;
     latencies.sort();
     if !latencies.is_empty() {
         let percentile = |percent: usize| latencies[latencies.len() * percent / 100];
@@ -92,23 +92,23 @@ fn flow(thadam: &Path, load: &Load) -> Result<Figures> {
 
 /// The uplink is down while a backlog builds. The rate is that of the draining.
 fn outage(thadam: &Path, load: &Load) -> Result<Figures> {
-    let stand = Stand::new(thadam, load, true)?;
-    let sent = stand.feed();
-    stand.subject.wait_for("capture", sent, || stand.feeder.acknowledged.load(SeqCst))?;
+    let fixture = Fixture::new(thadam, load, true)?;
+    let sent = fixture.feed();
+    fixture.subject.wait_for("capture", sent, || fixture.feeder.acknowledged.load(SeqCst))?;
     let stored =
-        if load.subject == Subject::Bridge { 0 } else { stored_bytes(&stand.path("data"))? };
-    stand.set_uplink(true);
-    let (events, ended) = stand.drain_exactly_once()?;
-    let began = stand.collectors[0].ledger().first.unwrap_or(ended);
+        if load.subject == Subject::Bridge { 0 } else { stored_bytes(&fixture.path("data"))? };
+    fixture.set_uplink(true);
+    let (events, ended) = fixture.drain_exactly_once()?;
+    let began = fixture.collectors[0].arrivals().first.unwrap_or(ended);
     Ok(Figures::default()
         .with(RATE, events as f64 / (ended - began).as_secs_f64())
-        .with("MiB peak", stand.subject.peak_mib()?)
+        .with("MiB peak", fixture.subject.peak_mib()?)
         .with("B stored/event", stored as f64 / events as f64))
 }
 
 fn idle(thadam: &Path, load: &Load) -> Result<Figures> {
     const WATCHED: Duration = Duration::from_secs(30);
-    let Stand { subject, .. } = &Stand::new(thadam, load, false)?;
+    let Fixture { subject, .. } = &Fixture::new(thadam, load, false)?;
     let (cpu, written) = (subject.cpu()?, subject.written_bytes()?);
     sleep(WATCHED);
     Ok(Figures::default()
@@ -119,40 +119,42 @@ fn idle(thadam: &Path, load: &Load) -> Result<Figures> {
 
 /// Fills most of the default 1 GiB, and times a restart and the commands on that backlog.
 fn full_wal(thadam: &Path, load: &Load) -> Result<Figures> {
-    let mut stand = Stand::new(thadam, load, true)?;
-    let data = stand.path("data");
-    stand.feeder.limit.store(u64::MAX, SeqCst);
+    let mut fixture = Fixture::new(thadam, load, true)?;
+    let data = fixture.path("data");
+    fixture.feeder.limit.store(u64::MAX, SeqCst);
     while stored_bytes(&data)? < 1000 << 20 {
-        let more = stand.feeder.acknowledged.load(SeqCst) + 100_000;
-        stand.subject.wait_for("capture", more, || stand.feeder.acknowledged.load(SeqCst))?;
+        let more = fixture.feeder.acknowledged.load(SeqCst) + 100_000;
+        fixture.subject.wait_for("capture", more, || fixture.feeder.acknowledged.load(SeqCst))?;
     }
-    stand.subject.kill();
+    fixture.subject.kill();
     // Acknowledgements from before the kill may still be on their way.
     sleep(Duration::from_millis(100));
-    let (backlog, began) = (stand.feeder.acknowledged.load(SeqCst), Instant::now());
-    stand.restart()?;
-    stand.subject.wait_for("capture", backlog + 1, || stand.feeder.acknowledged.load(SeqCst))?;
+    let (backlog, began) = (fixture.feeder.acknowledged.load(SeqCst), Instant::now());
+    fixture.restart()?;
+    fixture
+        .subject
+        .wait_for("capture", backlog + 1, || fixture.feeder.acknowledged.load(SeqCst))?;
     let figures = Figures::default()
         .with("million waiting", backlog as f64 / 1e6)
         .with_ms("ms to capture", began.elapsed());
-    stand.stop_feeding();
+    fixture.stop_feeding();
 
-    let (config, log) = (stand.path("pipeline.yaml"), stand.path("commands"));
+    let (config, log) = (fixture.path("pipeline.yaml"), fixture.path("commands"));
     let time = |words: &[&str], expected: i32| {
         Process::run(Command::new(thadam).args(words).arg(&config), &log, &[expected])
-            .map(|spent| spent.elapsed)
+            .map(|cost| cost.elapsed)
     };
     let figures = figures
         .with_ms("ms status", time(&["status"], 1)?)
         .with_ms("ms quarantine list", time(&["quarantine", "list"], 0)?)
         .with_ms("ms wal verify", time(&["wal", "verify"], 0)?);
-    stand.set_uplink(true);
-    let ((events, _), repeats) = (stand.drain()?, stand.duplicates());
+    fixture.set_uplink(true);
+    let ((events, _), repeats) = (fixture.drain()?, fixture.duplicates());
     let began = Instant::now();
     let replay = time(&["replay", "--sink", "out-0", "--since", "1h"], 0)?;
-    stand.subject.wait_for("the replay", repeats + events, || stand.duplicates())?;
+    fixture.subject.wait_for("the replay", repeats + events, || fixture.duplicates())?;
     Ok(figures
         .with_ms("ms replay", replay)
         .with("replayed/s", events as f64 / began.elapsed().as_secs_f64())
-        .with("MiB peak", stand.subject.peak_mib()?))
+        .with("MiB peak", fixture.subject.peak_mib()?))
 }

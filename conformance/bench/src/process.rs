@@ -17,7 +17,7 @@ pub struct Process {
 }
 
 /// What a program used from its start to its exit.
-pub struct Spent {
+pub struct Cost {
     pub elapsed: Duration,
     pub cpu: Duration,
     pub peak_mib: f64,
@@ -36,7 +36,7 @@ impl Process {
     }
 
     /// Runs a command that ends by itself, with one of the exit codes `expected`.
-    pub fn run(command: &mut Command, log: &Path, expected: &[i32]) -> Result<Spent> {
+    pub fn run(command: &mut Command, log: &Path, expected: &[i32]) -> Result<Cost> {
         let children_cpu = || cpu_of("/proc/self/stat".as_ref(), 13);
         let (began, cpu_before) = (Instant::now(), children_cpu()?);
         let mut process = Self::start(command, log)?;
@@ -50,7 +50,7 @@ impl Process {
         };
         let as_expected = status.code().is_some_and(|code| expected.contains(&code));
         ensure!(as_expected, "{command:?} ended with {status}:\n{}", process.log_tail());
-        Ok(Spent { elapsed: began.elapsed(), cpu: children_cpu()? - cpu_before, peak_mib })
+        Ok(Cost { elapsed: began.elapsed(), cpu: children_cpu()? - cpu_before, peak_mib })
     }
 
     pub fn kill(&mut self) {

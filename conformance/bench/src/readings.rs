@@ -3,12 +3,8 @@
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
-
+use crate::fields::USUAL_BYTES;
 use crate::load::{Load, Subject};
-
-/// The size of a reading with its ten usual fields and no more.
-pub const USUAL_BYTES: usize = 140;
 
 /// More than one frame or compression window holds, so that repeats flatter no figure.
 const POOL_BYTES: usize = 1 << 20;
@@ -50,21 +46,6 @@ fn client_event(random: &mut fastrand::Rng) -> String {
     format!(
         r#""event":"connected","clientid":"pump-{pump}","username":"plant","resumed":false,"time":{time}"#
     )
-}
-
-/// The `fields` that declare [`measurements`] of the usual size.
-pub fn measurement_fields() -> Vec<Value> {
-    let decimals = ["bar", "flow", "amps", "volts", "degc"].map(|name| (name, "f64"));
-    fields(decimals.into_iter().chain([("rpm", "u16"), ("state", "str"), ("alarm", "bool")]))
-}
-
-/// The `fields` that declare a reading of the usual size.
-pub fn reading_fields() -> Vec<Value> {
-    [fields([("n", "u64"), ("at", "i64")]), measurement_fields()].concat()
-}
-
-fn fields<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Vec<Value> {
-    pairs.into_iter().map(|(name, kind)| json!({ "name": name, "type": kind })).collect()
 }
 
 impl Readings {

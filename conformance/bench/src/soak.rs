@@ -9,8 +9,8 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use crate::figures::Figures;
+use crate::fixture::Fixture;
 use crate::load::{Load, Subject};
-use crate::stand::Stand;
 
 const OUTAGES_A_MINUTE: u64 = 2;
 
@@ -26,8 +26,8 @@ pub fn soak(thadam: &Path, minutes: u64) -> Result<Figures> {
         wal: json!({ "max_disk": "16MiB" }),
         ..Load::default()
     };
-    let mut stand = Stand::new(thadam, &load, false)?;
-    stand.feeder.limit.store(u64::MAX, SeqCst);
+    let mut fixture = Fixture::new(thadam, &load, false)?;
+    fixture.feeder.limit.store(u64::MAX, SeqCst);
     let (mut random, period) =
         (fastrand::Rng::with_seed(4), Duration::from_secs(60 / OUTAGES_A_MINUTE));
     let (mut warm, mut peak, mut growth, mut more_files) = (None, 0.0f64, 0.0f64, 0);
@@ -35,23 +35,23 @@ pub fn soak(thadam: &Path, minutes: u64) -> Result<Figures> {
     let last_kill = outages / 3;
     for outage in 1..=outages {
         let down = Duration::from_millis(random.u64(1000..12_000));
-        stand.set_uplink(false);
+        fixture.set_uplink(false);
         sleep(down);
         if outage <= last_kill {
             // In turn while the uplink is down, and while the backlog drains.
             if outage % 2 == 0 {
-                let delivered = || stand.collectors[0].ledger().delivered;
+                let delivered = || fixture.collectors[0].arrivals().delivered;
                 let before = delivered();
-                stand.set_uplink(true);
-                stand.subject.wait_for("the drain", before + 1, delivered)?;
+                fixture.set_uplink(true);
+                fixture.subject.wait_for("the drain", before + 1, delivered)?;
             }
-            stand.restart()?;
+            fixture.restart()?;
         }
-        stand.set_uplink(true);
+        fixture.set_uplink(true);
         sleep(period - down);
-        stand.collectors[0].ledger().latencies.clear();
+        fixture.collectors[0].arrivals().latencies.clear();
 
-        let (highest, files) = (stand.subject.peak_mib()?, stand.subject.open_files()?);
+        let (highest, files) = (fixture.subject.peak_mib()?, fixture.subject.open_files()?);
         eprintln!("outage {outage}: {highest:.1} MiB at most, {files} open files");
         peak = peak.max(highest);
         if outage >= last_kill + WARM_AFTER_OUTAGES {
@@ -60,15 +60,15 @@ pub fn soak(thadam: &Path, minutes: u64) -> Result<Figures> {
             more_files = more_files.max(files.saturating_sub(warm_files));
         }
     }
-    stand.stop_feeding();
-    let (events, _) = stand.drain()?;
+    fixture.stop_feeding();
+    let (events, _) = fixture.drain()?;
     ensure!(
         growth < 1.0 && more_files <= 2,
         "it grew by {growth:.1} MiB and {more_files} open files"
     );
     Ok(Figures::default()
         .with("sent and delivered", events as f64)
-        .with("duplicates", stand.duplicates() as f64)
+        .with("duplicates", fixture.duplicates() as f64)
         .with("kills", last_kill as f64)
         .with("MiB peak", peak)
         .with("MiB growth", growth))

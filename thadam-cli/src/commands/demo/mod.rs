@@ -1,7 +1,7 @@
 //! `thadam demo`: a real pipeline rides out an outage of its uplink.
 
 mod screen;
-mod world;
+mod simulation;
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail};
 use console::Color;
 use screen::{Figures, Screen, Uplink};
+use simulation::{IN_FLIGHT, Simulation};
 use thadam_core::config::{Pipeline, Strictness};
 use thadam_core::runtime::status::State;
 use thadam_core::runtime::{Observer, Running};
-use world::{IN_FLIGHT, World};
 
 use crate::figures::counted;
 use crate::pipeline::{captured, plugins, total};
@@ -25,7 +25,7 @@ const EXAMPLES: usize = 2;
 const LONGEST_OUTAGE: Duration = Duration::from_millis(4500);
 
 /// What has not moved for this long, which is more than the longest back-off, is not coming.
-const PATIENCE: Duration = Duration::from_secs(12);
+const STALL_TIMEOUT: Duration = Duration::from_secs(12);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,25 +39,29 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     signals::catching(async |signals| {
         let folder = tempfile::TempDir::with_prefix("thadam-demo-")
             .context("cannot make a folder for the demo's data; check TMPDIR")?;
-        let (world, screen) = (World::start()?, Screen::new(length)?);
+        let (simulation, screen) = (Simulation::start()?, Screen::new(length)?);
         let file = folder.path().join("thadam.yaml");
         // The demo needs the MQTT plugins, whichever ones the binary has registered.
         let registry = crate::plugins::plugins();
-        let running =
-            Running::start(Pipeline::parse(&world.config(), &file, &registry, Strictness::Run)?)?;
+        let running = Running::start(Pipeline::parse(
+            &simulation.config(),
+            &file,
+            &registry,
+            Strictness::Run,
+        )?)?;
 
         let observer = running.observer();
-        let mut demo = Demo { world, screen, observer, signals, uplink: Uplink::Up };
+        let mut demo = Demo { simulation, screen, observer, signals, uplink: Uplink::Up };
         let mut played = Ok(());
         running.until(async { played = demo.play(length).await }).await?;
         played?;
-        demo.screen.conclude(&demo.world.count)?;
-        Ok(if demo.world.count.missing() == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        demo.screen.conclude(&demo.simulation.count)?;
+        Ok(if demo.simulation.count.missing() == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     })
 }
 
 struct Demo {
-    world: World,
+    simulation: Simulation,
     screen: Screen,
     observer: Observer,
     signals: StopSignals,
@@ -66,19 +70,19 @@ struct Demo {
 
 impl Demo {
     async fn play(&mut self, length: Duration) -> anyhow::Result<()> {
-        self.screen.introduce(self.world.broker.address())?;
+        self.screen.introduce(self.simulation.broker.address())?;
         self.wait_for(|demo| demo.observer.status().ready.then_some(())).await?;
         for _ in 0..EXAMPLES {
-            let reading = self.world.send_reading()?;
-            let envelope = self.wait_for(|demo| demo.world.collect().pop()).await?;
+            let reading = self.simulation.send_reading()?;
+            let envelope = self.wait_for(|demo| demo.simulation.collect().pop()).await?;
             self.screen.example(&reading, &envelope)?;
         }
-        self.ride_out_outage(length).await?;
+        self.send_through_outage(length).await?;
         self.drain().await
     }
 
     /// Ends early on a signal.
-    async fn ride_out_outage(&mut self, length: Duration) -> anyhow::Result<()> {
+    async fn send_through_outage(&mut self, length: Duration) -> anyhow::Result<()> {
         let began = Instant::now();
         let mut cut_at = Some(length / 4);
         let mut restore_at = length;
@@ -90,14 +94,14 @@ impl Demo {
                 return Ok(self.screen.event(Color::Yellow, "Interrupted.", detail)?);
             }
             if cut_at.take_if(|cut_at| began.elapsed() >= *cut_at).is_some() {
-                self.world.uplink.cut();
+                self.simulation.uplink.cut();
                 self.uplink = Uplink::Down;
                 restore_at = began.elapsed() + LONGEST_OUTAGE.min(length / 3);
                 self.screen.event(Color::Red, "The uplink is cut.", "Capture goes on, to disk.")?;
             } else if began.elapsed() >= restore_at {
                 self.restore_uplink()?;
             }
-            self.world.send_due(began.elapsed().min(length))?;
+            self.simulation.send_due(began.elapsed().min(length))?;
             self.observe()?;
         }
         Ok(())
@@ -106,14 +110,14 @@ impl Demo {
     /// Waits for what is still missing, for as long as any of it keeps coming.
     async fn drain(&mut self) -> anyhow::Result<()> {
         self.restore_uplink()?;
-        let (mut missing, mut last_arrival) = (self.world.count.missing(), Instant::now());
-        while missing > 0 && last_arrival.elapsed() < PATIENCE {
+        let (mut missing, mut last_arrival) = (self.simulation.count.missing(), Instant::now());
+        while missing > 0 && last_arrival.elapsed() < STALL_TIMEOUT {
             if self.tick().await {
                 bail!("interrupted, with {} still on the way", readings(missing));
             }
             self.observe()?;
-            if self.world.count.missing() < missing {
-                (missing, last_arrival) = (self.world.count.missing(), Instant::now());
+            if self.simulation.count.missing() < missing {
+                (missing, last_arrival) = (self.simulation.count.missing(), Instant::now());
             }
         }
         Ok(())
@@ -121,7 +125,7 @@ impl Demo {
 
     fn restore_uplink(&mut self) -> anyhow::Result<()> {
         if self.uplink == Uplink::Down {
-            self.world.uplink.restore().context("cannot restore the uplink")?;
+            self.simulation.uplink.restore().context("cannot restore the uplink")?;
             self.uplink = Uplink::Reconnecting;
             let waiting = total(&self.observer.status(), |sink| sink.waiting);
             let detail = format!("The log holds {} to catch up on.", readings(waiting));
@@ -131,7 +135,7 @@ impl Demo {
     }
 
     fn observe(&mut self) -> anyhow::Result<()> {
-        self.world.collect();
+        self.simulation.collect();
         let status = self.observer.status();
         let connected = status.sinks.iter().all(|sink| sink.plugin.state == State::Running);
         let waiting = total(&status, |sink| sink.waiting);
@@ -148,13 +152,13 @@ impl Demo {
             uplink: self.uplink,
             captured: captured(&status),
             waiting,
-            delivered: self.world.count.delivered,
+            delivered: self.simulation.count.delivered,
         })?)
     }
 
     async fn wait_for<T>(&mut self, probe: impl Fn(&mut Self) -> Option<T>) -> anyhow::Result<T> {
         let began = Instant::now();
-        while began.elapsed() < PATIENCE {
+        while began.elapsed() < STALL_TIMEOUT {
             if let Some(found) = probe(self) {
                 return Ok(found);
             } else if self.tick().await {

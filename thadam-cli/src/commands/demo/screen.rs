@@ -10,7 +10,7 @@ use console::{Color, style};
 use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use thadam_loopback::Received;
 
-use super::world::{Count, IN_FLIGHT, READINGS_A_SECOND, ROBOTS};
+use super::simulation::{Count, IN_FLIGHT, READINGS_A_SECOND, ROBOTS};
 use crate::figures::{compact, sparkline};
 use crate::terminal::printable;
 

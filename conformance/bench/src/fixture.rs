@@ -1,4 +1,4 @@
-//! The test stand: a subject between a feeder and its collectors.
+//! The program under test, between a feeder and its collectors.
 
 use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
@@ -19,7 +19,7 @@ use crate::load::{Load, mosquitto};
 use crate::process::Process;
 use crate::readings::Readings;
 
-pub struct Stand {
+pub struct Fixture {
     pub subject: Process,
     pub feeder: Arc<Feeder>,
     pub collectors: Vec<Arc<Collector>>,
@@ -29,21 +29,21 @@ pub struct Stand {
     folder: TempDir,
 }
 
-/// What both ends need to serve a connection.
+/// What the feeder and the collectors need to serve a connection.
 #[derive(Clone)]
-struct Ends {
+struct Peers {
     load: Load,
     readings: Arc<Readings>,
     tls: Option<Arc<rustls::ServerConfig>>,
 }
 
-impl Stand {
+impl Fixture {
     /// Returns once the subject has subscribed. With `uplink_down`, the collectors hang up on it.
     pub fn new(thadam: &Path, load: &Load, uplink_down: bool) -> Result<Self> {
         let folder = TempDir::new()?;
         let log = folder.path().join("log");
         let tls = load.tls.then(|| tls_server(folder.path())).transpose()?;
-        let ends = Ends { load: load.clone(), readings: Arc::new(Readings::new(load)), tls };
+        let peers = Peers { load: load.clone(), readings: Arc::new(Readings::new(load)), tls };
         let feeder = Arc::new(Feeder::default());
         let collectors: Vec<Arc<Collector>> = (0..load.sinks).map(|_| Arc::default()).collect();
         collectors.iter().for_each(|collector| collector.down.store(uplink_down, SeqCst));
@@ -59,12 +59,12 @@ impl Stand {
                 })?;
                 brokers.push(broker);
             }
-            ends.clone().dial(source, Arc::clone(&feeder), sink, Arc::clone(&collectors[0]))?;
+            peers.clone().dial(source, Arc::clone(&feeder), sink, Arc::clone(&collectors[0]))?;
             (source, vec![sink])
         } else {
             let sinks =
-                collectors.iter().map(|collector| ends.clone().collect(Arc::clone(collector)));
-            (ends.clone().feed(Arc::clone(&feeder))?, sinks.collect::<Result<_>>()?)
+                collectors.iter().map(|collector| peers.clone().collect(Arc::clone(collector)));
+            (peers.clone().feed(Arc::clone(&feeder))?, sinks.collect::<Result<_>>()?)
         };
 
         let mut command = load.command(thadam, folder.path(), source, &sinks)?;
@@ -112,7 +112,7 @@ impl Stand {
 
     /// How many deliveries were repeats.
     pub fn duplicates(&self) -> u64 {
-        self.collectors.iter().map(|collector| collector.ledger().duplicates).sum()
+        self.collectors.iter().map(|collector| collector.arrivals().duplicates).sum()
     }
 
     pub fn restart(&mut self) -> Result<()> {
@@ -126,18 +126,22 @@ impl Stand {
     /// Returns how many that is, and when the last arrived.
     pub fn drain(&self) -> Result<(u64, Instant)> {
         let delivered = || {
-            self.collectors.iter().map(|collector| collector.ledger().delivered).min().unwrap_or(0)
+            self.collectors
+                .iter()
+                .map(|collector| collector.arrivals().delivered)
+                .min()
+                .unwrap_or(0)
         };
         while delivered() < self.feeder.sent.load(SeqCst) {
             self.subject.wait_for("delivery", self.feeder.sent.load(SeqCst), delivered)?;
         }
-        let wrong: u64 = self.collectors.iter().map(|collector| collector.ledger().wrong).sum();
+        let wrong: u64 = self.collectors.iter().map(|collector| collector.arrivals().wrong).sum();
         ensure!(wrong == 0, "{wrong} deliveries were altered or out of order");
         ensure!(
             self.feeder.misordered_acks.load(SeqCst) == 0,
             "acknowledgements came out of order"
         );
-        let last = self.collectors.iter().filter_map(|collector| collector.ledger().last).max();
+        let last = self.collectors.iter().filter_map(|collector| collector.arrivals().last).max();
         Ok((delivered(), last.unwrap_or_else(Instant::now)))
     }
 
@@ -149,7 +153,7 @@ impl Stand {
     }
 }
 
-impl Ends {
+impl Peers {
     fn feed(self, feeder: Arc<Feeder>) -> Result<u16> {
         listen(move |socket| {
             let link = Link::accept(socket, self.tls.as_ref(), feeder.subscribed.load(SeqCst))?;

@@ -17,7 +17,7 @@ pub const IN_FLIGHT: u64 = READINGS_A_SECOND / 5;
 const MOST_AT_ONCE: u64 = READINGS_A_SECOND / 2;
 
 /// Fields are dropped in this order, the broker last.
-pub struct World {
+pub struct Simulation {
     robots: Publisher,
     subscriber: Subscriber,
     pub uplink: Relay,
@@ -36,7 +36,7 @@ pub struct Count {
     pub out_of_order: u64,
 }
 
-impl World {
+impl Simulation {
     pub fn start() -> anyhow::Result<Self> {
         let broker = Broker::start()?;
         Ok(Self {
