@@ -37,9 +37,11 @@ const OF_PIPELINE: [Metric<Status>; 10] = [
     ("quarantine_max_bytes", "Quarantine's budget.", |status| {
         number(status.disk.quarantine_max_bytes)
     }),
-    ("quarantine_dropped_entries_total", "Entries that drop_oldest removed.", |status| {
-        number(status.disk.quarantine_dropped)
-    }),
+    (
+        "quarantine_dropped_entries_total",
+        "Events whose entries quarantine had no room for.",
+        |status| number(status.disk.quarantine_dropped),
+    ),
 ];
 
 const OF_SINK: [Metric<SinkStatus>; 8] = [

@@ -5,85 +5,55 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use tracing::info;
 
-use super::Error;
+use super::error::Error;
+use super::selection::{Selection, Unread, require_sink};
 use crate::config::StorageConfig;
-use crate::quarantine::{Fault, Quarantine, Record};
-
-/// Enough of an entry's id that a slip of the finger selects nothing.
-const SHORTEST_ID: usize = 8;
-
-/// Which entries of quarantine are meant. The default is all.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Selection {
-    pub sink: Option<String>,
-    /// An entry's id, or its first eight digits or more.
-    pub id: Option<String>,
-}
+use crate::quarantine::{
+    AddError, EditError, Effects, NoRoom, Quarantine, RejectedMessage, RetryEnd, StoredEntry,
+    Update,
+};
 
 #[derive(Serialize, Deserialize)]
 pub enum Change {
-    Retry(Selection),
+    Retry {
+        selection: Selection,
+        /// The sink that takes over the entries of one that is no longer configured.
+        to: Option<String>,
+        /// Names the request, for following it.
+        number: u64,
+    },
     Purge(Selection),
-    Replay { sink: String, since: SystemTime },
+    Replay {
+        sink: String,
+        since: SystemTime,
+    },
 }
 
-impl Selection {
-    /// The selected sinks that have entries, whether or not they are still configured.
-    pub(super) fn sinks(
-        &self,
-        storage: &StorageConfig,
-        quarantine: &Quarantine,
-    ) -> Result<Vec<String>, Error> {
-        if let Some(id) = &self.id
-            && !((SHORTEST_ID..=32).contains(&id.len())
-                && id.bytes().all(|byte| byte.is_ascii_hexdigit()))
-        {
-            return Err(Error::Usage(format!(
-                "`{id}` is not an entry's id: give {SHORTEST_ID} to 32 hex digits from `thadam quarantine list`"
-            )));
-        }
-        let mut sinks = quarantine.sinks();
-        if let Some(wanted) = &self.sink {
-            sinks.retain(|sink| sink == wanted);
-            if sinks.is_empty() {
-                require_sink(storage, wanted)?;
-            }
-        }
-        Ok(sinks)
-    }
-
-    pub(super) fn takes(&self, sink: &str, message_id: u128, fault: &Fault) -> bool {
-        self.id.as_ref().is_none_or(|wanted| {
-            let id = fault.entry_id(sink, message_id).hex();
-            id.as_str().get(..wanted.len()).is_some_and(|start| start.eq_ignore_ascii_case(wanted))
-        })
-    }
-
-    /// An id that selected nothing is a mistake.
-    pub(super) fn found(&self, entries: u64) -> Result<u64, Error> {
-        match &self.id {
-            Some(id) if entries == 0 => Err(Error::Usage(format!(
-                "quarantine has no entry `{id}`; `thadam quarantine list` shows those it has"
-            ))),
-            _ => Ok(entries),
-        }
-    }
+#[derive(Default, Serialize, Deserialize)]
+pub struct Changed {
+    /// Entries, or for a replay, messages.
+    pub count: u64,
+    pub unread: Unread,
 }
 
 impl Change {
-    /// Returns how many entries or messages it touched.
     pub fn apply(
         &self,
         storage: &StorageConfig,
         quarantine: &Quarantine,
         rewind: impl FnOnce(&str, SystemTime) -> thadam_wal::Result<u64>,
-    ) -> Result<u64, Error> {
+    ) -> Result<Changed, Error> {
         match self {
-            Self::Retry(selection) => retry(selection, storage, quarantine),
-            Self::Purge(selection) => purge(selection, storage, quarantine),
+            Self::Retry { selection, to, number } => {
+                let editor = Editor { selection, storage, quarantine };
+                editor.retry(to.as_deref(), *number)
+            }
+            Self::Purge(selection) => Editor { selection, storage, quarantine }.purge(),
             Self::Replay { sink, since } => {
                 require_sink(storage, sink)?;
-                Ok(rewind(sink, *since)?)
+                let from = (*since).try_into().unwrap_or(jiff::Timestamp::MAX);
+                let count = quarantine.replay(sink, from, || rewind(sink, *since))?;
+                Ok(Changed { count, ..Changed::default() })
             }
         }
     }
@@ -91,7 +61,7 @@ impl Change {
     /// Leaves a trace of it in the pipeline's log.
     pub fn log(&self, count: u64) {
         match self {
-            Self::Retry(_) => {
+            Self::Retry { .. } => {
                 info!(entries = count, "an operator asked for a retry from quarantine")
             }
             Self::Purge(_) => info!(entries = count, "an operator purged quarantine"),
@@ -102,63 +72,133 @@ impl Change {
     }
 }
 
-fn retry(
-    selection: &Selection,
-    storage: &StorageConfig,
-    quarantine: &Quarantine,
-) -> Result<u64, Error> {
-    if let Some(sink) = &selection.sink {
-        require_sink(storage, sink)?;
-    }
-    let mut marked = 0;
-    let sinks = selection.sinks(storage, quarantine)?;
-    for sink in sinks.iter().filter(|sink| require_sink(storage, sink).is_ok()) {
-        for serial in quarantine.serials(sink) {
-            marked += quarantine.edit(sink, serial, |record| {
-                let id = record.captured().id;
-                let selected =
-                    record.faults.iter_mut().filter(|fault| selection.takes(sink, id, fault));
-                selected.map(|fault| fault.retry = true).count() as u64
-            })?;
-        }
-    }
-    selection.found(marked)
+/// Changes the selected entries, one file at a time.
+struct Editor<'a> {
+    selection: &'a Selection,
+    storage: &'a StorageConfig,
+    quarantine: &'a Quarantine,
 }
 
-fn purge(
-    selection: &Selection,
-    storage: &StorageConfig,
-    quarantine: &Quarantine,
-) -> Result<u64, Error> {
-    let (mut purged, mut refusal) = (0, None);
-    for sink in &selection.sinks(storage, quarantine)? {
-        let take_out = |record: &mut Record| {
-            let id = record.captured().id;
-            record.faults.extract_if(.., |fault| selection.takes(sink, id, fault)).count() as u64
+impl Editor<'_> {
+    fn retry(&self, to: Option<&str>, number: u64) -> Result<Changed, Error> {
+        self.check_retry(to)?;
+        let requests = &self.quarantine.requests;
+        requests.begin(number);
+        let mark = |entry: &mut StoredEntry| {
+            entry.retry = true;
+            requests.mark(number, &mut entry.requests);
         };
-        for serial in quarantine.serials(sink) {
-            purged += match selection.id {
-                Some(_) => quarantine.edit(sink, serial, take_out)?,
-                None => match quarantine.remove(sink, serial) {
-                    Err(error @ thadam_wal::Error::UnknownVersion { .. }) => {
-                        refusal = Some(error);
-                        continue;
+        self.each_file("marked for a retry", |sink, serial| match to {
+            Some(to) => self.hand_over(sink, serial, to, mark),
+            None if !self.is_configured(sink) => Ok(0),
+            None => self.quarantine.edit(sink, serial, |message, effects| {
+                let id = message.captured().id;
+                for entry in &mut message.entries {
+                    if self.selection.takes(sink, id, entry) {
+                        mark(entry);
+                        effects.touched += 1;
                     }
-                    removed => removed?,
-                },
-            };
+                }
+            }),
+        })
+    }
+
+    /// Entries go to another sink only on request, since a sink that is gone may have been removed
+    /// and not renamed.
+    fn check_retry(&self, to: Option<&str>) -> Result<(), Error> {
+        let usage = |message: String| Err(Error::Usage(message));
+        match (self.selection.sink.as_deref(), to) {
+            (None, None) => Ok(()),
+            (None, Some(_)) => usage("--to needs --sink, with the id that the sink had".to_owned()),
+            (Some(sink), Some(_)) if self.is_configured(sink) => usage(format!(
+                "the pipeline still has the sink `{sink}`, which retries its own entries; leave out --to"
+            )),
+            (Some(_), Some(to)) => require_sink(self.storage, to),
+            (Some(sink), None) => match require_sink(self.storage, sink) {
+                Err(error) if self.quarantine.summary().sink(sink).totals.entries > 0 => {
+                    usage(format!("{error}. If `{sink}` was renamed, add --to with its new id"))
+                }
+                checked => checked,
+            },
         }
     }
-    match refusal {
-        Some(error) => Err(Error::Failed(format!("{purged} entries were purged, but {error}"))),
-        None => selection.found(purged),
-    }
-}
 
-fn require_sink(storage: &StorageConfig, id: &str) -> Result<(), Error> {
-    let ids: Vec<&str> = storage.sinks.iter().map(|sink| sink.id.as_str()).collect();
-    if ids.contains(&id) {
-        return Ok(());
+    /// Copies a file's selected entries to the sink `to`, marked, and then takes them out. If that
+    /// is cut short and asked for again, the new copies replace the old.
+    fn hand_over(
+        &self,
+        sink: &str,
+        serial: u64,
+        to: &str,
+        mark: impl Fn(&mut StoredEntry),
+    ) -> Result<u64, EditError> {
+        let quarantine = self.quarantine;
+        let mut messages =
+            quarantine.read(sink, serial).map_err(EditError::Read)?.unwrap_or_default();
+        for message in &mut messages {
+            message.entries = self.take_out(sink, message);
+            message.entries.iter_mut().for_each(&mark);
+        }
+        messages.retain(|message| !message.entries.is_empty());
+        let sequences = messages.iter().map(RejectedMessage::sequence);
+        let Some((first, last)) = sequences.clone().min().zip(sequences.max()) else {
+            return Ok(0);
+        };
+        let earlier = quarantine.overlapping(to, &(first..=last));
+        match Update::of_messages(messages, earlier).store(quarantine, to, NoRoom::Overdraw) {
+            Ok(()) => {}
+            Err(AddError::Disk(error)) => return Err(EditError::Write(error)),
+            // They stay where they are.
+            Err(AddError::Full) => return Ok(0),
+        }
+        quarantine.edit(sink, serial, |message, effects| {
+            effects.touched += self.take_out(sink, message).len() as u64;
+        })
     }
-    Err(Error::Usage(format!("the pipeline has no sink `{id}`; its sinks are: {}", ids.join(", "))))
+
+    fn purge(&self) -> Result<Changed, Error> {
+        self.each_file("purged", |sink, serial| {
+            let purge_selected = |message: &mut RejectedMessage, effects: &mut Effects| {
+                for mut entry in self.take_out(sink, message) {
+                    effects.purged_events += entry.events;
+                    effects.end_retry(&mut entry, RetryEnd::Purged);
+                }
+            };
+            match self.selection.id {
+                Some(_) => self.quarantine.edit(sink, serial, purge_selected),
+                None => self.quarantine.purge_file(sink, serial),
+            }
+        })
+    }
+
+    /// Goes on past what cannot be read, and stops at what cannot be written.
+    fn each_file(
+        &self,
+        done: &str,
+        change: impl Fn(&str, u64) -> Result<u64, EditError>,
+    ) -> Result<Changed, Error> {
+        let Changed { mut count, mut unread } = Changed::default();
+        for (sink, serial) in self.selection.files(self.storage, self.quarantine, &mut unread)? {
+            match change(&sink, serial) {
+                Ok(entries) => count += entries,
+                Err(EditError::Read(error)) => {
+                    unread.add(self.quarantine.entries_in(&sink, serial), &error);
+                }
+                Err(EditError::Write(error)) => {
+                    return Err(Error::Failed(format!("{error} ({count} entries were {done})")));
+                }
+            }
+        }
+        self.selection.require_found(count, &unread)?;
+        Ok(Changed { count, unread })
+    }
+
+    fn take_out(&self, sink: &str, message: &mut RejectedMessage) -> Vec<StoredEntry> {
+        let id = message.captured().id;
+        message.entries.extract_if(.., |entry| self.selection.takes(sink, id, entry)).collect()
+    }
+
+    fn is_configured(&self, sink: &str) -> bool {
+        self.storage.sinks.iter().any(|label| label.id == sink)
+    }
 }

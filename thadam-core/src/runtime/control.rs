@@ -1,57 +1,45 @@
-//! The socket in the data directory by which commands reach a running pipeline.
+//! How a running pipeline answers commands. A connection carries one JSON request and one JSON
+//! reply.
 //!
-//! A connection carries one JSON request and one JSON reply. The directory's permissions guard it.
+//! A change runs on a thread of its own. Nothing else here waits for the disk, so `status` is
+//! answered while the disk hangs.
 
-use std::fs::File;
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufReader, Write};
 use std::net::Shutdown;
-use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use thadam_wal::Lock;
-use tokio::net::UnixListener;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
-use super::Error;
-use super::change::Change;
+use super::change::{Change, Changed};
+use super::error::Error;
 use super::shared::Shared;
+use super::socket::Listener;
 
-const SOCKET: &str = "control.sock";
 const REQUEST_BYTES: u64 = 4096;
-const AT_ONCE: usize = 4;
-const PATIENCE: Duration = Duration::from_secs(10);
-
-/// How often the forecast is fed, and old segments expire.
-const CHORES_EVERY: Duration = Duration::from_secs(2);
+const MOST_CONNECTIONS: usize = 32;
+const MOST_CHANGES: usize = 8;
+const TIMEOUT: Duration = Duration::from_secs(10);
+const LISTEN_AGAIN_AFTER: Duration = Duration::from_secs(2);
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     Status,
+    /// What has become of the entries that the retry with this number marked.
+    RetryCounts(u64),
     Change(Change),
-}
-
-/// A socket's path has 107 bytes at most, so it is named through the open directory.
-fn with_socket_path<T>(
-    data_dir: &Path,
-    work: impl FnOnce(&Path) -> io::Result<T>,
-) -> io::Result<T> {
-    let dir = File::open(data_dir)?;
-    work(&PathBuf::from(format!("/proc/self/fd/{}/{SOCKET}", dir.as_raw_fd())))
-}
-
-pub fn connect(data_dir: &Path) -> io::Result<UnixStream> {
-    with_socket_path(data_dir, |path| UnixStream::connect(path))
 }
 
 pub fn ask<T: DeserializeOwned>(mut stream: UnixStream, request: &Request) -> Result<T, Error> {
     let mut exchange = || -> io::Result<Result<T, Error>> {
         // A change to a full quarantine on a slow disk may take as long as it needs.
-        stream.set_read_timeout(matches!(request, Request::Status).then_some(PATIENCE))?;
+        stream.set_read_timeout((!matches!(request, Request::Change(_))).then_some(TIMEOUT))?;
         stream.write_all(&serde_json::to_vec(request)?)?;
         stream.shutdown(Shutdown::Write)?;
         Ok(serde_json::from_reader(BufReader::new(&stream))?)
@@ -63,67 +51,75 @@ pub fn ask<T: DeserializeOwned>(mut stream: UnixStream, request: &Request) -> Re
     })?
 }
 
-/// Answers commands and does the pipeline's chores, until it stops.
-pub async fn serve(shared: Arc<Shared>, lock: Arc<Lock>) {
-    let chores = async {
-        loop {
-            shared.sample();
-            if let Err(error) = shared.wal.expire(SystemTime::now()) {
-                tracing::warn!("{error}");
-            }
-            tokio::time::sleep(CHORES_EVERY).await;
-        }
-    };
-    let commands = async {
-        loop {
-            if let Err(error) = listen(&shared, &lock).await {
-                let socket = shared.storage.data_dir.join(SOCKET);
-                tracing::warn!(
-                    "commands cannot reach this pipeline at {}: {error}",
-                    socket.display()
-                );
-            }
-            tokio::time::sleep(CHORES_EVERY).await;
-        }
-    };
-    shared.stop.run_until_cancelled(async { tokio::join!(commands, chores) }).await;
+struct Server {
+    shared: Arc<Shared>,
+    /// A long change can outlast the stop, and no other process may start under it.
+    _lock: Arc<Lock>,
+    changes: Semaphore,
 }
 
-async fn listen(shared: &Arc<Shared>, lock: &Arc<Lock>) -> io::Result<()> {
-    let listener = with_socket_path(&shared.storage.data_dir, |path| {
-        // We hold the lock, so a socket that is there was left by an earlier run.
-        std::fs::remove_file(path).ok();
-        UnixListener::bind(path)
-    })?;
-    let turns = Arc::new(Semaphore::new(AT_ONCE));
-    while let Ok(turn) = Arc::clone(&turns).acquire_owned().await {
-        let stream = listener.accept().await?.0.into_std()?;
-        // A long change can outlast the stop, and no other process may start under it.
-        let (shared, lock) = (Arc::clone(shared), Arc::clone(lock));
-        tokio::task::spawn_blocking(move || {
+/// Answers commands until the pipeline stops.
+pub async fn serve(shared: Arc<Shared>, lock: Arc<Lock>) {
+    let changes = Semaphore::new(MOST_CHANGES);
+    let server = Arc::new(Server { shared: Arc::clone(&shared), _lock: lock, changes });
+    let listening = async {
+        loop {
+            if let Err(error) = listen(&server).await {
+                tracing::warn!("commands cannot reach this pipeline: {error}");
+            }
+            tokio::time::sleep(LISTEN_AGAIN_AFTER).await;
+        }
+    };
+    shared.stop.run_until_cancelled(listening).await;
+}
+
+async fn listen(server: &Arc<Server>) -> io::Result<()> {
+    let listener = Listener::bind(&server.shared.storage.data_dir)?;
+    let connections = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+    while let Ok(permit) = Arc::clone(&connections).acquire_owned().await {
+        let (stream, server) = (listener.accept().await?, Arc::clone(server));
+        tokio::spawn(async move {
             // A command that hung up has nobody left to tell.
-            answer(&shared, stream).ok();
-            drop((turn, lock));
+            answer(server, stream).await.ok();
+            drop(permit);
         });
     }
     Ok(())
 }
 
-fn answer(shared: &Shared, mut stream: UnixStream) -> io::Result<()> {
-    stream.set_nonblocking(false)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
-    stream.set_write_timeout(Some(PATIENCE))?;
-    let reply = match serde_json::from_reader(BufReader::new((&stream).take(REQUEST_BYTES)))? {
-        Request::Status => serde_json::to_vec(&Ok::<_, Error>(shared.status()))?,
-        Request::Change(change) => {
-            let rewind = |sink: &str, since| shared.wal.rewind(sink, since);
-            let result = change.apply(&shared.storage, &shared.quarantine, rewind);
-            if let Ok(count) = result {
-                change.log(count);
-            }
-            shared.wake_sinks();
-            serde_json::to_vec(&result)?
-        }
+async fn answer(server: Arc<Server>, mut stream: tokio::net::UnixStream) -> io::Result<()> {
+    let mut request = Vec::new();
+    timeout(TIMEOUT, (&mut stream).take(REQUEST_BYTES).read_to_end(&mut request)).await??;
+    let shared = &server.shared;
+    let reply = match serde_json::from_slice(&request) {
+        Ok(Request::Status) => encode(Ok(shared.status())),
+        Ok(Request::RetryCounts(number)) => encode(Ok(shared.quarantine.requests.counts(number))),
+        Ok(Request::Change(change)) => encode(apply(&server, change).await),
+        Err(_) => encode::<()>(Err(Error::Failed(
+            "the running pipeline does not know this request; restart it, if it is of another release"
+                .to_owned(),
+        ))),
     };
-    stream.write_all(&reply)
+    timeout(TIMEOUT, stream.write_all(&reply?)).await?
+}
+
+fn encode<T: Serialize>(reply: Result<T, Error>) -> serde_json::Result<Vec<u8>> {
+    serde_json::to_vec(&reply)
+}
+
+async fn apply(server: &Arc<Server>, change: Change) -> Result<Changed, Error> {
+    let Ok(_permit) = server.changes.try_acquire() else {
+        return Err(Error::Failed(format!(
+            "the pipeline is still busy with {MOST_CHANGES} other changes; wait for those, and check its disk"
+        )));
+    };
+    let server = Arc::clone(server);
+    let work = tokio::task::spawn_blocking(move || {
+        let shared = &server.shared;
+        let rewind = |sink: &str, since| shared.wal.rewind(sink, since);
+        let changed = change.apply(&shared.storage, &shared.quarantine, rewind);
+        shared.wake_sinks();
+        changed.inspect(|changed| change.log(changed.count))
+    });
+    work.await.map_err(|error| Error::Failed(format!("the change was cut short: {error}")))?
 }

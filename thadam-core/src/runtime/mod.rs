@@ -1,14 +1,20 @@
-//! Runs a pipeline: a thread for each source and sink, and one that answers commands.
+//! Runs a pipeline: a thread for each source and sink, one that answers commands, and one for
+//! chores.
 
 mod backoff;
 mod change;
+mod chores;
 mod control;
+mod error;
 mod forecast;
 mod health;
 mod intake;
+mod name;
 mod operator;
+mod selection;
 mod shared;
 mod sink;
+mod socket;
 mod source;
 pub mod status;
 mod tally;
@@ -17,10 +23,10 @@ mod threads;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use change::Selection;
+pub use error::Error;
 use health::Health;
-pub use operator::{Entry, Operator};
-use serde::{Deserialize, Serialize};
+pub use operator::{Entry, Operator, RetryRequest};
+pub use selection::{Selection, Unread};
 use shared::{Shared, SinkShared};
 use status::Status;
 use thadam_wal::{Dir, Lock, Resume, Wal};
@@ -30,6 +36,7 @@ use tracing::error_span;
 
 use crate::config::Pipeline;
 use crate::quarantine::Quarantine;
+pub use crate::quarantine::RetryCounts;
 use thadam_data::router::Router;
 use thadam_plugin::Capture;
 use thadam_plugin::Class;
@@ -39,21 +46,6 @@ const STOP_WITHIN: Duration = Duration::from_secs(4);
 
 /// A command on a stopped pipeline holds the lock for a moment.
 const WAIT_FOR_LOCK: Duration = Duration::from_secs(1);
-
-#[derive(Debug, thiserror::Error, Serialize, Deserialize)]
-pub enum Error {
-    /// The request names something that does not exist, and nothing was changed.
-    #[error("{0}")]
-    Usage(String),
-    #[error("{0}")]
-    Failed(String),
-}
-
-impl From<thadam_wal::Error> for Error {
-    fn from(error: thadam_wal::Error) -> Self {
-        Self::Failed(error.to_string())
-    }
-}
 
 /// A pipeline that has started. Dropping it tells it to stop, without waiting.
 pub struct Running {
@@ -84,6 +76,8 @@ impl Running {
         // Opening the WAL syncs the directory again, so here it only has to exist.
         let created = dir.create();
         let lock = Arc::new(lock(&dir).or_else(|error| created.and(Err(error)))?);
+        let new_name =
+            name::check(&dir, &pipeline.storage, || operator::is_owed(&dir, &pipeline.storage))?;
         let mut threads = Threads::new(Arc::clone(&lock));
         let batches: Vec<_> = (0..pipeline.sinks.len())
             .map(|index| [pipeline.batch_for(index), pipeline.batch_for(index)])
@@ -100,8 +94,13 @@ impl Running {
         let names: Vec<_> =
             storage.sinks.iter().map(|sink| sink.id.as_str()).zip(resumes).collect();
         let (wal, cursors) = Wal::open(&dir, storage.wal.clone(), &names)?;
+        if let Some(new_name) = new_name {
+            new_name.remember();
+        }
+        let quarantine = Quarantine::open(&dir, &storage);
+        quarantine.maintain();
         let shared = Arc::new(Shared {
-            quarantine: Quarantine::open(&dir, storage.quarantine)?,
+            quarantine,
             sources: sources.iter().map(|built| Health::new(built.monitor.clone())).collect(),
             sinks: sinks
                 .iter()
@@ -143,6 +142,11 @@ impl Running {
         let for_control = Arc::clone(&shared);
         threads.spawn(Role::Control, "control", tracing::Span::none(), async move || {
             control::serve(for_control, lock).await;
+            Ok(())
+        })?;
+        let for_chores = Arc::clone(&shared);
+        threads.spawn(Role::Control, "chores", tracing::Span::none(), async move || {
+            chores::run(&for_chores).await;
             Ok(())
         })?;
         Ok(Self { shared, threads, _stop_on_drop: stop_on_drop })

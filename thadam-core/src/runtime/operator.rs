@@ -7,12 +7,14 @@ use std::time::{Duration, Instant, SystemTime};
 
 use thadam_wal::{Dir, Lock, Survey};
 
-use super::Error;
-use super::change::{Change, Selection};
+use super::change::{Change, Changed};
 use super::control::{self, Request};
+use super::error::Error;
+use super::selection::{Selection, Unread};
 use super::status::Status;
+use super::{name, socket};
 use crate::config::StorageConfig;
-use crate::quarantine::Quarantine;
+use crate::quarantine::{Quarantine, RejectedMessage, RetryCounts};
 use thadam_data::event::EventId;
 
 /// A pipeline that is starting or stopping holds the lock without answering.
@@ -38,6 +40,16 @@ pub struct Entry<'a> {
     pub retrying: bool,
 }
 
+/// A request for a retry, which [`Operator::retry_counts`] follows.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RetryRequest {
+    /// How many entries it marked.
+    pub entries: u64,
+    pub unread: Unread,
+    number: u64,
+}
+
 enum Access {
     Running(UnixStream),
     Stopped(Lock),
@@ -55,65 +67,73 @@ impl Operator {
                 drop(lock);
                 let survey = Survey::take(&self.dir)?;
                 let backlog = |sink: &str| survey.backlog(sink);
-                Ok(Status::of_data(&self.storage, &survey.usage(), backlog, &self.quarantine()?))
+                Ok(Status::of_data(&self.storage, &survey.usage(), backlog, &self.quarantine()))
             }
         }
     }
 
-    /// Shows `visit` each selected entry, oldest first within a sink, until it breaks.
+    /// Shows `visit` each selected entry, oldest first within a sink, until it breaks. Returns what
+    /// could not be read.
     pub fn quarantined(
         &self,
         selection: &Selection,
         mut visit: impl FnMut(Entry<'_>) -> ControlFlow<()>,
-    ) -> Result<(), Error> {
+    ) -> Result<Unread, Error> {
         self.require_data()?;
-        let mut quarantine = self.quarantine()?;
-        let mut shown = 0;
-        for sink in &selection.sinks(&self.storage, &quarantine)? {
-            for serial in quarantine.serials(sink) {
-                let mut records = quarantine.read(sink, serial);
-                if records.is_none() {
-                    // A running pipeline may have rewritten the file since it was listed.
-                    quarantine = self.quarantine()?;
-                    records = quarantine.read(sink, serial);
-                }
-                for record in &records.unwrap_or_default() {
-                    let captured = record.captured();
-                    for fault in record
-                        .faults
-                        .iter()
-                        .filter(|fault| selection.takes(sink, captured.id, fault))
-                    {
-                        shown += 1;
-                        let entry = Entry {
-                            id: fault.entry_id(sink, captured.id),
-                            sink,
-                            dataset: fault.dataset.as_deref(),
-                            topic: captured.message.topic,
-                            time: jiff::Timestamp::from_nanosecond(captured.time_ns.into())
-                                .unwrap_or_default(),
-                            reason: &fault.reason,
-                            payload: captured.message.payload,
-                            retrying: fault.retry,
-                        };
-                        if visit(entry).is_break() {
-                            return Ok(());
-                        }
-                    }
+        let mut quarantine = self.quarantine();
+        let (mut shown, mut unread) = (0, Unread::default());
+        for (sink, serial) in selection.files(&self.storage, &quarantine, &mut unread)? {
+            let mut read = quarantine.read(&sink, serial);
+            if let Ok(None) = read {
+                // A running pipeline may have rewritten the file since it was listed.
+                quarantine = self.quarantine();
+                read = quarantine.read(&sink, serial);
+            }
+            if let Err(error) = &read {
+                unread.add(quarantine.entries_in(&sink, serial), error);
+            }
+            let messages = read.iter().flatten().flatten();
+            for entry in messages.flat_map(|message| entries_of(message, &sink, selection)) {
+                shown += 1;
+                if visit(entry).is_break() {
+                    return Ok(unread);
                 }
             }
         }
-        selection.found(shown).map(drop)
+        selection.require_found(shown, &unread)?;
+        Ok(unread)
     }
 
     /// Durably marks entries to be sent again, and returns how many.
     pub fn retry(&self, selection: &Selection) -> Result<u64, Error> {
-        self.change(Change::Retry(selection.clone()))
+        let request = self.request_retry(selection, None)?;
+        all_read(request.entries, request.unread, "marked for a retry")
+    }
+
+    /// As [`retry`](Self::retry), but it can be followed. With `to`, that sink takes over the
+    /// entries of the selected one, which is no longer configured.
+    pub fn request_retry(
+        &self,
+        selection: &Selection,
+        to: Option<&str>,
+    ) -> Result<RetryRequest, Error> {
+        let (selection, to, number) = (selection.clone(), to.map(str::to_owned), fastrand::u64(..));
+        let Changed { count, unread } = self.change(Change::Retry { selection, to, number })?;
+        Ok(RetryRequest { entries: count, unread, number })
+    }
+
+    /// What has become of a request's entries. `None` unless the pipeline that took it still runs.
+    pub fn retry_counts(&self, request: &RetryRequest) -> Result<Option<RetryCounts>, Error> {
+        match self.access()? {
+            Access::Running(stream) => control::ask(stream, &Request::RetryCounts(request.number)),
+            Access::Stopped(_) => Ok(None),
+        }
     }
 
     /// Deletes entries, and returns how many.
     pub fn purge(&self, selection: &Selection) -> Result<u64, Error> {
-        self.change(Change::Purge(selection.clone()))
+        let Changed { count, unread } = self.change(Change::Purge(selection.clone()))?;
+        all_read(count, unread, "purged")
     }
 
     /// Durably makes a sink send again what was captured since then. Returns how many messages.
@@ -122,6 +142,7 @@ impl Operator {
             sink: sink.to_owned(),
             since: since.max(SystemTime::UNIX_EPOCH),
         })
+        .map(|changed| changed.count)
     }
 
     /// Fails, with advice, unless a pipeline has run in the data directory and we may read it.
@@ -138,33 +159,78 @@ impl Operator {
         })
     }
 
-    fn change(&self, change: Change) -> Result<u64, Error> {
+    fn change(&self, change: Change) -> Result<Changed, Error> {
         match self.access()? {
             Access::Running(stream) => control::ask(stream, &Request::Change(change)),
             Access::Stopped(_lock) => {
+                name::check(&self.dir, &self.storage, || is_owed(&self.dir, &self.storage))?;
                 let rewind = |sink: &str, since| Survey::take(&self.dir)?.rewind(sink, since);
-                change.apply(&self.storage, &self.quarantine()?, rewind)
+                change.apply(&self.storage, &self.quarantine(), rewind)
             }
         }
     }
 
     fn access(&self) -> Result<Access, Error> {
-        self.require_data()?;
         let began = Instant::now();
         loop {
-            if let Ok(stream) = control::connect(&self.storage.data_dir) {
-                return Ok(Access::Running(stream));
-            }
+            // The socket comes first, since the disk may hang.
+            let unreachable = match socket::connect(&self.storage.data_dir) {
+                Ok(stream) => return Ok(Access::Running(stream)),
+                Err(error) => error,
+            };
+            self.require_data()?;
             match self.dir.lock() {
                 Err(thadam_wal::Error::Locked) if began.elapsed() < WAIT_FOR_PIPELINE => {
                     std::thread::sleep(Duration::from_millis(20));
+                }
+                Err(thadam_wal::Error::Locked) => {
+                    return Err(Error::Failed(format!(
+                        "{} is in use, but its socket for commands does not answer \
+                         ({unreachable}). If the pipeline is starting, or another command is at \
+                         work, try again. If its log says that it cannot make the socket, run this \
+                         command in its container, or use its admin port",
+                        self.storage.data_dir.display()
+                    )));
                 }
                 locked => return Ok(Access::Stopped(locked?)),
             }
         }
     }
 
-    fn quarantine(&self) -> Result<Quarantine, Error> {
-        Ok(Quarantine::open(&self.dir, self.storage.quarantine)?)
+    fn quarantine(&self) -> Quarantine {
+        Quarantine::open(&self.dir, &self.storage)
+    }
+}
+
+/// Whether any sink of a stopped pipeline, configured now or not, has something to send.
+pub(super) fn is_owed(dir: &Dir, storage: &StorageConfig) -> Result<bool, Error> {
+    let quarantine = Quarantine::open(dir, storage).summary();
+    let has_retries = quarantine.sinks.values().any(|sink| sink.totals.retrying > 0);
+    Ok(has_retries || Survey::take(dir)?.usage().owed_bytes > 0)
+}
+
+fn entries_of<'a>(
+    message: &'a RejectedMessage,
+    sink: &'a str,
+    selection: &'a Selection,
+) -> impl Iterator<Item = Entry<'a>> {
+    let captured = message.captured();
+    let selected = message.entries.iter().filter(move |it| selection.takes(sink, captured.id, it));
+    selected.map(move |entry| Entry {
+        id: entry.id(sink, captured.id),
+        sink,
+        dataset: entry.dataset.as_deref(),
+        topic: captured.message.topic,
+        time: jiff::Timestamp::from_nanosecond(captured.time_ns.into()).unwrap_or_default(),
+        reason: &entry.reason,
+        payload: captured.message.payload,
+        retrying: entry.retry,
+    })
+}
+
+fn all_read(entries: u64, unread: Unread, done: &str) -> Result<u64, Error> {
+    match unread.error {
+        Some(error) => Err(Error::Failed(format!("{entries} entries were {done}, but {error}"))),
+        None => Ok(entries),
     }
 }

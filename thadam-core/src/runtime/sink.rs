@@ -14,7 +14,7 @@ use super::backoff::Backoff;
 use super::shared::{Shared, SinkShared};
 use super::status::State;
 use super::tally::Tally;
-use crate::quarantine::{AddError, NoRoom, Outcome, Retry};
+use crate::quarantine::{AddError, NoRoom, Retry, Update};
 use thadam_data::message::nanoseconds;
 use thadam_plugin::Batch;
 use thadam_plugin::{Class, Failure, Rejection, Severity, Sink};
@@ -44,9 +44,9 @@ pub struct Driver<'a> {
     /// Frames that were read and are not yet delivered. They stay together through every failure.
     batch: Batch,
     /// Damage that was read straight after them.
-    damage: Option<Outcome>,
+    damage: Option<Update>,
     /// What the last write left to be stored in quarantine, before the cursor may advance.
-    unstored: Option<Outcome>,
+    unstored: Option<Update>,
     retries: Batch,
     wants_more: bool,
     tally: Tally,
@@ -219,7 +219,7 @@ impl<'a> Driver<'a> {
                         .quarantine
                         .overlapping(self.id, &(messages.start..=messages.end));
                     let now = nanoseconds(SystemTime::now());
-                    self.damage = Some(Outcome::of_damage(
+                    self.damage = Some(Update::of_damage(
                         &bodies[start..],
                         messages.start,
                         reason,
@@ -250,7 +250,7 @@ impl<'a> Driver<'a> {
         };
         self.conclude(answer);
         // Tried at once, so that a stop or a failure leaves nothing to be repeated.
-        self.store(NoRoom::Refuse).ok();
+        self.store(NoRoom::AsConfigured).ok();
         ending
     }
 
@@ -266,13 +266,13 @@ impl<'a> Driver<'a> {
         let sequences = || self.batch.messages().map(|captured| captured.sequence);
         let sequences = sequences().min().unwrap_or(0)..=sequences().max().unwrap_or(0);
         let earlier = self.shared.quarantine.overlapping(self.id, &sequences);
-        self.unstored = Some(Outcome::of(&mut self.batch, rejections, earlier));
+        self.unstored = Some(Update::of(&mut self.batch, rejections, earlier));
         self.batch.clear();
     }
 
     /// Stores what is left for quarantine, or waits a while for room.
     async fn settle(&mut self) -> Result<(), Failure> {
-        let Err(error) = self.store(NoRoom::Refuse) else { return Ok(()) };
+        let Err(error) = self.store(NoRoom::AsConfigured) else { return Ok(()) };
         self.hold(&error).await
     }
 
@@ -284,15 +284,22 @@ impl<'a> Driver<'a> {
     /// Stores the last outcome and any damage after it, and then lets the cursor pass them.
     fn store(&mut self, no_room: NoRoom) -> Result<(), AddError> {
         while let Some(outcome) = &mut self.unstored {
-            let stored = outcome.store(&self.shared.quarantine, self.id, no_room);
+            let quarantine = &self.shared.quarantine;
+            let mut stored = outcome.store(quarantine, self.id, no_room);
             if let Err(AddError::Disk(error)) = &stored {
                 self.shared.make_room_after(error);
+                stored = outcome.store(quarantine, self.id, no_room);
+            }
+            if matches!(&stored, Err(AddError::Disk(error)) if error.is_disk_full())
+                && outcome.drop_unstored(quarantine, self.id)
+            {
+                stored = Ok(());
             }
             stored?;
             self.unstored = self.damage.take();
         }
         self.advance();
-        if no_room == NoRoom::Refuse {
+        if no_room == NoRoom::AsConfigured {
             self.report_flow();
         }
         Ok(())
@@ -316,16 +323,24 @@ impl<'a> Driver<'a> {
             retry.unmark(quarantine, self.id).map_err(Failure::transient)?;
         }
         let written = write(&mut *self.sink, &mut self.retries, writing).await;
-        if written.as_ref().is_err_and(|failure| failure.severity == Severity::Refused) {
+        if let Err(failure) = &written
+            && (failure.severity == Severity::Refused || self.own.class == Class::AtMostOnce)
+        {
             // Nothing waits behind a retry, so its entries stay as they were and the flow goes on.
-            retry.unmark(quarantine, self.id).map_err(Failure::transient)?;
+            retry.fail(failure.to_string(), quarantine, self.id).map_err(Failure::transient)?;
         }
         let rejections = written?;
         let rejections = self.tally.written(self.own, &mut self.retries, rejections);
-        let mut outcome = Outcome::of(&mut self.retries, rejections, vec![retry.serial]);
+        let update = retry.update(&mut self.retries, rejections);
         self.retries.clear();
-        while let Err(error) = retry.settle(&mut outcome, quarantine, self.id) {
+        while let Err(error) = retry.settle(&update, quarantine, self.id) {
             self.shared.make_room_after(&error);
+            if error.is_disk_full() {
+                if retry.settle(&update, quarantine, self.id).is_err() {
+                    retry.postpone(quarantine, self.id);
+                }
+                break;
+            }
             self.hold(&error.into()).await?;
         }
         self.shared.wake_sinks();
@@ -370,7 +385,7 @@ impl<'a> Driver<'a> {
     }
 
     fn has_retries(&self) -> bool {
-        self.shared.quarantine.totals(self.id).retrying > 0
+        self.shared.quarantine.summary().sink(self.id).totals.retrying > 0
     }
 
     fn sync(&mut self) {

@@ -4,10 +4,11 @@ use serde::{Deserialize, Serialize};
 use thadam_wal::{Backlog, Usage};
 
 use crate::config::{Label, StorageConfig};
+pub use crate::quarantine::DroppedMessages;
 use crate::quarantine::Quarantine;
 use thadam_plugin::{Class, Report};
 
-/// Counts run from the start of the process, but for `waiting` and `quarantined`.
+/// Counts run from the start of the process, but for `waiting` and those of quarantine.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Status {
     pub name: String,
@@ -17,6 +18,9 @@ pub struct Status {
     pub uptime_seconds: Option<u64>,
     pub sources: Vec<SourceStatus>,
     pub sinks: Vec<SinkStatus>,
+    /// Sinks that are no longer configured, and still have entries in quarantine.
+    #[serde(default)]
+    pub removed_sinks: Vec<RemovedSink>,
     pub disk: DiskStatus,
     pub unmatched: Unmatched,
 }
@@ -68,6 +72,14 @@ pub struct SinkStatus {
     pub quarantined: u64,
     /// Those of them that wait to be retried.
     pub retrying: u64,
+    /// Events whose entries quarantine had no room for. Kept through restarts.
+    #[serde(default)]
+    pub quarantine_dropped: u64,
+    /// Events whose entries were purged. Kept through restarts.
+    #[serde(default)]
+    pub quarantine_purged: u64,
+    /// Where the messages of the dropped entries are, until a replay fetches them.
+    pub quarantine_dropped_messages: Option<DroppedMessages>,
     pub delivered: u64,
     pub rejected: u64,
     /// Messages that the WAL's `drop_oldest` took before it could deliver them.
@@ -88,8 +100,18 @@ pub struct DiskStatus {
     pub seconds_left: Option<u64>,
     pub quarantine_bytes: u64,
     pub quarantine_max_bytes: u64,
-    /// Entries that quarantine's `drop_oldest` removed.
+    /// The sum of every sink's `quarantine_dropped`.
     pub quarantine_dropped: u64,
+    /// Why part of quarantine cannot be read or written, so that its figures may be short.
+    pub quarantine_error: Option<String>,
+}
+
+/// A sink that was renamed or removed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct RemovedSink {
+    pub id: String,
+    /// Its entries in quarantine.
+    pub quarantined: u64,
 }
 
 /// Messages that no sink takes.
@@ -113,16 +135,25 @@ impl Status {
         backlog: impl Fn(&str) -> Backlog,
         quarantine: &Quarantine,
     ) -> Self {
+        let quarantine = quarantine.summary();
+        let removed_sinks = quarantine
+            .sinks
+            .iter()
+            .filter(|(_, sink)| !sink.is_configured && sink.totals.entries > 0)
+            .map(|(id, sink)| RemovedSink { id: id.clone(), quarantined: sink.totals.entries });
         let source = |label| SourceStatus { plugin: PluginStatus::stopped(label), captured: 0 };
         let sink = |label: &Label| {
-            let (backlog, held) = (backlog(&label.id), quarantine.totals(&label.id));
+            let (backlog, held) = (backlog(&label.id), quarantine.sink(&label.id));
             let age = backlog.oldest.map(|oldest| oldest.elapsed().unwrap_or_default());
             SinkStatus {
                 plugin: PluginStatus::stopped(label),
                 waiting: backlog.waiting,
                 oldest_seconds: age.map(|age| age.as_millis() as f64 / 1000.0),
-                quarantined: held.entries,
-                retrying: held.retrying,
+                quarantined: held.totals.entries,
+                retrying: held.totals.retrying,
+                quarantine_dropped: held.losses.dropped,
+                quarantine_purged: held.losses.purged,
+                quarantine_dropped_messages: held.losses.dropped_messages,
                 dropped: backlog.dropped,
                 ..SinkStatus::default()
             }
@@ -131,14 +162,16 @@ impl Status {
             name: storage.name.clone(),
             sources: storage.sources.iter().map(source).collect(),
             sinks: storage.sinks.iter().map(sink).collect(),
+            removed_sinks: removed_sinks.collect(),
             disk: DiskStatus {
                 wal_bytes: usage.bytes,
                 wal_owed_bytes: usage.owed_bytes,
                 wal_max_bytes: storage.wal.max_disk,
                 seconds_left: None,
-                quarantine_bytes: quarantine.bytes(),
+                quarantine_bytes: quarantine.bytes,
                 quarantine_max_bytes: storage.quarantine.max_disk,
-                quarantine_dropped: quarantine.dropped(),
+                quarantine_dropped: quarantine.sinks.values().map(|sink| sink.losses.dropped).sum(),
+                quarantine_error: quarantine.error.clone(),
             },
             ..Self::default()
         }

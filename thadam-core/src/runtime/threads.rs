@@ -12,7 +12,7 @@ use thadam_wal::Lock;
 use tokio::sync::oneshot;
 use tracing::{Instrument, Span};
 
-use super::Error;
+use super::error::Error;
 use thadam_plugin::Failure;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

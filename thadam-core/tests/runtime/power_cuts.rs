@@ -32,7 +32,9 @@ fn site_on(disk: &SimDisk) -> (Site, Lock) {
 /// Captures, delivers, quarantines and retries, some of it in vain. Once it has started, about one
 /// operation in `fail_one_in` is a short write, a full disk or a failed sync.
 fn workload(disk: &SimDisk, fail_one_in: u32) -> Site {
-    let (site, _lock) = site_on(disk);
+    let (mut site, _lock) = site_on(disk);
+    // The default would drop the entries that meet a full disk.
+    site.settings = "quarantine: { on_full: block }";
     let pipeline = site.start_on(disk.dir());
     disk.fail_one_in(fail_one_in);
     for frame in 0..FRAMES {

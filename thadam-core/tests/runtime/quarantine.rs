@@ -90,7 +90,7 @@ fn a_replay_leaves_one_entry_for_each_event_and_clears_what_it_delivers() {
 #[test]
 fn a_full_quarantine_holds_its_sink_until_a_purge_while_capture_goes_on() {
     let mut site = Site::new(ANY);
-    site.settings = "quarantine: { max_disk: 64KiB }";
+    site.settings = "quarantine: { max_disk: 64KiB, on_full: block }";
     site.b.get().open_fails = Some(Failure::fatal("not in this test"));
     let pipeline = site.start();
     site.input.send(noise(70));
@@ -171,8 +171,8 @@ fn a_damaged_file_hides_no_other_entry_and_can_be_purged() {
     pipeline.settled(400);
     pipeline.stop();
     site.operator().retry(&of_sink("a")).unwrap();
-    let shelf = site.storage().data_dir.join("quarantine/a");
-    let file = shelf.read_dir().unwrap().next().unwrap().unwrap().path();
+    let folder = site.storage().data_dir.join("quarantine/a");
+    let file = folder.read_dir().unwrap().next().unwrap().unwrap().path();
     let mut bytes = std::fs::read(&file).unwrap();
     bytes[100] ^= 1;
     std::fs::write(&file, bytes).unwrap();
@@ -183,7 +183,7 @@ fn a_damaged_file_hides_no_other_entry_and_can_be_purged() {
     assert_eq!(status.sinks[0].retrying, 0);
     assert!((1..400).contains(&site.held("a").len()));
     assert_eq!(site.operator().purge(&of_sink("a")).unwrap(), 400);
-    assert_eq!(shelf.read_dir().unwrap().count(), 0);
+    assert_eq!(folder.read_dir().unwrap().count(), 0);
 }
 
 #[test]
@@ -219,10 +219,10 @@ fn a_file_of_an_unknown_version_outlasts_drop_oldest_and_a_purge() {
     site.input.send(["x"]);
     pipeline.until(|status| status.sinks[0].quarantined == 1 && status.sinks[0].waiting == 0);
     pipeline.stop();
-    let shelf = site.storage().data_dir.join("quarantine/a");
-    let file = shelf.read_dir().unwrap().next().unwrap().unwrap().path();
+    let folder = site.storage().data_dir.join("quarantine/a");
+    let file = folder.read_dir().unwrap().next().unwrap().unwrap().path();
     let mut bytes = std::fs::read(&file).unwrap();
-    bytes[6] = 2;
+    bytes[6] = 3;
     std::fs::write(&file, &bytes).unwrap();
 
     let pipeline = site.start();
@@ -230,14 +230,14 @@ fn a_file_of_an_unknown_version_outlasts_drop_oldest_and_a_purge() {
     pipeline.until(|status| status.sinks[0].rejected == 300 && status.sinks[0].waiting == 0);
     pipeline.stop();
     let refusal = site.operator().purge(&of_sink("a")).unwrap_err().to_string();
-    assert!(refusal.contains("format 2"), "{refusal}");
-    assert_eq!((std::fs::read(&file).unwrap(), shelf.read_dir().unwrap().count()), (bytes, 1));
+    assert!(refusal.contains("format 3"), "{refusal}");
+    assert_eq!((std::fs::read(&file).unwrap(), folder.read_dir().unwrap().count()), (bytes, 1));
 }
 
 #[test]
 fn a_stop_loses_no_entry_that_an_at_most_once_sink_had_no_room_for() {
     let mut site = Site::new(ANY);
-    site.settings = "quarantine: { max_disk: 64KiB }";
+    site.settings = "quarantine: { max_disk: 64KiB, on_full: block }";
     site.a.get().at_most_once = true;
     site.b.get().open_fails = Some(Failure::fatal("not in this test"));
     // Only the first stop overdraws the budget: the sink takes nothing more until there is room.

@@ -9,6 +9,7 @@ use console::style;
 use serde::Serialize;
 use thadam_core::runtime::{Entry, Selection};
 
+use super::advice;
 use crate::figures::{counted, entries};
 use crate::pipeline::Target;
 use crate::progress;
@@ -51,7 +52,7 @@ pub fn run(target: &Target, selection: &Selection, json: bool) -> anyhow::Result
     // On a terminal, and in a pager, the entries themselves show the progress.
     let counter = is_file(io::stdout()).then(|| progress::bar("{spinner} Listed {human_pos}"));
     let (mut count, mut printed) = (0, Ok(()));
-    target.operator.quarantined(selection, |entry| {
+    let unread = target.operator.quarantined(selection, |entry| {
         count += 1;
         counter.iter().for_each(|counter| counter.inc(1));
         printed = if json { as_json(&mut out, entry) } else { as_text(&mut out, entry, most) };
@@ -60,13 +61,15 @@ pub fn run(target: &Target, selection: &Selection, json: bool) -> anyhow::Result
     printed?;
     match count {
         _ if json => {}
+        0 if unread.error.is_some() => {}
         0 => writeln!(out, "No entries.")?,
         _ => {
-            let retry = super::command(target, "retry", selection);
+            let retry = advice::command(target, "retry", selection);
             writeln!(out, "{}. Once the cause is mended: {retry}", entries(count))?;
         }
     }
     out.flush()?;
+    advice::require_read(&unread)?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -1,5 +1,6 @@
 //! `thadam quarantine`
 
+pub mod advice;
 mod list;
 mod purge;
 mod retry;
@@ -22,7 +23,13 @@ enum Action {
     /// Show each entry, with its reason and its payload
     List(Scope),
     /// Send entries again, through today's config; exits 1 if any is rejected again
-    Retry(Scope),
+    Retry {
+        #[command(flatten)]
+        scope: Scope,
+        /// Send them through this sink, which is the one that --sink was renamed to
+        #[arg(long, value_name = "ID", requires = "sink")]
+        to: Option<String>,
+    },
     /// Delete entries for good
     Purge {
         #[command(flatten)]
@@ -49,20 +56,12 @@ struct Scope {
 }
 
 pub fn run(Args { action }: Args) -> anyhow::Result<ExitCode> {
-    let (Action::List(scope) | Action::Retry(scope) | Action::Purge { scope, .. }) = &action;
+    let (Action::List(scope) | Action::Retry { scope, .. } | Action::Purge { scope, .. }) = &action;
     let target = Target::open(&scope.config)?;
     let selection = Selection { sink: scope.sink.clone(), id: scope.id.clone() };
-    match action {
+    match &action {
         Action::List(_) => list::run(&target, &selection, scope.json),
-        Action::Retry(_) => retry::run(&target, &selection, scope.json),
-        Action::Purge { yes, .. } => purge::run(&target, &selection, scope.json, yes),
+        Action::Retry { to, .. } => retry::run(&target, &selection, to.as_deref(), scope.json),
+        Action::Purge { yes, .. } => purge::run(&target, &selection, scope.json, *yes),
     }
-}
-
-/// A `quarantine` command on the same entries, to suggest.
-fn command(target: &Target, action: &str, selection: &Selection) -> String {
-    let options = [("sink", &selection.sink), ("id", &selection.id)].into_iter();
-    let options =
-        options.filter_map(|(name, value)| Some(format!(" --{name} {}", value.as_ref()?)));
-    target.command(&format!("quarantine {action}")) + &options.collect::<String>()
 }

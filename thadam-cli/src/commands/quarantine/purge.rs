@@ -8,6 +8,7 @@ use anyhow::bail;
 use serde_json::json;
 use thadam_core::runtime::Selection;
 
+use super::advice;
 use crate::figures::entries;
 use crate::pipeline::Target;
 use crate::terminal::write_json;
@@ -34,18 +35,19 @@ pub fn run(
 /// Returns whether there is anything to purge, and fails unless the operator agrees to it.
 fn confirm(target: &Target, selection: &Selection) -> anyhow::Result<bool> {
     let mut count = 0;
-    progress::during("Counting", || {
+    let unread = progress::during("Counting", || {
         target.operator.quarantined(selection, |_| {
             count += 1;
             ControlFlow::Continue(())
         })
     })?;
+    count += unread.entries;
     let doomed = entries(count);
     if !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
         bail!(Usage(format!("there is no terminal to ask on; add --yes to delete {doomed}")));
     }
     if count == 0 {
-        return Ok(false);
+        return advice::require_read(&unread).map(|()| false);
     }
     let and_newer = if selection.id.is_none() { ", and any that arrive meanwhile," } else { "" };
     write!(io::stderr(), "Delete {doomed}{and_newer} for good? [y/N] ")?;

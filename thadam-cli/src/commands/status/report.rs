@@ -7,6 +7,7 @@ use indicatif::HumanCount;
 use thadam_core::plugin::Class;
 use thadam_core::runtime::status::{DiskStatus, PluginStatus, SinkStatus, State, Status};
 
+use crate::commands::quarantine::advice;
 use crate::figures::{compact, counted, duration, entries, messages, rate};
 use crate::pipeline::{Target, state_name, troubles};
 use crate::terminal::{printable, shortened};
@@ -96,6 +97,7 @@ fn notes(status: &Status) -> String {
     }
     notes.push(("WAL", wal_use(&status.disk)));
     notes.push(("Quarantine", quarantine_use(&status.disk)));
+    notes.extend(status.disk.quarantine_error.clone().map(|error| ("", error)));
     notes.extend(status.uptime_seconds.map(|seconds| ("Up", duration(seconds))));
 
     let rows = notes
@@ -124,12 +126,21 @@ fn sink_facts(sink: &SinkStatus) -> Vec<String> {
     });
     let counts = [
         (sink.retrying, format!("{} to retry", entries(sink.retrying))),
+        (
+            sink.quarantine_dropped,
+            events(sink.quarantine_dropped) + " dropped from a full quarantine",
+        ),
+        (sink.quarantine_purged, events(sink.quarantine_purged) + " purged"),
         (sink.dropped, format!("{} dropped from a full WAL", messages(sink.dropped))),
         (sink.damaged, format!("{} damaged on disk", messages(sink.damaged))),
-        (sink.possibly_lost, counted(sink.possibly_lost, "event", "events") + " possibly lost"),
+        (sink.possibly_lost, events(sink.possibly_lost) + " possibly lost"),
     ];
     let counts = counts.into_iter().filter(|(count, _)| *count > 0).map(|(_, fact)| fact);
     class.into_iter().chain(counts).collect()
+}
+
+fn events(count: u64) -> String {
+    counted(count, "event", "events")
 }
 
 fn wal_use(disk: &DiskStatus) -> String {
@@ -143,7 +154,7 @@ fn quarantine_use(disk: &DiskStatus) -> String {
     let [used, budget] = [disk.quarantine_bytes, disk.quarantine_max_bytes].map(ByteSize);
     match disk.quarantine_dropped {
         0 => format!("{used} of {budget}"),
-        dropped => format!("{used} of {budget}, {} dropped", entries(dropped)),
+        dropped => format!("{used} of {budget}, {} dropped", events(dropped)),
     }
 }
 
@@ -169,7 +180,10 @@ fn next_steps(status: &Status, target: &Target) -> String {
         ),
     ];
     let due = steps.into_iter().filter(|(due, _)| *due).map(|(_, step)| step);
-    due.collect::<Vec<_>>().join("\n")
+    let replays = status.sinks.iter().filter_map(|sink| advice::for_dropped(target, sink));
+    let removed =
+        status.removed_sinks.iter().flat_map(|sink| advice::for_removed_sink(target, sink));
+    due.chain(replays).chain(removed.map(|line| printable(&line))).collect::<Vec<_>>().join("\n")
 }
 
 fn lay_out(rows: impl IntoIterator<Item = Vec<String>>, adjust: impl FnOnce(&mut Table)) -> String {
