@@ -1,8 +1,9 @@
-//! The suite that every sink passes, and the brokers, faults and harnesses that Thadam's tests use.
+//! The suites that every plugin passes, and the brokers, faults and harnesses that Thadam's tests use.
 //!
 //! | To | Use |
 //! |---|---|
 //! | Check that a sink keeps its contract | [`suite`] |
+//! | Check that a source does | [`suite::source`] |
 //! | Run the `thadam` binary | [`Thadam`] |
 //! | Run a pipeline inside the test | [`InProcess`] |
 //! | Have a broker | [`Broker`] (embedded), [`Mosquitto`] (a local process), [`Container`] |

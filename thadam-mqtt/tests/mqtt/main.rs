@@ -8,6 +8,7 @@ mod mosquitto;
 mod poison;
 mod publish;
 mod source;
+mod source_conformance;
 mod subscribing;
 mod support;
 mod tls;

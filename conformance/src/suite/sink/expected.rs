@@ -9,7 +9,7 @@ use thadam_core::event::EventKey;
 
 /// Every event that the sink was given, by `_event_id`.
 #[derive(Default)]
-pub struct Evidence {
+pub struct Expected {
     given: HashMap<String, Given>,
 }
 
@@ -27,9 +27,9 @@ pub enum Arrivals {
     AtMostOnce,
 }
 
-impl Evidence {
+impl Expected {
     /// Notes the events of a batch, but for one that must never arrive.
-    pub fn expect(&mut self, batch: &mut Batch, arrivals: Arrivals, except: Option<EventKey>) {
+    pub fn add(&mut self, batch: &mut Batch, arrivals: Arrivals, except: Option<EventKey>) {
         let mut events = batch.events();
         while let Some(event) = events.read() {
             if let Some(envelope) = event.envelope.filter(|_| Some(event.key) != except) {

@@ -12,16 +12,14 @@ use thadam_core::plugin::{Class, Failure, Registry, Rejection, Sink};
 use tokio::runtime::Runtime;
 use tokio::time::timeout;
 
-use super::{Flaw, Target};
+use super::target::{Flaw, Target};
 use crate::Scratch;
 use crate::in_process::{parse, runtime};
+use crate::suite::runner::CLOSE_WITHIN;
 
 const SOURCE: &str = "fleet";
 const MESSAGES_IN_A_FRAME: usize = 64;
 const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(100);
-
-/// A sink is promised one second. The rest allows for a loaded machine.
-const CLOSE_WITHIN: Duration = Duration::from_secs(5);
 
 /// A message for [`Driver::batch`].
 #[derive(Clone, Debug)]

@@ -1,4 +1,4 @@
-//! What each [`Case`] does.
+//! The cases for a sink, and what each does.
 
 use std::time::Duration;
 
@@ -7,8 +7,9 @@ use thadam_core::batch::Batch;
 use thadam_core::plugin::Class;
 
 use super::driver::{Driver, Reading};
-use super::evidence::{Arrivals, Evidence};
-use super::{Case, Flaw, Outage, Target};
+use super::expected::{Arrivals, Expected};
+use super::target::{Flaw, Outage, Target};
+use crate::suite::runner::Cases;
 use crate::wait_within;
 
 /// How long a write that must not succeed is watched.
@@ -30,39 +31,96 @@ const AWKWARD_PAYLOADS: [&str; 8] = [
     "41.5",
 ];
 
-pub fn check(case: Case, target: &mut impl Target, patience: Duration) -> Result<()> {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Case {
+    /// Awkward text, extreme numbers and nesting arrive unchanged, once.
+    Fidelity,
+    /// Events arrive in order, within a batch and across batches.
+    Order,
+    /// A batch with no events succeeds, and sends nothing.
+    EmptyBatch,
+    LargeBatch,
+    /// One flawed event is rejected with a reason, and its neighbours arrive.
+    Rejection,
+    /// A write does not succeed during a second of [`Outage::Silent`]. Give the sink a shorter
+    /// timeout than that, to check what it does when that runs out. At-least-once sinks only.
+    WithheldAcknowledgement,
+    /// [`Outage::CutAfter`] loses nothing or, at most once, repeats nothing.
+    CutMidBatch,
+    /// A write does not succeed during [`Outage::Down`], and the same batch arrives whole
+    /// afterwards. At-least-once sinks only.
+    Retry,
+    /// The sink goes on after the destination's [`Outage::Down`], and after its own crash.
+    Restart,
+    /// [`Outage::Fatal`] is reported as fatal, and the sink works once it is mended.
+    FatalError,
+    ReportedClass,
+    /// `close` is prompt in any state, loses nothing, and can be followed by `open`.
+    Close,
+}
+
+impl Case {
+    pub const ALL: [Self; 12] = [
+        Self::Fidelity,
+        Self::Order,
+        Self::EmptyBatch,
+        Self::LargeBatch,
+        Self::Rejection,
+        Self::WithheldAcknowledgement,
+        Self::CutMidBatch,
+        Self::Retry,
+        Self::Restart,
+        Self::FatalError,
+        Self::ReportedClass,
+        Self::Close,
+    ];
+}
+
+impl<T: Target> Cases<T> for Case {
+    const PLUGIN: &'static str = "sink";
+
+    fn all() -> Vec<Self> {
+        Self::ALL.to_vec()
+    }
+
+    fn check(self, target: &mut T, patience: Duration) -> Result<()> {
+        check(self, target, patience)
+    }
+}
+
+fn check(case: Case, target: &mut impl Target, patience: Duration) -> Result<()> {
     if case == Case::FatalError {
         target.cause(Outage::Fatal)?;
     }
     let driver = Driver::new(target, patience);
-    let mut trial = Trial { target, driver, evidence: Evidence::default(), patience };
+    let mut test = Test { target, driver, expected: Expected::default(), patience };
     match case {
-        Case::Fidelity => trial.fidelity(),
-        Case::Order => (0..8).try_for_each(|round| trial.send_some(1 + round * 25)),
-        Case::EmptyBatch => trial.empty_batch(),
-        Case::LargeBatch => trial.send_some(trial.target.large_batch()),
-        Case::Rejection => trial.rejection(),
-        Case::WithheldAcknowledgement => trial.fails_during(Outage::Silent),
-        Case::CutMidBatch => trial.cut_mid_batch(),
-        Case::Retry => trial.fails_during(Outage::Down),
-        Case::Restart => trial.restart(),
-        Case::FatalError => trial.fatal_error(),
-        Case::ReportedClass => trial.reported_class(),
-        Case::Close => trial.close(),
+        Case::Fidelity => test.fidelity(),
+        Case::Order => (0..8).try_for_each(|round| test.send_some(1 + round * 25)),
+        Case::EmptyBatch => test.empty_batch(),
+        Case::LargeBatch => test.send_some(test.target.large_batch()),
+        Case::Rejection => test.rejection(),
+        Case::WithheldAcknowledgement => test.fails_during(Outage::Silent),
+        Case::CutMidBatch => test.cut_mid_batch(),
+        Case::Retry => test.fails_during(Outage::Down),
+        Case::Restart => test.restart(),
+        Case::FatalError => test.fatal_error(),
+        Case::ReportedClass => test.reported_class(),
+        Case::Close => test.close(),
     }?;
-    trial.verify()?;
+    test.verify()?;
     // One more batch shows that the sink still works, and brings out what it sent too many of.
-    trial.send_some(3).and_then(|()| trial.verify()).context("in the batch after the case")
+    test.send_some(3).and_then(|()| test.verify()).context("in the batch after the case")
 }
 
-struct Trial<'a, T> {
+struct Test<'a, T> {
     target: &'a mut T,
     driver: Driver,
-    evidence: Evidence,
+    expected: Expected,
     patience: Duration,
 }
 
-impl<T: Target> Trial<'_, T> {
+impl<T: Target> Test<'_, T> {
     fn fidelity(&mut self) -> Result<()> {
         let mut readings = AWKWARD_PAYLOADS.map(|payload| Reading::new("r7", payload)).to_vec();
         readings.extend(Reading::numbered(0..1, 20_000));
@@ -84,7 +142,7 @@ impl<T: Target> Trial<'_, T> {
         let mut batch = self.driver.batch(&readings);
         let mut events = batch.events();
         let flawed = std::iter::from_fn(|| events.read().map(|event| event.key)).nth(4);
-        self.evidence.expect(&mut batch, Arrivals::Once, flawed);
+        self.expected.add(&mut batch, Arrivals::Once, flawed);
 
         let rejections = self.driver.deliver(&mut batch)?;
         ensure!(
@@ -103,7 +161,7 @@ impl<T: Target> Trial<'_, T> {
         self.send_some(5)?;
         self.verify()?;
         self.target.cause(outage)?;
-        let mut batch = self.expected(&Reading::numbered(0..20, 0), Arrivals::AtLeastOnce);
+        let mut batch = self.expect(&Reading::numbered(0..20, 0), Arrivals::AtLeastOnce);
         // The first attempt meets the outage on an open sink, and the second while opening.
         for _ in 0..2 {
             let succeeded = self.attempt(&mut batch, WATCH)?;
@@ -119,13 +177,13 @@ impl<T: Target> Trial<'_, T> {
         self.target.cause(Outage::CutAfter(50_000))?;
         let readings = Reading::numbered(0..300, 1000);
         if self.target.class() == Class::AtMostOnce {
-            let mut batch = self.expected(&readings, Arrivals::AtMostOnce);
+            let mut batch = self.expect(&readings, Arrivals::AtMostOnce);
             if self.attempt(&mut batch, UNTIL_CUT)? {
                 self.driver.idle(UNTIL_CUT)?;
             }
             return self.target.restore();
         }
-        let mut batch = self.expected(&readings, Arrivals::AtLeastOnce);
+        let mut batch = self.expect(&readings, Arrivals::AtLeastOnce);
         // A sink may resume where it was cut, or mend the cut itself. Either way all must arrive.
         for _ in 0..3 {
             if self.attempt(&mut batch, UNTIL_CUT)? {
@@ -147,7 +205,7 @@ impl<T: Target> Trial<'_, T> {
 
         let may_repeat = self.target.class() == Class::AtLeastOnce;
         let arrivals = if may_repeat { Arrivals::AtLeastOnce } else { Arrivals::AtMostOnce };
-        let mut batch = self.expected(&Reading::numbered(0..10, 0), arrivals);
+        let mut batch = self.expect(&Reading::numbered(0..10, 0), arrivals);
         self.deliver(&mut batch)?;
         // At most once, that batch may be lost with the old connection. The next may not.
         self.send_some(3)?;
@@ -159,7 +217,7 @@ impl<T: Target> Trial<'_, T> {
 
     fn fatal_error(&mut self) -> Result<()> {
         let config = self.target.sink();
-        let mut batch = self.expected(&Reading::numbered(0..5, 0), Arrivals::AtMostOnce);
+        let mut batch = self.expect(&Reading::numbered(0..5, 0), Arrivals::AtMostOnce);
         match self.driver.attempt(&mut batch, self.patience)? {
             Some(Err(failure)) if failure.is_fatal() && !failure.message.is_empty() => {}
             other => bail!("expected a fatal failure with a message, but got {other:?}"),
@@ -189,15 +247,15 @@ impl<T: Target> Trial<'_, T> {
         self.driver.close().context("the second time")
     }
 
-    fn expected(&mut self, readings: &[Reading], arrivals: Arrivals) -> Batch {
+    fn expect(&mut self, readings: &[Reading], arrivals: Arrivals) -> Batch {
         let mut batch = self.driver.batch(readings);
-        self.evidence.expect(&mut batch, arrivals, None);
+        self.expected.add(&mut batch, arrivals, None);
         batch
     }
 
     /// Delivers readings with no fault about, so each must arrive exactly once.
     fn send(&mut self, readings: &[Reading]) -> Result<()> {
-        let mut batch = self.expected(readings, Arrivals::Once);
+        let mut batch = self.expect(readings, Arrivals::Once);
         self.deliver(&mut batch)
     }
 
@@ -226,7 +284,7 @@ impl<T: Target> Trial<'_, T> {
     fn verify(&mut self) -> Result<()> {
         let mut missing = Ok(0);
         wait_within(self.patience, || {
-            missing = self.evidence.missing(&self.target.read_back(), self.target.has_one_order());
+            missing = self.expected.missing(&self.target.read_back(), self.target.has_one_order());
             (!matches!(missing, Ok(1..))).then_some(())
         });
         match missing? {

@@ -1,0 +1,72 @@
+//! How a test describes its sink to the suite.
+
+use anyhow::{Result, anyhow};
+use thadam_core::plugin::{Class, Registry};
+
+/// A sink, and a destination that is empty at first.
+pub trait Target {
+    /// Knows the sink's kind.
+    fn registry(&self) -> Registry;
+
+    /// The sink's `kind` and `config` on one line: `kind: file, config: { path: /tmp/out }`.
+    /// Its events are of the dataset `imu`, which has the level `robot`.
+    fn sink(&self) -> String;
+
+    /// The class that the sink's documentation promises for that config.
+    fn class(&self) -> Class {
+        Class::AtLeastOnce
+    }
+
+    /// Every envelope that the destination has taken so far, in order, read without the sink's
+    /// code. It may lag: the suite asks again until it has what it expects.
+    fn read_back(&mut self) -> Vec<Vec<u8>>;
+
+    /// What makes an event one that the sink must reject.
+    fn flaw(&self) -> Flaw;
+
+    /// Begins an outage, or returns [`Outage::unsupported`].
+    fn cause(&mut self, outage: Outage) -> Result<()>;
+
+    /// Ends the outage. What the destination had taken can still be read back.
+    fn restore(&mut self) -> Result<()>;
+
+    /// `false` if order holds only among the events of one robot, as in a partitioned log.
+    fn has_one_order(&self) -> bool {
+        true
+    }
+
+    /// How many small events make the large batch. Lower it if the destination holds fewer.
+    fn large_batch(&self) -> usize {
+        10_000
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outage {
+    /// The destination takes nothing, and connections to it are lost.
+    Down,
+    /// The destination may take events, but no acknowledgement comes back.
+    Silent,
+    /// A write breaks off after about this many bytes have reached the destination.
+    CutAfter(usize),
+    /// Something that only a person can mend, such as a wrong password. It is caused before the
+    /// sink is built. If mending it changes [`Target::sink`], the sink is built anew; so mend a
+    /// file instead where you can, since a running pipeline reopens the same sink.
+    Fatal,
+}
+
+impl Outage {
+    pub fn unsupported(self) -> Result<()> {
+        Err(anyhow!("the target cannot cause the outage {self:?}; skip this case by name"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flaw {
+    /// This value for the level `robot`.
+    Robot(&'static str),
+    /// An envelope of more than this many bytes.
+    LargerThan(usize),
+    /// No envelope. The pipeline then has a second dataset, `blobs`, with `decode: raw`.
+    Raw,
+}
