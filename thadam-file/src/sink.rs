@@ -8,11 +8,14 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-
-use crate::{CHUNK_BYTES, claim_path, failure, folder_of, is_same_file, is_stream, unbuffered};
-use thadam_plugin::Batch;
 use thadam_plugin::dataset::ENVELOPE_START;
-use thadam_plugin::{Class, Failure, Rejection, Setup, Sink, SinkConfig, async_trait};
+use thadam_plugin::{Batch, Class, Failure, Rejection, Setup, Sink, SinkConfig, async_trait};
+
+use crate::failure::failure;
+use crate::path::{self, folder_of, is_same_file, is_stream, unbuffered};
+
+/// How much is written at a time.
+const CHUNK_BYTES: usize = 64 << 10;
 
 /// Appends each event's envelope to a file as one line, and syncs it.
 #[derive(Deserialize, JsonSchema)]
@@ -33,7 +36,7 @@ impl SinkConfig for FileSinkConfig {
                 format!("dataset `{id}` has no envelopes, so its events will be rejected"),
             );
         }
-        let path = claim_path(&self.path, setup);
+        let path = path::check(&self.path, setup);
         Some(Box::new(FileSink { path, file: None, buffer: Vec::new() }))
     }
 }
@@ -119,6 +122,7 @@ impl FileSink {
             }
         }
         file.write_all(&self.buffer)?;
+        self.buffer.clear();
         self.buffer.shrink_to(4 * CHUNK_BYTES);
         Ok(rejections)
     }

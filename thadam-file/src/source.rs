@@ -1,28 +1,28 @@
 //! The `file` source: each line of a file, or of standard input, is a message.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio::time::{Instant, sleep};
-
-use crate::lines::Lines;
-use crate::stream::Stream;
-use crate::tail::{Position, Progress, Tail};
-use crate::{claim_path, failure, is_stream};
-use thadam_plugin::Capture;
 use thadam_plugin::units::Size;
-use thadam_plugin::{Failure, Monitor, Setup, Severity, Source, SourceConfig, async_trait};
+use thadam_plugin::{
+    Capture, Failure, Monitor, Setup, Severity, Source, SourceConfig, async_trait,
+};
+use tokio::time::sleep;
+
+use crate::bookmark::Bookmark;
+use crate::failure::failure;
+use crate::lines::Lines;
+use crate::path::{self, is_stream};
+use crate::stream::Stream;
+use crate::tail::{Progress, Tail};
 
 const LONGEST_LINE: Size = Size(16 << 20);
 
 /// How often a followed file is looked at for more.
 const POLL: Duration = Duration::from_millis(200);
-
-/// Keeping the position costs several syncs. A crash repeats the lines of at most this long.
-const REMEMBER_EVERY: Duration = Duration::from_secs(1);
 
 /// Captures each line of a file as a message, and resumes where it stopped.
 #[derive(Deserialize, JsonSchema)]
@@ -41,16 +41,16 @@ pub struct FileSourceConfig {
 }
 
 fn default_max_line_bytes() -> Size {
-    Size(1 << 20)
+    LONGEST_LINE
 }
 
 impl SourceConfig for FileSourceConfig {
     const KIND: &'static str = "file";
 
     fn build(self, setup: &mut Setup<'_>) -> Option<Box<dyn Source>> {
-        let path = claim_path(&self.path, setup);
+        let path = path::check(&self.path, setup);
         match &path {
-            None => setup.claim("path", "standard input".to_owned()),
+            None => claim_standard_input(setup),
             Some(path) if !self.follow && matches!(path.try_exists(), Ok(false)) => {
                 let path = path.display();
                 setup.warn("path", format!("{path} does not exist; create it, or correct `path`"));
@@ -64,10 +64,13 @@ impl SourceConfig for FileSourceConfig {
         if topic.contains(['+', '#']) || topic.len() > u16::MAX.into() {
             setup.error("topic", "a topic has no `+` or `#`, and at most 65535 bytes");
         }
+        let name = path.as_deref().and_then(Path::file_name).map(|name| name.to_string_lossy());
+        let max_bytes = self.max_line_bytes.0 as usize;
+        let lines = Lines::new(topic, name.as_deref(), max_bytes, setup.monitor());
         Some(Box::new(FileSource {
             path,
             follow: self.follow,
-            lines: Lines { topic, max_bytes: self.max_line_bytes.0 as usize },
+            lines,
             monitor: setup.monitor(),
             input: None,
             bookmark: Bookmark::default(),
@@ -75,10 +78,19 @@ impl SourceConfig for FileSourceConfig {
     }
 }
 
+fn claim_standard_input(setup: &mut Setup<'_>) {
+    // The shell may have put a sink's file there.
+    match Path::new("/dev/stdin") {
+        redirected if redirected.is_file() => path::claim(redirected, setup),
+        _ => setup.claim("path", "standard input".to_owned()),
+    }
+}
+
 struct FileSource {
     /// `None` is standard input.
     path: Option<PathBuf>,
     follow: bool,
+    /// Has read nothing. Each `open` starts from a copy.
     lines: Lines,
     monitor: Monitor,
     input: Option<Input>,
@@ -93,12 +105,18 @@ enum Input {
 #[async_trait]
 impl Source for FileSource {
     async fn open(&mut self, capture: &mut Capture) -> Result<(), Failure> {
+        let (lines, monitor) = (self.lines.clone(), self.monitor.clone());
         let input = match &self.path {
             Some(path) if !is_stream(path) => {
-                Tail::open(path, self.bookmark.recall(capture)?).map(Input::Tail)
+                let position = self.bookmark.recall(capture)?;
+                Tail::open(path, position, self.follow, lines, monitor).map(Input::Tail)
             }
             path => {
-                Stream::start(path.clone(), self.follow, self.monitor.clone()).map(Input::Stream)
+                let earlier = capture.recall()?;
+                Stream::open(path.clone(), self.follow, lines, monitor).map(|mut stream| {
+                    stream.resume(earlier, capture);
+                    Input::Stream(stream)
+                })
             }
         };
         self.input = Some(input.map_err(|error| self.failure(&error))?);
@@ -111,13 +129,13 @@ impl Source for FileSource {
 
     async fn close(&mut self, capture: &mut Capture) {
         match self.input.take() {
-            Some(Input::Tail(tail)) => {
+            Some(Input::Tail(mut tail)) => {
                 // First what is safe already, since a full WAL keeps the commit from ending.
                 self.bookmark.remember(capture);
-                self.bookmark.commit(tail.position, capture).await;
+                self.bookmark.advance(tail.commit(capture).await, capture);
                 self.bookmark.remember(capture);
             }
-            Some(Input::Stream(stream)) => stream.close(&self.lines, capture).await,
+            Some(Input::Stream(stream)) => stream.close(capture).await,
             None => {}
         }
     }
@@ -127,17 +145,13 @@ impl FileSource {
     async fn read(&mut self, capture: &mut Capture) -> io::Result<()> {
         let tail = match &mut self.input {
             Some(Input::Tail(tail)) => tail,
-            Some(Input::Stream(stream)) => return stream.run(&self.lines, capture).await,
+            Some(Input::Stream(stream)) => return stream.run(capture).await,
             None => return Ok(()),
         };
         loop {
-            let at_end = tail.read(&self.lines, self.follow, capture)? == Progress::AtEnd;
+            let at_end = tail.read(capture)? == Progress::AtEnd;
             if at_end || capture.is_full() {
-                self.bookmark.commit(tail.position, capture).await;
-            }
-            if !self.follow {
-                let done = tail.position.offset;
-                self.monitor.progress(done, tail.length()?.max(done));
+                self.bookmark.advance(tail.commit(capture).await, capture);
             }
             match (at_end, self.follow) {
                 (true, false) => return Ok(()),
@@ -157,42 +171,5 @@ impl FileSource {
             failure.severity = Severity::Final;
         }
         failure
-    }
-}
-
-/// How far the file is safe in the WAL. It is never ahead of a commit, so no crash skips a line.
-#[derive(Default)]
-struct Bookmark {
-    committed: Option<Position>,
-    remembered: Option<Position>,
-    remembered_at: Option<Instant>,
-}
-
-impl Bookmark {
-    fn recall(&mut self, capture: &Capture) -> Result<Option<Position>, Failure> {
-        if self.committed.is_none() {
-            self.remembered = capture.recall()?;
-            self.committed = self.remembered;
-        }
-        Ok(self.committed)
-    }
-
-    async fn commit(&mut self, position: Position, capture: &mut Capture) {
-        capture.commit().await;
-        self.committed = Some(position);
-        if self.remembered_at.is_none_or(|at| at.elapsed() >= REMEMBER_EVERY) {
-            self.remember(capture);
-        }
-    }
-
-    fn remember(&mut self, capture: &Capture) {
-        if self.committed == self.remembered {
-            return;
-        }
-        self.remembered_at = Some(Instant::now());
-        match capture.remember(&self.committed) {
-            Ok(()) => self.remembered = self.committed,
-            Err(error) => tracing::warn!("{error}; a restart may capture some lines twice"),
-        }
     }
 }

@@ -3,31 +3,23 @@
 //! Each read starts a little before the position, and so proves that the bytes before it are still
 //! the ones that were captured. Half a line is never held: it is read again.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
-use std::os::unix::fs::{DirEntryExt, MetadataExt};
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use thadam_plugin::{Capture, Monitor};
 
-use crate::lines::Lines;
-use crate::{CHUNK_BYTES, folder_of, is_same_file};
-use thadam_plugin::Capture;
+use crate::lines::{Lines, Place};
+use crate::position::{PROOF_BYTES, Position, Stat, fingerprint, read_head};
+use crate::rotation::{self, Next};
 
-/// A file is known by this many bytes at its start, and as many before the position.
-const PROOF_BYTES: u64 = 4096;
+/// How much is read at a time, unless a line is longer.
+const CHUNK_BYTES: usize = 64 << 10;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Position {
-    /// A hash of the `path` that the file had.
-    name: u64,
-    inode: u64,
-    pub offset: u64,
-    fingerprint: u64,
-    /// Within a line that was too long.
-    skipping: bool,
-}
+/// A copy that has not grown for this long is finished.
+const COPY_PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(PartialEq, Eq)]
 pub enum Progress {
@@ -38,9 +30,17 @@ pub enum Progress {
 
 pub struct Tail {
     path: PathBuf,
+    /// Whether the last line waits for its end.
+    follow: bool,
+    lines: Lines,
+    monitor: Monitor,
     file: File,
+    /// The file is a copy that was made while its writer wrote, so it may end in mid-line.
+    is_copy: bool,
     /// Every line before it has been pushed.
-    pub position: Position,
+    position: Position,
+    /// What comes after the file, which is read to its end once more first.
+    next: Option<Next>,
     head: Vec<u8>,
     /// The bytes before the position that prove it, and then new ones.
     window: Vec<u8>,
@@ -50,129 +50,167 @@ pub struct Tail {
 
 impl Tail {
     /// Resumes at `position` if the file, or the one that it was rotated to, still has what was read.
-    pub fn open(path: &Path, position: Option<Position>) -> io::Result<Self> {
-        if let Some(position) = position
-            && let Some(file) = find_by_inode(path, position)
-        {
-            let mut tail = Self { position, ..Self::at_start(path, file)? };
-            if tail.fill()?.is_some() {
-                return Ok(tail);
-            }
-        }
-        let mut tail = Self::at_start(path, File::open(path)?)?;
-        if let Some(position) = position {
-            // A copy of the file has another inode, and is resumed all the same.
-            let Position { name, inode, .. } = tail.position;
-            tail.position = Position { name, inode, ..position };
-        }
+    pub fn open(
+        path: &Path,
+        position: Option<Position>,
+        follow: bool,
+        lines: Lines,
+        monitor: Monitor,
+    ) -> io::Result<Self> {
+        let next = match &position {
+            Some(position) => rotation::find(path, position)?,
+            None => Next::Later { file: File::open(path)?, missed: 0 },
+        };
+        let file = next.file().try_clone()?;
+        let mut tail = Self {
+            path: path.to_owned(),
+            follow,
+            lines,
+            monitor,
+            position: position.unwrap_or(Position::at_start(path, &file.metadata()?)),
+            file,
+            is_copy: false,
+            next: None,
+            head: Vec::new(),
+            window: Vec::new(),
+            wanted: CHUNK_BYTES,
+        };
+        tail.move_to(next)?;
         Ok(tail)
     }
 
-    fn at_start(path: &Path, file: File) -> io::Result<Self> {
-        let (name, inode) = (name_of(path), file.metadata()?.ino());
-        let position = Position {
-            name,
-            inode,
-            offset: 0,
-            fingerprint: fingerprint(b"", b""),
-            skipping: false,
-        };
-        let (head, window) = (Vec::new(), Vec::new());
-        Ok(Self { path: path.to_owned(), file, position, head, window, wanted: CHUNK_BYTES })
+    /// Returns the position that is safe now.
+    pub async fn commit(&mut self, capture: &mut Capture) -> Position {
+        self.lines.commit(capture).await;
+        self.position
     }
 
-    pub fn length(&self) -> io::Result<u64> {
-        Ok(self.file.metadata()?.len())
-    }
-
-    /// Captures some lines. While it `follow`s, the last line waits for its newline.
-    pub fn read(
-        &mut self,
-        lines: &Lines,
-        follow: bool,
-        capture: &mut Capture,
-    ) -> io::Result<Progress> {
-        // Asked before the read, so that the read sees all that the writer left in the old file.
-        let rotated = self.is_rotated()?;
-        let Some(new) = self.fill()? else {
-            tracing::warn!("{} has new content, which is read from its start", self.path.display());
-            *self = Self::at_start(&self.path, self.file.try_clone()?)?;
-            return Ok(Progress::More);
-        };
+    /// Captures some lines.
+    pub fn read(&mut self, capture: &mut Capture) -> io::Result<Progress> {
+        let stat = Stat::of(&self.file.metadata()?);
+        let Some(new) = self.fill()? else { return self.recover() };
         let input = &self.window[new..];
         let at_end = input.len() < self.wanted;
-        let ended = at_end && (rotated || !follow);
-        let done = lines.capture(input, ended, &mut self.position.skipping, capture);
-        self.position.offset += done as u64;
-        self.position.fingerprint = self.fingerprint(self.position.offset, new + done);
+        let is_last_read = at_end && (self.next.is_some() || !self.follow);
+        let mut done = self.lines.capture(input, is_last_read && !self.is_copy, capture);
+        if is_last_read && self.is_copy && !capture.is_full() {
+            self.lines.capture_half(&input[done..], capture);
+            done = input.len();
+        }
+        self.advance(new, done, stat);
 
         if !at_end || capture.is_full() {
             let next = 2 * if done == 0 { self.wanted } else { done };
-            self.wanted = next.min(lines.most_to_hold() + 1).max(CHUNK_BYTES);
-            return Ok(Progress::More);
-        }
-        if rotated {
-            tracing::info!("{} was rotated; reading the new file", self.path.display());
-            *self = Self::at_start(&self.path, File::open(&self.path)?)?;
+            self.wanted = next.min(self.lines.most_to_hold() + 1).max(CHUNK_BYTES);
             return Ok(Progress::More);
         }
         self.wanted = CHUNK_BYTES;
-        Ok(Progress::AtEnd)
-    }
-
-    /// A writer keeps to the old file until it is told of the new, which is empty until then.
-    fn is_rotated(&self) -> io::Result<bool> {
-        let open = self.file.metadata()?;
-        Ok(fs::metadata(&self.path).is_ok_and(|now| !is_same_file(&now, &open) && now.len() > 0))
+        self.follow_rotation()
     }
 
     /// Returns where the new bytes start in the window, or `None` if the old ones have changed.
     fn fill(&mut self) -> io::Result<Option<usize>> {
-        let offset = self.position.offset;
-        let proof = offset.min(PROOF_BYTES);
         self.window.clear();
         self.window.shrink_to(4 * self.wanted);
-        read_at(&self.file, offset - proof, proof + self.wanted as u64, &mut self.window)?;
-        let new = proof as usize;
-        self.head.clear();
-        if offset == proof {
-            self.head.extend(self.window.iter().take(PROOF_BYTES as usize));
+        let new = self.position.read_around(&self.file, self.wanted, &mut self.window)?;
+        // Near the start one read gives both, so that no write comes between them.
+        let head = if self.position.offset == new as u64 {
+            self.window[..self.window.len().min(PROOF_BYTES as usize)].to_vec()
         } else {
-            read_at(&self.file, 0, PROOF_BYTES, &mut self.head)?;
+            read_head(&self.file)?
+        };
+        if !self.position.is_proved_by(&head, &self.window[..new]) {
+            return Ok(None);
         }
-        let intact =
-            self.window.len() >= new && self.fingerprint(offset, new) == self.position.fingerprint;
-        Ok(intact.then_some(new))
+        self.lines.check_encoding(&head);
+        self.head = head;
+        Ok(Some(new))
     }
 
-    /// For the `offset` that is at `end` in the window.
-    fn fingerprint(&self, offset: u64, end: usize) -> u64 {
-        let proof = offset.min(PROOF_BYTES) as usize;
-        fingerprint(self.head.get(..proof).unwrap_or_default(), &self.window[end - proof..end])
+    /// Moves the position past `done` bytes of the window, from `new` on.
+    fn advance(&mut self, new: usize, done: usize, stat: Stat) {
+        let offset = self.position.offset + done as u64;
+        self.position.offset = offset;
+        self.position.fingerprint = fingerprint(offset, &self.head, &self.window[..new + done]);
+        self.position.skipping = self.lines.place == Place::InLongLine;
+        self.position.seen = Some(stat);
+        if !self.follow {
+            self.monitor.progress(offset, stat.length.max(offset));
+        }
     }
-}
 
-fn fingerprint(head: &[u8], before: &[u8]) -> u64 {
-    xxh3_64_with_seed(before, xxh3_64(head))
-}
-
-fn name_of(path: &Path) -> u64 {
-    xxh3_64(path.file_name().unwrap_or_default().as_encoded_bytes())
-}
-
-fn read_at(mut file: &File, offset: u64, most: u64, buffer: &mut Vec<u8>) -> io::Result<()> {
-    buffer.reserve(most as usize);
-    file.seek(SeekFrom::Start(offset))?;
-    file.take(most).read_to_end(buffer).map(drop)
-}
-
-/// The file that `position` is in, under whichever name a rotation has given it.
-fn find_by_inode(path: &Path, position: Position) -> Option<File> {
-    // At offset 0 there is no content to tell it from a new file that was given its inode.
-    if position.name != name_of(path) || position.offset == 0 {
-        return None;
+    /// The file no longer has what was read.
+    fn recover(&mut self) -> io::Result<Progress> {
+        if self.may_become_a_copy(&self.file)? {
+            return Ok(Progress::AtEnd);
+        }
+        tracing::warn!("{} was truncated or overwritten", self.path.display());
+        self.move_to(rotation::find(&self.path, &self.position)?)?;
+        Ok(Progress::More)
     }
-    let mut entries = fs::read_dir(folder_of(path)).ok()?.flatten();
-    let entry = entries.find(|entry| entry.ino() == position.inode)?;
-    entry.file_type().ok()?.is_file().then(|| File::open(entry.path()).ok())?
+
+    /// At the end of the file, moves on if there is another.
+    fn follow_rotation(&mut self) -> io::Result<Progress> {
+        if let Some(next) = self.next.take() {
+            tracing::info!("{} was rotated; reading the next file", self.path.display());
+            self.move_to(next)?;
+            return Ok(Progress::More);
+        }
+        match rotation::after(&self.path, &self.file, &self.position)? {
+            None => return Ok(Progress::AtEnd),
+            Some(next @ Next::Later { .. }) => {
+                if self.file.metadata()?.nlink() == 0 && self.may_become_a_copy(next.file())? {
+                    return Ok(Progress::AtEnd);
+                }
+                self.next = Some(next);
+            }
+            Some(copy) => self.move_to(copy)?,
+        }
+        Ok(Progress::More)
+    }
+
+    /// Whether `file` starts as ours did and is still growing towards the position, as under `scp`.
+    fn may_become_a_copy(&self, file: &File) -> io::Result<bool> {
+        let metadata = file.metadata()?;
+        Ok(self.follow
+            && self.position.is_distinctive()
+            && metadata.len() < self.position.offset
+            && metadata.modified()?.elapsed().is_ok_and(|idle| idle < COPY_PAUSE)
+            && self.head.starts_with(&read_head(file)?))
+    }
+
+    fn move_to(&mut self, next: Next) -> io::Result<()> {
+        let metadata = next.file().metadata()?;
+        let mut position = Position::at_start(&self.path, &metadata);
+        self.lines.place = if let Next::Later { missed, .. } = next {
+            self.count_missed(missed);
+            // The writer goes on with its line, whatever became of the start of it.
+            let lost_a_start = (missed > 0 && position.inode == self.position.inode)
+                || (self.is_copy && self.lines.place == Place::InBrokenLine);
+            if lost_a_start { Place::Unknown } else { Place::LineStart }
+        } else {
+            position.offset = self.position.offset;
+            position.fingerprint = self.position.fingerprint;
+            position.skipping = self.position.skipping;
+            position.read_around(next.file(), 0, &mut self.window)?;
+            if position.skipping { Place::InLongLine } else { Place::after(&self.window) }
+        };
+        self.is_copy = matches!(next, Next::Copy(_));
+        let (Next::Same(file) | Next::Copy(file) | Next::Later { file, .. }) = next;
+        self.file = file;
+        self.position = position;
+        self.next = None;
+        Ok(())
+    }
+
+    fn count_missed(&self, files: u64) {
+        if files > 0 {
+            tracing::warn!(
+                "lines of {} are lost: {files} of its files were truncated, deleted or compressed \
+                 before they were read to the end. Keep rotated files, uncompressed, for longer",
+                self.path.display()
+            );
+            self.monitor.count_loss("files_missed", files);
+        }
+    }
 }

@@ -1,5 +1,6 @@
 //! `thadam run` on a recording, and in a shell pipe.
 
+use std::fs::File;
 use std::io::Write;
 use std::process::Command;
 
@@ -41,7 +42,7 @@ fn a_flood_of_bad_messages_holds_up_nothing_and_fills_no_log() {
 fn it_sits_in_a_pipe() {
     let long = format!("{{\"n\":10000,\"s\":\"{}\"}}\r\n", "x".repeat(200_000));
     let input =
-        format!("\u{feff}{}{long}{}\n\n{{\"n\":10001}}", numbered(10_000), "y".repeat(3 << 20));
+        format!("\u{feff}{}{long}{}\n\n{{\"n\":10001}}", numbered(10_000), "y".repeat(17 << 20));
     let output = pipeline("-", "", "-").exec_with_input(&RUN, input).expect_code(0);
     assert!(numbers(&output.json_lines()).into_iter().eq(0..10_002));
     assert_has(&output.stderr, "quarantined=1");
@@ -56,6 +57,84 @@ fn a_silent_standard_input_does_not_hold_up_the_stop() {
     wait_until("the first line is through", || running.stdout().ends_with("\"n\":1}\n"));
     assert!(running.terminate().success());
     assert!(!running.log().contains("stuck"), "{}", running.log());
+}
+
+/// A pipeline from a named pipe, and both ends of the pipe, which keep it alive between runs.
+fn from_named_pipe(keys: &str, to: &str) -> (Thadam, File) {
+    let thadam = pipeline("in", keys, to);
+    assert!(Command::new("mkfifo").arg(thadam.path("in")).status().unwrap().success());
+    let pipe = File::options().read(true).write(true).open(thadam.path("in")).unwrap();
+    (thadam, pipe)
+}
+
+#[test]
+fn a_stop_in_mid_line_leaves_its_start_in_quarantine() {
+    let thadam = pipeline("-", "decode: text", "out");
+    let mut running = thadam.start();
+    let mut input = running.stdin();
+    input.write_all(b"1012\n10").unwrap();
+    wait_until("the first line is through", || thadam.json_lines("out").len() == 1);
+    assert!(running.terminate().success());
+
+    thadam.exec_with_input(&RUN, "1014\n").expect_code(0);
+    let values: Vec<_> = thadam.json_lines("out").iter().map(|it| it["value"].clone()).collect();
+    assert_eq!(values, ["1012", "1014"]);
+    let listed = thadam.exec(&["quarantine", "list", Thadam::CONFIG, "--json"]).json_lines();
+    assert_eq!(listed.iter().map(|entry| &entry["payload"]).collect::<Vec<_>>(), ["10"]);
+}
+
+#[test]
+fn after_a_kill_the_first_line_of_the_same_pipe_is_uncertain() {
+    let (thadam, mut pipe) = from_named_pipe("decode: text", "out");
+    let last_is = |value| thadam.json_lines("out").last().is_some_and(|it| it["value"] == value);
+    let mut running = thadam.start();
+    pipe.write_all(b"1012\n10").unwrap();
+    wait_until("the first line is through", || last_is("1012"));
+    running.kill();
+
+    let _running = thadam.start();
+    pipe.write_all(b"13.25\n1014\n").unwrap();
+    wait_until("the last line is through", || last_is("1014"));
+    let envelopes = thadam.json_lines("out");
+    let [.., rest, whole] = envelopes.as_slice() else { panic!("{envelopes:?}") };
+    assert_eq!([&rest["value"], &rest["_quality_status"]], ["13.25", "uncertain"]);
+    assert_eq!(whole["_quality_status"], "good");
+}
+
+#[test]
+#[ignore = "the WAL does not yet take a commit beyond its budget"]
+fn a_stop_on_a_full_wal_loses_nothing_of_a_pipe() {
+    const LINES: u64 = 8000;
+    let (thadam, pipe) = from_named_pipe("", "missing/out");
+    thadam.write(Thadam::CONFIG, thadam.read(Thadam::CONFIG) + "wal: { max_disk: 4MiB }\n");
+    let mut end = pipe.try_clone().unwrap();
+    std::thread::spawn(move || {
+        let mut dice = fastrand::Rng::with_seed(1);
+        for n in 0..LINES {
+            let pad: String = std::iter::repeat_with(|| dice.alphanumeric()).take(1000).collect();
+            end.write_all(format!("{{\"n\":{n},\"pad\":\"{pad}\"}}\n").as_bytes()).unwrap();
+        }
+    });
+    let mut running = thadam.start();
+    running.wait_for_log("the WAL is full");
+    assert!(running.terminate().success());
+
+    thadam.write("missing/out", "");
+    let _running = thadam.start();
+    let last = format!("\"n\":{},", LINES - 1);
+    wait_until("the last line is through", || thadam.read("missing/out").contains(&last));
+    let delivered = || numbers(&thadam.json_lines("missing/out"));
+    wait_until("it is whole", || delivered().last() == Some(&(LINES - 1)));
+    assert!(delivered().into_iter().eq(0..LINES));
+}
+
+#[test]
+fn a_sink_may_not_write_the_file_that_is_standard_input() {
+    let thadam = pipeline("-", "", "out");
+    thadam.write("out", "{}\n");
+    let output = Output::of(&mut shell(&thadam, "thadam < out"), "");
+    assert_has(&output.stderr, "is already used");
+    assert_eq!(thadam.read("out"), "{}\n");
 }
 
 #[test]

@@ -1,10 +1,15 @@
 //! The `file` source and sink, in a running pipeline.
 
+mod capture;
+mod pipe;
+mod rotation;
 mod sink;
 mod source;
+mod source_conformance;
 
 use std::fs::File;
 use std::io::Write;
+use std::process::Command;
 
 use conformance::{InProcess, Scratch};
 use thadam_core::file::{FileSinkConfig, FileSourceConfig};
@@ -55,4 +60,38 @@ fn delivered(folder: &Scratch) -> Vec<String> {
 fn expect(folder: &Scratch, lines: &[&str]) {
     conformance::wait_until("the lines are delivered", || delivered(folder).len() >= lines.len());
     assert_eq!(delivered(folder), lines);
+}
+
+fn with_input(contents: impl AsRef<[u8]>) -> Scratch {
+    let folder = Scratch::default();
+    folder.write("in", contents);
+    folder
+}
+
+fn make_pipe(folder: &Scratch, name: &str) {
+    assert!(Command::new("mkfifo").arg(folder.path(name)).status().unwrap().success());
+}
+
+/// Both ends of a new named pipe `in`, which keep it alive between runs.
+fn hold_pipe(folder: &Scratch) -> File {
+    make_pipe(folder, "in");
+    File::options().read(true).write(true).open(folder.path("in")).unwrap()
+}
+
+/// The payloads in quarantine.
+fn quarantined(pipeline: &InProcess) -> Vec<String> {
+    let entries = pipeline.quarantined();
+    entries.iter().map(|entry| String::from_utf8_lossy(&entry.payload).into_owned()).collect()
+}
+
+fn qualities(folder: &Scratch) -> Vec<String> {
+    let envelopes = folder.json_lines("out");
+    envelopes.iter().map(|it| it["_quality_status"].as_str().unwrap().to_owned()).collect()
+}
+
+/// The source's counts of loss, as `name=count`.
+fn losses(pipeline: &InProcess) -> Vec<String> {
+    let status = pipeline.status();
+    let losses = status.sources[0].plugin.report.losses.iter().filter(|(_, count)| **count > 0);
+    losses.map(|(name, count)| format!("{name}={count}")).collect()
 }

@@ -1,16 +1,15 @@
+//! The source on one regular file, and its config.
+
 use std::fs;
-use std::process::Command;
+use std::os::unix::fs::symlink;
 
 use conformance::{InProcess, Scratch};
 use thadam_core::config::{Pipeline, Strictness};
 
-use crate::{append, config, delivered, expect, follow, registry, rename, run_to_end};
-
-fn with_input(text: &str) -> Scratch {
-    let folder = Scratch::default();
-    folder.write("in", text);
-    folder
-}
+use crate::{
+    append, config, delivered, expect, follow, losses, make_pipe, quarantined, registry, rename,
+    run_to_end, with_input,
+};
 
 #[test]
 fn how_a_file_was_saved_changes_nothing() {
@@ -21,6 +20,9 @@ fn how_a_file_was_saved_changes_nothing() {
         "\n\r\na\n \t\n\nb\n\n",
         "a\nb",
         "a\r\nb\r",
+        "a\rb\r",
+        "a\r\r\nb\n\r",
+        "\0a\n\0\0\0\0\0\0\0b\n\0\0",
     ] {
         let folder = with_input(text);
         assert!(run_to_end(&folder, "").quarantined().is_empty());
@@ -47,7 +49,9 @@ fn lines_of_every_size_arrive_in_order_with_their_topic_and_the_progress() {
 fn a_line_that_is_too_long_goes_to_quarantine_and_the_rest_flow() {
     let text = format!("\u{feff}1234\r\n12345\na\n{}\nb\n{0}", "x".repeat(300_000));
     let folder = with_input(&text);
-    let quarantined = run_to_end(&folder, "max_line_bytes: 4").quarantined();
+    let pipeline = run_to_end(&folder, "max_line_bytes: 4");
+    assert_eq!(losses(&pipeline), ["cut_short=3"]);
+    let quarantined = pipeline.quarantined();
     assert_eq!(delivered(&folder), ["1234", "a", "b"]);
     let kept: Vec<_> = quarantined.iter().map(|entry| &entry.payload).collect();
     assert_eq!(kept, [b"1234", b"xxxx", b"xxxx"]);
@@ -56,7 +60,7 @@ fn a_line_that_is_too_long_goes_to_quarantine_and_the_rest_flow() {
 
 #[test]
 fn the_rest_of_a_long_line_is_skipped_after_a_restart_too() {
-    let folder = with_input(&"x".repeat(100));
+    let folder = with_input("x".repeat(100));
     let start =
         || InProcess::start(&folder, &config("follow: true, max_line_bytes: 9"), &registry());
     start().wait_status(|status| status.sinks[0].quarantined == 1);
@@ -113,31 +117,6 @@ fn new_content_is_noticed_when_only_its_start_or_its_end_differs() {
 }
 
 #[test]
-fn a_rotated_file_is_read_to_its_end_before_the_new_one() {
-    let folder = with_input("a\n");
-    let _pipeline = follow(&folder);
-    expect(&folder, &["a"]);
-    rename(&folder, "in", "in.1");
-    folder.write("in", "");
-    append(&folder, "in.1", "b\n");
-    expect(&folder, &["a", "b"]);
-    append(&folder, "in.1", "c");
-    append(&folder, "in", "a\n");
-    expect(&folder, &["a", "b", "c", "a"]);
-}
-
-#[test]
-fn a_rotation_while_stopped_loses_nothing() {
-    let folder = with_input("a\n");
-    run_to_end(&folder, "");
-    append(&folder, "in", "b\n");
-    rename(&folder, "in", "in.1");
-    folder.write("in", "a\nc\n");
-    run_to_end(&folder, "");
-    assert_eq!(delivered(&folder), ["a", "b", "a", "c"]);
-}
-
-#[test]
 fn a_missing_file_is_named_and_waited_for() {
     let folder = Scratch::default();
     let pipeline = follow(&folder);
@@ -146,19 +125,6 @@ fn a_missing_file_is_named_and_waited_for() {
     assert!(error.contains(folder.path("in").to_str().unwrap()), "{error}");
     folder.write("in", "a\n");
     expect(&folder, &["a"]);
-}
-
-#[test]
-fn a_followed_pipe_outlives_its_writers() {
-    let folder = Scratch::default();
-    assert!(Command::new("mkfifo").arg(folder.path("in")).status().unwrap().success());
-    let _pipeline = follow(&folder);
-    fs::write(folder.path("in"), "a\n").unwrap();
-    expect(&folder, &["a"]);
-    fs::write(folder.path("in"), "b").unwrap();
-    expect(&folder, &["a", "b"]);
-    fs::write(folder.path("in"), "c\n").unwrap();
-    expect(&folder, &["a", "b", "c"]);
 }
 
 #[test]
@@ -190,4 +156,95 @@ fn mistakes_in_the_config_are_named() {
         let problems = parsed.err().unwrap().to_string();
         assert!(problems.contains(expected), "{problems}");
     }
+}
+
+#[test]
+fn a_followed_line_is_captured_as_soon_as_its_cr_comes() {
+    let folder = with_input("a\rb\r");
+    let _pipeline = follow(&folder);
+    expect(&folder, &["a", "b"]);
+    append(&folder, "in", "\nc\r");
+    expect(&folder, &["a", "b", "c"]);
+}
+
+#[test]
+fn a_hole_of_any_size_costs_only_the_line_that_it_cut() {
+    for size in [4, 5000, 300_001] {
+        let hole = "\0".repeat(size);
+        let folder = with_input(format!("{hole}1\n10{hole}2\n{hole}3\n{hole}"));
+        let pipeline = run_to_end(&folder, "max_line_bytes: 100");
+        assert_eq!(delivered(&folder), ["1", "2", "3"], "{size}");
+        assert_eq!(quarantined(&pipeline), ["10"]);
+        assert_eq!(losses(&pipeline), ["cut_short=1"]);
+    }
+}
+
+#[test]
+fn utf16_goes_to_quarantine_with_its_cause() {
+    // In UTF-16 the last line has a newline's byte, and no NUL.
+    let marked = "\u{feff}1013.25\r\n7\r\n上乎";
+    for text in [marked, "1013.25\n7\n"] {
+        for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+            let folder = with_input(text.encode_utf16().flat_map(to_bytes).collect::<Vec<_>>());
+            let entries = run_to_end(&folder, "").quarantined();
+            assert_eq!(delivered(&folder), [""; 0]);
+            assert!(entries.len() >= 2 && entries.iter().all(|it| it.reason.contains("UTF-16")));
+        }
+    }
+}
+
+#[test]
+fn a_line_of_16_mib_is_whole_by_default() {
+    let line = "x".repeat(16 << 20);
+    let folder = with_input(format!("{line}\n{line}x\na\n"));
+    let pipeline = run_to_end(&folder, "");
+    assert!(delivered(&folder) == [line.as_str(), "a"]);
+    assert_eq!(losses(&pipeline), ["cut_short=1"]);
+}
+
+#[test]
+fn the_rest_of_a_line_that_an_earlier_run_took_for_the_last_is_not_delivered() {
+    let folder = with_input("\u{feff}");
+    run_to_end(&folder, "");
+    append(&folder, "in", "1");
+    run_to_end(&folder, "");
+    append(&folder, "in", "\n10");
+    run_to_end(&folder, "");
+    append(&folder, "in", "13.25\n2\n");
+    assert_eq!(quarantined(&run_to_end(&folder, "")), ["13.25"]);
+    assert_eq!(delivered(&folder), ["1", "10", "2"]);
+}
+
+#[test]
+fn a_sink_may_not_write_its_sources_file_under_any_name() {
+    let folder = with_input("");
+    folder.write("sub/deeper/other", "");
+    folder.write("linked", "");
+    make_pipe(&folder, "pipe");
+    fs::hard_link(folder.path("linked"), folder.path("hard")).unwrap();
+    for (target, link) in
+        [("in", "soft"), ("new", "dangling"), ("sub/deeper", "down"), ("loop", "loop")]
+    {
+        symlink(target, folder.path(link)).unwrap();
+    }
+    let problems = |source: &str, sink: &str| {
+        let yaml = config("").replace("path: in", &format!("path: {source}"));
+        let yaml = yaml.replace("path: out", &format!("path: {sink}"));
+        let parsed = Pipeline::parse(&yaml, &folder.path("p.yaml"), &registry(), Strictness::Run);
+        parsed.err().map(|problems| problems.to_string())
+    };
+    for (source, sink) in [
+        ("in", "sub/../in"),
+        ("in", "soft"),
+        ("in", "down/../../in"),
+        ("linked", "hard"),
+        ("new", "dangling"),
+        ("dangling", "sub/../new"),
+        ("pipe", "pipe"),
+    ] {
+        let problems = problems(source, sink).unwrap_or_default();
+        assert!(problems.contains("is already used"), "{source}, {sink}: {problems}");
+    }
+    assert_eq!(problems("in", "down/../in"), None);
+    assert_eq!(problems("in", "loop"), None);
 }
