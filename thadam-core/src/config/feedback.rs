@@ -6,11 +6,16 @@ use thadam_data::dataset::Dataset;
 use thadam_data::filter::TopicFilter;
 use thadam_data::template::{Piece, Template};
 
+/// Each filter is compared with each topic, and `{_topic}` stands for each filter, so the search
+/// needs a bound.
+const MOST_STEPS: usize = 1_000_000;
+
 /// What each source reads, and which sources feed which through a sink.
 #[derive(Default)]
 pub(super) struct Flows {
     readings: Vec<Reading>,
     feeds: HashMap<String, HashSet<String>>,
+    steps: usize,
 }
 
 pub(super) struct Reading {
@@ -26,6 +31,11 @@ impl Flows {
         self.readings.push(reading);
     }
 
+    /// Whether the search was given up, so that a loop may have been missed.
+    pub fn is_exhausted(&self) -> bool {
+        self.steps > MOST_STEPS
+    }
+
     /// Records that a sink writes the events of `dataset`. Returns the reading that would take
     /// them round in a loop, at once or by way of other sinks.
     pub fn write(
@@ -34,19 +44,32 @@ impl Flows {
         topic: &Template,
         dataset: &Dataset,
     ) -> Option<&Reading> {
+        self.readings.iter().find(|reading| reading.endpoint == endpoint)?;
         let origin = dataset.source();
         // `{_topic}` fits one of its source's filters, and its dataset's as well.
         let own = self.readings.iter().filter(|reading| reading.source == origin);
+        let repeats = topic.pieces().iter().filter(|piece| **piece == Piece::Topic).count();
+        let filters = own.clone().map(|reading| &reading.filter).chain(dataset.topic());
+        // Writing the patterns out costs about a step for ten bytes.
+        self.steps += repeats * filters.map(|filter| filter.as_str().len()).sum::<usize>() / 10;
+        if self.is_exhausted() {
+            return None;
+        }
         let bounds = [
             renderings(topic, dataset, own.map(|reading| &reading.filter)),
             renderings(topic, dataset, dataset.topic().into_iter()),
         ];
         for reading in self.readings.iter().filter(|reading| reading.endpoint == endpoint) {
+            if self.is_exhausted() {
+                break;
+            }
             let wanted = matched_by(&reading.filter);
-            let is_wanted = |ours: &Vec<Token>| wanted.iter().any(|theirs| overlap(ours, theirs));
+            let mut is_wanted = |ours: &Vec<Token>| {
+                wanted.iter().any(|theirs| overlap(ours, theirs, &mut self.steps))
+            };
             // No sink publishes under `$`, where a broker keeps its own topics.
             let is_fed = !reading.filter.as_str().starts_with('$')
-                && bounds.iter().all(|patterns| patterns.iter().any(is_wanted));
+                && bounds.iter().all(|patterns| patterns.iter().any(&mut is_wanted));
             if !is_fed {
                 continue;
             }
@@ -119,10 +142,11 @@ fn rendered_by(template: &Template, dataset: &str, captured: &[Token]) -> Vec<To
 }
 
 /// Whether some topic fits both patterns. A state is how much of each has been used up.
-fn overlap(left: &[Token], right: &[Token]) -> bool {
+fn overlap(left: &[Token], right: &[Token], steps: &mut usize) -> bool {
     let takes = |wildcard, byte| wildcard == Token::Anything || byte != b'/';
     let (mut pending, mut seen) = (vec![(0, 0)], HashSet::new());
-    while let Some((l, r)) = pending.pop() {
+    while let Some((l, r)) = pending.pop().filter(|_| *steps <= MOST_STEPS) {
+        *steps += 1;
         let (ours, theirs) = (left.get(l).copied(), right.get(r).copied());
         let (advance_left, advance_right) = match (ours, theirs) {
             (None, None) => return true,

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use serde::de::IgnoredAny;
+
 use super::node::{Node, Value};
 use super::problem::{Position, Problems};
 use super::report::Report;
@@ -38,7 +40,7 @@ pub(super) fn read(file: &Path) -> Result<String, Problems> {
 
 /// Returns the root, which is a mapping.
 pub(super) fn parse(text: &str, file: &Path, report: &mut Report) -> Result<Node, Problems> {
-    let text = text.trim_start_matches('\u{feff}');
+    let text = &join_surrogates(text.trim_start_matches('\u{feff}'));
     let (position, message) = match unfit_for_parser(text) {
         Some((at, message)) => (Position::after(&text[..at]), message.to_owned()),
         None => match yaml::parse(text, report) {
@@ -53,6 +55,26 @@ pub(super) fn parse(text: &str, file: &Path, report: &mut Report) -> Result<Node
         },
     };
     Err(Problems::only(file, Some(position), message))
+}
+
+/// JSON escapes a character such as an emoji as two halves, `\ud83d\ude00`, which YAML refuses.
+fn join_surrogates(text: &str) -> String {
+    if !text.contains("\\u") || serde_json::from_str::<IgnoredAny>(text).is_err() {
+        return text.to_owned();
+    }
+    let (mut joined, mut rest) = (String::new(), text);
+    while let Some(at) = rest.find('\\') {
+        let halves = rest.get(at..at + 12).map(|halves| format!("\"{halves}\""));
+        if let Some(whole) = halves.and_then(|halves| serde_json::from_str::<char>(&halves).ok()) {
+            joined += &format!("{}{whole}", &rest[..at]);
+            rest = &rest[at + 12..];
+        } else {
+            // With the character that it escapes, which may be another backslash.
+            joined += &rest[..at + 2];
+            rest = &rest[at + 2..];
+        }
+    }
+    joined + rest
 }
 
 /// Finds what the parser would give no place for, or spend minutes on before any limit applied.
@@ -97,14 +119,13 @@ fn likely_cause(text: &str, position: Position) -> Option<&'static str> {
     let lines: Vec<&str> = text.lines().take(position.line).collect();
     let line = *lines.get(position.line - 1)?;
     let before: String = line.chars().take(position.column - 1).collect();
-    let mut nearby = lines.iter().rev().take(2);
     if line[..line.len() - line.trim_start().len()].contains('\t') {
         Some("indent with spaces, since YAML allows no tabs there")
     } else if line.starts_with("```") {
         Some("remove the lines of backticks around the config")
-    } else if nearby.clone().any(|line| line.contains('\u{a0}')) {
+    } else if lines.iter().rev().take(2).any(|line| line.contains('\u{a0}')) {
         Some("this line or the one before has a no-break space; type a plain one in its place")
-    } else if nearby.any(|line| line.trim_start().starts_with("//")) {
+    } else if lines.iter().any(|line| line.trim_start().starts_with("//")) {
         Some("a comment starts with `#`, not `//`")
     } else if line[before.len()..].starts_with('{') || before.ends_with('}') {
         Some("if a value holds braces, put it in quotes")

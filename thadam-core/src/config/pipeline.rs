@@ -124,7 +124,8 @@ impl Plugins {
             Setup::new(&entry.label.id, &report.folder, &monitor, &taken.datasets, references);
         let plugin = builder.and_then(|builder| builder(&mut setup));
         for (key, note) in setup.into_notes() {
-            if !(taken.is_partial && key == "datasets") {
+            let follows_from_error = taken.is_partial && key == "datasets";
+            if !follows_from_error && !report.is_full() {
                 self.check(entry, &key, note, taken, report);
             }
         }
@@ -184,6 +185,10 @@ impl Plugins {
                         );
                         return report.error(config.nearest(key), message);
                     }
+                }
+                if self.flows.is_exhausted() {
+                    let message = "the filters are too many or too long to check that no source reads this back";
+                    report.warn(config.nearest(key), message);
                 }
             }
             Note::DatasetDefaults(defaults) => _ = self.defaults.insert(id.clone(), defaults),

@@ -183,7 +183,9 @@ pub(super) struct Sections {
 pub(super) fn read(root: &mut Node, report: &mut Report) -> Sections {
     reader::check_keys(root, &SECTIONS, None, report);
     report.missing(root, "version");
-    if let Some(version) = root.get("version").filter(|version| version.text != "1") {
+    if let Some(version) =
+        root.get("version").filter(|version| !matches!(&*version.text, "1" | "1.0"))
+    {
         report.error(version, "expected `1`, the only version that this release reads");
     }
     report.missing(root, "pipeline");

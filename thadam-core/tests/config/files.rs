@@ -33,6 +33,16 @@ fn json_is_read_and_located() {
 }
 
 #[test]
+fn json_is_read_as_programs_write_it() {
+    let config = serde_yaml::from_str::<serde_json::Value>(GOOD).unwrap().to_string();
+    let escaped = config.replace("line-3", r"\u00e9 \ud83d\ude00 \\ud83d\\ude00 \/");
+    assert_eq!(valid(&escaped).storage.name, r"é 😀 \ud83d\ude00 /");
+    valid(&config.replace(r#""version":1"#, r#""version":1.0"#));
+    let commented = format!("// exported\n{{\n  {}", config[1..].replace(':', ": "));
+    assert_errors(&commented, &[(":", "a comment starts with `#`")]);
+}
+
+#[test]
 fn other_encodings_are_named() {
     for text in [format!("\u{feff}{GOOD}"), GOOD.to_owned()] {
         let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();

@@ -1,7 +1,7 @@
 //! Files that would take too long, or too much memory, are refused at a stated limit.
 
 use crate::files::load;
-use crate::{GOOD, edited, errors, valid, with_sink_keys};
+use crate::{GOOD, assert_problems, edited, errors, valid, with_sink_keys};
 
 #[track_caller]
 fn assert_refused(text: &str, limit: &str) {
@@ -92,6 +92,21 @@ fn references_bring_in_only_so_much() {
     std::fs::write(&file, "x".repeat(1 << 20)).unwrap();
     let references = format!("${{file:{}}}", file.path().display()).repeat(5);
     assert_refused(&with_sink_keys(&[&format!("client_id: {references}")]), "more than 4 MiB");
+}
+
+#[test]
+fn the_search_for_a_loop_says_when_it_gives_up() {
+    let many: Vec<_> = (0..1_000).map(|index| format!("in/{index}")).collect();
+    for (filters, topic) in [
+        (many.join("\", \""), "in/{_topic}".to_owned()),
+        ("a".repeat(30_000), "{robot}".repeat(64) + "b"),
+    ] {
+        let edits = [("robots/+/imu", &*filters), ("thadam/{dataset}/{robot}", &topic)];
+        let apart = edited(&edits);
+        assert!(valid(&apart).warnings.is_empty());
+        let together = apart.replace("far", "near");
+        assert_problems(&together, &valid(&together).warnings, &[("\"", "too many or too long")]);
+    }
 }
 
 #[test]
