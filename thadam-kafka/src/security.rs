@@ -134,6 +134,11 @@ impl Security {
 
     /// Finds the file behind librdkafka's reason for not making a producer.
     pub fn blame(&self, why: &str) -> Unusable {
+        // This reason repeats the path, which may be a secret that was put there by mistake.
+        if why.starts_with("Failed to open ssl.keystore.location") {
+            let problem = "cannot read the file that `ssl.keystore.location` names".to_owned();
+            return Unusable { key: "properties.ssl.keystore.location", problem };
+        }
         let why = why.replace("Private key check", "ssl.key.location");
         let culprit = self.tls.iter().flat_map(TlsFiles::files).find_map(|(key, property, path)| {
             let cause = why.strip_prefix(property)?.trim_start_matches(" failed: ");

@@ -76,6 +76,16 @@ fn a_kafka_credential_is_shown_as_its_reference() {
 }
 
 #[test]
+#[cfg(feature = "kafka")]
+fn the_path_of_a_kafka_keystore_is_not_shown() {
+    let port = Port::reserve().unwrap();
+    let properties = "{ ssl.keystore.location: '${file:secret}', ssl.keystore.password: x }";
+    let keys =
+        format!("bootstrap: '{}', topic: t, tls: {{}}, properties: {properties}", port.address());
+    assert_sink_shows(&format!("kind: kafka, config: {{ {keys} }}"), "`ssl.keystore.location`");
+}
+
+#[test]
 fn a_key_that_is_pasted_in_place_of_its_path_is_not_shown() {
     let port = Port::reserve().unwrap();
     let [.., keys] = tls_keys(&format!(r#""-----BEGIN PRIVATE KEY-----\n{SECRET}\n""#));
