@@ -5,5 +5,8 @@ mod publish;
 mod source;
 pub mod wire;
 
-pub use publish::{MqttPublishConfig, Window};
+pub use publish::MqttPublishConfig;
+/// The sink's decisions, for their property tests.
+#[doc(hidden)]
+pub use publish::{blame, pace, window};
 pub use source::{Dialect, FeedConfig, MqttSourceConfig};

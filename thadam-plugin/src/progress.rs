@@ -79,7 +79,16 @@ impl Progress {
 
     /// Opens every accepted event again, for a retry that sends the batch whole.
     pub fn reopen_accepted(&mut self) {
-        for state in self.states.iter_mut().filter(|state| **state == State::Accepted) {
+        self.reopen_from(0);
+    }
+
+    /// Opens the accepted events after `event` again, where the last to arrive must be the newest.
+    pub fn reopen_after(&mut self, event: EventKey) {
+        self.reopen_from(event.number as usize + 1);
+    }
+
+    fn reopen_from(&mut self, first: usize) {
+        for state in self.states.iter_mut().skip(first).filter(|state| **state == State::Accepted) {
             *state = State::Reopened;
         }
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{mpsc, watch};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
 
@@ -53,6 +53,7 @@ struct Faults {
     withheld: [bool; 2],
     delay: Duration,
     cut_after: Option<usize>,
+    bytes_per_second: Option<u32>,
 }
 
 struct State {
@@ -116,6 +117,11 @@ impl Relay {
     /// Holds bytes for this long each way, so a round trip takes twice as long.
     pub fn delay(&self, each_way: Duration) {
         self.link.faults.send_modify(|faults| faults.delay = each_way);
+    }
+
+    /// Reads no faster than this, each way, so the sender's buffers fill as on a thin link.
+    pub fn throttle(&self, bytes_per_second: u32) {
+        self.link.faults.send_modify(|faults| faults.bytes_per_second = Some(bytes_per_second));
     }
 
     /// Ends every fault. What was frozen or withheld flows on.
@@ -207,6 +213,10 @@ impl Link {
             // A reset ends the reading as a close does, so that what came before it still arrives.
             while let Ok(length @ 1..) = from.read(&mut buffer).await {
                 self.open(direction).await;
+                let rate = self.faults.borrow().bytes_per_second;
+                if let Some(rate) = rate {
+                    sleep(Duration::from_secs(length as u64) / rate).await;
+                }
                 let due = Instant::now() + self.faults.borrow().delay;
                 depart.send((due, buffer[..length].to_vec())).await.map_err(io::Error::other)?;
             }

@@ -69,7 +69,7 @@ impl Peer {
         while let Some((_, id)) = self.answered.pop_front_if(|(due, _)| *due <= Instant::now()) {
             self.in_flight.remove(&id);
         }
-        if publish.qos > 0 && !self.in_flight.insert(publish.id) {
+        if publish.qos > 0 && !self.in_flight.insert(publish.id) && !publish.duplicate {
             return Some("its packet id is still outstanding");
         }
         self.most_in_flight = self.most_in_flight.max(self.in_flight.len());

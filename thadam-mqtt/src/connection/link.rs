@@ -5,6 +5,7 @@
 
 use std::future::poll_fn;
 use std::io;
+use std::os::fd::AsRawFd;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
@@ -12,6 +13,7 @@ use std::time::Duration;
 use thadam_plugin::net::Stream;
 use thadam_plugin::units::Span;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep};
 
 use crate::wire::{DISCONNECT, Framer, Malformed, PINGREQ, Packet, Reason, Remarks};
@@ -50,6 +52,14 @@ impl From<io::Error> for Lost {
     }
 }
 
+/// How a link's output moves.
+pub(crate) struct Outflow {
+    /// When the other end was last seen to take bytes that had been waiting.
+    pub moved: Instant,
+    /// TCP has confirmed every byte. The other end may be a proxy that still holds them.
+    pub has_left: bool,
+}
+
 pub(crate) struct Link {
     transport: Stream,
     framer: Framer,
@@ -66,6 +76,10 @@ pub(crate) struct Link {
     last_heard: Instant,
     unanswered_ping: Option<Instant>,
     pings_sent: u64,
+    /// What the kernel held for the other end when it was last asked.
+    in_kernel: usize,
+    /// When the other end was last seen to take bytes that had been waiting.
+    last_drained: Instant,
 }
 
 impl Link {
@@ -85,6 +99,8 @@ impl Link {
             last_heard: now,
             unanswered_ping: None,
             pings_sent: 0,
+            in_kernel: 0,
+            last_drained: now,
         }
     }
 
@@ -149,6 +165,23 @@ impl Link {
 
     pub fn is_flushed(&self) -> bool {
         self.output.is_empty()
+    }
+
+    /// Looks at how the output moves. A write only reaches the kernel, whose buffer can hold
+    /// minutes of a slow link, so this asks the kernel, and sees movement from one look to the next.
+    pub fn outflow(&mut self) -> Outflow {
+        let in_kernel = unconfirmed_bytes(self.transport.socket());
+        if in_kernel < std::mem::replace(&mut self.in_kernel, in_kernel) {
+            self.saw_draining(Instant::now());
+        }
+        Outflow { moved: self.last_drained, has_left: in_kernel == 0 && self.is_flushed() }
+    }
+
+    /// The other end is taking bytes, and a ping may be far back in the queue.
+    fn saw_draining(&mut self, now: Instant) {
+        self.last_drained = now;
+        self.last_heard = now;
+        self.unanswered_ping = None;
     }
 
     /// Waits until there is input, the output has drained, or `deadline` has passed.
@@ -216,8 +249,7 @@ impl Link {
             self.last_sent = Instant::now();
             self.owes_tcp_ack = false;
             if was_congested {
-                // The other end is taking bytes, and a ping may be far back in the queue.
-                (self.last_heard, self.unanswered_ping) = (self.last_sent, None);
+                self.saw_draining(self.last_sent);
             }
         }
         ready!(Pin::new(&mut self.transport).poll_flush(cx))?;
@@ -267,6 +299,8 @@ impl Link {
                 return self.poll_timer(cx, deadline).map(Ok);
             }
             ready!(self.poll_timer(cx, due));
+            // A ping that waits behind bytes that move has not gone unanswered.
+            self.outflow();
             if self.unanswered_ping.replace(Instant::now()).is_some() {
                 return Poll::Ready(Err(Lost::Timeout("answer to a ping", Span(self.keep_alive))));
             }
@@ -295,4 +329,12 @@ impl Link {
     fn ping_interval(&self) -> Duration {
         self.keep_alive * 3 / 4
     }
+}
+
+/// The bytes that were written to `socket` and that TCP has yet to confirm. 0 if it will not say.
+fn unconfirmed_bytes(socket: &TcpStream) -> usize {
+    let mut bytes: libc::c_int = 0;
+    // SAFETY: the socket is open while it is borrowed, and this request writes one `c_int`.
+    unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &raw mut bytes) };
+    usize::try_from(bytes).unwrap_or(0)
 }

@@ -1,22 +1,40 @@
 //! The `mqtt_publish` sink.
+//!
+//! Each module uses only those above it. The first four have no socket and no clock.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `message` | Makes an event's topic, payload and retain flag |
+//! | `window` | The publishes in flight, and their packet ids |
+//! | `pace` | How fast to send to a broker that throttles |
+//! | `blame` | When an event is to blame for a hang-up or a failure code |
+//! | `session` | One connection, and its timeout |
+//! | `connector` | Opens connections, and words their errors |
+//! | `controls` | Chooses the message that shows that the broker takes others |
+//! | `stream` | Sends many events at once |
+//! | `sender` | Gets a batch through: streams it, and tests its suspects |
+//! | `sink` | The `Sink` trait |
 
-mod courier;
-mod form;
-mod progress;
+pub mod blame;
+mod connector;
+mod controls;
+mod message;
+pub mod pace;
+mod sender;
 mod session;
 mod sink;
-mod suspects;
-mod window;
+mod stream;
+pub mod window;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use thadam_plugin::template::Template;
 use thadam_plugin::units::{Size, Span};
 use thadam_plugin::{Setup, Sink, SinkConfig};
-pub use window::Window;
 
-use self::form::Form;
-use self::session::Terms;
+use self::connector::Connector;
+use self::message::MessageFormat;
+use self::session::Options;
 use self::sink::Publisher;
 use crate::connection::config::{check_qos, client_config, message_limit, reported, timeout};
 
@@ -41,7 +59,7 @@ client_config! {
         #[serde(default = "a_hundred")]
         #[schemars(range(min = 1, max = 65535))]
         max_in_flight: u64,
-        /// How long a message may wait for its acknowledgement, in whole seconds.
+        /// How long messages may wait while no byte and no acknowledgement moves, in whole seconds.
         #[serde(default = "crate::connection::config::seconds::<10>")]
         request_timeout: Span,
         /// An event whose envelope is larger goes to quarantine.
@@ -68,7 +86,7 @@ impl SinkConfig for MqttPublishConfig {
     fn build(self, setup: &mut Setup<'_>) -> Option<Box<dyn Sink>> {
         let client = self.client(setup);
         let one_dataset = self.check_dataset(setup);
-        let topic = reported(setup, "topic", form::check_template(&self.topic));
+        let topic = reported(setup, "topic", message::check_template(&self.topic));
         setup.check_levels("topic", &self.topic);
         if let Some(client) = &client {
             setup.writes("topic", &client.endpoint(), &self.topic);
@@ -81,13 +99,14 @@ impl SinkConfig for MqttPublishConfig {
         let longest_payload = message_limit(setup, self.max_message_bytes);
 
         one_dataset.and(topic)?;
-        let terms = Terms {
+        let options = Options {
             acknowledged: qos? == 1,
             retain: self.retain,
             max_in_flight: max_in_flight?,
             request_timeout: request_timeout?,
         };
-        Some(Box::new(Publisher::new(client?, terms, Form::new(self.topic, longest_payload?))))
+        let format = MessageFormat::new(self.topic, longest_payload?, self.retain);
+        Some(Box::new(Publisher::new(Connector::new(client?, options), format)))
     }
 }
 

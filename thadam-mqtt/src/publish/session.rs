@@ -1,15 +1,18 @@
 //! One connection of a sink: publishes encoded ahead, sent as the window opens, and answered.
 
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::time::Duration;
 
+use thadam_plugin::Failure;
+use thadam_plugin::event::{EventId, EventKey};
 use thadam_plugin::units::Span;
 use tokio::time::Instant;
 
-use super::Window;
-use super::progress::Ticket;
+use super::message::Message;
+use super::window::Window;
 use crate::connection::{Grant, Link, Lost};
-use crate::wire::{Malformed, Outgoing, PINGREQ, Packet, Reason};
+use crate::wire::{Malformed, Outgoing, Packet, Reason, Remarks};
 
 /// Publishes are encoded ahead up to this size, and one more.
 const AHEAD: usize = 64 << 10;
@@ -18,9 +21,19 @@ const AHEAD: usize = 64 << 10;
 /// several times as many in hand as it last answered, its answers are left to gather this long.
 const GATHER: Duration = Duration::from_micros(100);
 
+/// While no answer comes, the link is asked this often whether bytes move.
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+
+/// Bytes cannot be seen to move beyond a proxy that has taken them all, so a message gets the time
+/// that it would need from there at this many bytes a second.
+const UNSEEN_RATE: u32 = 16 << 10;
+
+/// The flag in a PUBLISH's first byte that marks it as sent before.
+const DUP: u8 = 0x08;
+
 /// How a sink is configured to publish.
 #[derive(Clone, Copy)]
-pub(super) struct Terms {
+pub(super) struct Options {
     /// QoS 1.
     pub acknowledged: bool,
     pub retain: bool,
@@ -32,75 +45,125 @@ pub(super) struct Terms {
 pub(super) struct Session {
     link: Link,
     grant: Grant,
-    terms: Terms,
+    pub options: Options,
     window: Window<Flight>,
     /// The packets that the window has queued.
     queued: Vec<u8>,
-    /// When the queue was last sent from.
-    now: Instant,
-    heard_pong: bool,
+    /// By packet id, the further answers that may come because a publish was resent.
+    spare_answers: HashMap<u16, u32>,
+    /// When an answer last came or bytes last moved, or else when the wait for them began.
+    moved: Instant,
+    next_look: Instant,
+    /// The longest recent wait for an answer.
+    latency: Duration,
+    awaits_pong: bool,
     answers_trickle: bool,
-    /// The broker has accepted an event on this connection.
-    pub has_accepted: bool,
+    has_sent: bool,
+    has_accepted: bool,
+}
+
+/// The event that a publish carries.
+#[derive(Clone, Copy)]
+pub(super) struct EventRef {
+    pub key: EventKey,
+    pub id: EventId,
 }
 
 struct Flight {
-    /// `None` for a witness.
-    ticket: Option<Ticket>,
+    event: EventRef,
     size: usize,
     sent: Instant,
 }
 
+/// What became of a publish.
+pub(super) enum Answer {
+    /// At QoS 0: it was written.
+    Accepted,
+    Failed(FailureCode),
+}
+
+/// What a PUBACK says against a publish.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}{1}")]
+pub(super) struct FailureCode(pub Reason, pub Remarks);
+
 /// Why an attempt at a batch ended.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Setback {
+pub(super) enum PublishError {
+    #[error(transparent)]
+    Connect(#[from] Failure),
     #[error(transparent)]
     Lost(#[from] Lost),
     #[error("the broker did not take a message: {0}")]
-    Declined(Reason),
+    Declined(FailureCode),
     #[error("the broker acknowledged packet id {0}, which was not in flight")]
-    Unattributable(u16),
+    UnknownId(u16),
 }
 
-impl Setback {
-    /// Whether it could be the broker's way to say no to a message.
+impl PublishError {
+    /// Whether it is a hang-up that could be the broker's way to say no to a message.
     pub fn may_be_refusal(&self) -> bool {
         match self {
             Self::Lost(Lost::Closed) => true,
-            Self::Lost(Lost::Disconnected(reason, _)) | Self::Declined(reason) => {
-                !reason.is_passing()
-            }
+            Self::Lost(Lost::Disconnected(reason, _)) => !reason.is_passing(),
             _ => false,
         }
+    }
+
+    pub fn is_throttling(&self) -> bool {
+        matches!(
+            self,
+            Self::Lost(Lost::Disconnected(Reason::RATE_TOO_HIGH | Reason::QUOTA_EXCEEDED, _))
+        )
     }
 }
 
 impl Session {
-    pub fn new(link: Link, grant: Grant, terms: Terms) -> Self {
+    pub fn new(link: Link, grant: Grant, options: Options) -> Self {
         // Receive Maximum counts only what is acknowledged.
-        let allowed = if terms.acknowledged { grant.receive_maximum } else { u16::MAX };
+        let allowed = if options.acknowledged { grant.receive_maximum } else { u16::MAX };
+        let now = Instant::now();
         Self {
             link,
             grant,
-            terms,
-            window: Window::new(terms.max_in_flight.min(allowed)),
+            options,
+            window: Window::new(options.max_in_flight.min(allowed)),
             queued: Vec::new(),
-            now: Instant::now(),
-            heard_pong: false,
+            spare_answers: HashMap::new(),
+            moved: now,
+            next_look: now,
+            latency: Duration::ZERO,
+            awaits_pong: false,
             answers_trickle: false,
+            has_sent: false,
             has_accepted: false,
         }
     }
 
-    pub fn is_acknowledged(&self) -> bool {
-        self.terms.acknowledged
+    pub fn has_sent(&self) -> bool {
+        self.has_sent
+    }
+
+    pub fn has_accepted(&self) -> bool {
+        self.has_accepted
+    }
+
+    /// When an answer last came or bytes last moved, or else when the wait for them began.
+    pub fn moved(&self) -> Instant {
+        self.moved
+    }
+
+    /// The longest recent wait for an answer.
+    pub fn latency(&self) -> Duration {
+        self.latency
     }
 
     /// The packet for a message, or the reason why this broker cannot take it.
     #[inline]
-    pub fn packet<'a>(&self, topic: &'a str, payload: &'a [u8]) -> Result<Outgoing<'a>, String> {
-        let Terms { acknowledged, retain, .. } = self.terms;
-        let packet = Outgoing { version: self.grant.version, topic, payload, acknowledged, retain };
+    pub fn packet<'a>(&self, message: Message<'a>) -> Result<Outgoing<'a>, String> {
+        let Message { topic, payload, retain } = message;
+        let (version, acknowledged) = (self.grant.version, self.options.acknowledged);
+        let packet = Outgoing { version, topic, payload, acknowledged, retain };
         if packet.size() > self.grant.largest_packet {
             return Err(format!(
                 "its packet has {} bytes, over the broker's Maximum Packet Size of {}",
@@ -118,30 +181,56 @@ impl Session {
 
     /// Only when [`can_queue`](Self::can_queue).
     #[inline]
-    pub fn queue(&mut self, ticket: Option<Ticket>, packet: Outgoing<'_>) {
-        let flight = Flight { ticket, size: packet.size(), sent: self.now };
+    pub fn queue(&mut self, event: EventRef, packet: Outgoing<'_>) {
+        let flight = Flight { event, size: packet.size(), sent: self.moved };
         let id = self.window.queue(flight).expect("the caller saw room in the window");
         packet.write(id, &mut self.queued);
     }
 
-    pub fn can_send(&self) -> bool {
-        self.window.can_send() && self.link.room() > 0
+    /// Forgets what is queued and not sent.
+    pub fn unqueue(&mut self) {
+        self.window.unqueue();
+        self.queued.clear();
     }
 
-    /// Sends as much of the queue as the window and the socket have room for, in one write.
-    pub fn send(&mut self) {
-        self.now = Instant::now();
-        let (room, mut size) = (self.link.room(), 0);
+    pub fn has_room(&self) -> bool {
+        self.link.room() > 0
+    }
+
+    pub fn can_send(&self) -> bool {
+        self.window.can_send() && self.has_room()
+    }
+
+    /// Sends up to `most` publishes from the queue in one write, and returns how many.
+    pub fn send(&mut self, most: usize, now: Instant) -> usize {
+        if self.window.in_flight_count() == 0 {
+            self.moved = now;
+        }
+        let (room, mut size, mut count) = (self.link.room(), 0, 0);
         while size < room
+            && count < most
             && let Some(flight) = self.window.send()
         {
-            flight.sent = self.now;
+            flight.sent = now;
             size += flight.size;
+            count += 1;
         }
-        if size > 0 {
+        if count > 0 {
             self.link.send(&self.queued[..size]);
             self.queued.drain(..size);
+            self.has_sent = true;
         }
+        count
+    }
+
+    /// Sends a publish again under the id that it is in flight with, so it takes no second place
+    /// in the window.
+    pub fn resend(&mut self, id: u16, packet: Outgoing<'_>) {
+        let mut bytes = Vec::with_capacity(packet.size());
+        packet.write(id, &mut bytes);
+        bytes[0] |= DUP;
+        self.link.send(&bytes);
+        *self.spare_answers.entry(id).or_default() += 1;
     }
 
     /// Everything queued has been answered.
@@ -149,55 +238,62 @@ impl Session {
         self.window.is_empty()
     }
 
-    pub fn in_flight(&self) -> impl Iterator<Item = Ticket> {
-        self.window.in_flight().filter_map(|flight| flight.ticket)
+    /// With their packet ids, oldest first.
+    pub fn in_flight(&self) -> impl Iterator<Item = (u16, EventRef)> {
+        self.window.in_flight().map(|(id, flight)| (id, flight.event))
     }
 
-    /// Waits for the broker once, and shows `answered` each event that it accepted or refused.
-    pub async fn settle(
+    pub fn in_flight_count(&self) -> usize {
+        self.window.in_flight_count()
+    }
+
+    /// Its answer shows that the broker has read everything before it.
+    pub fn ping(&mut self) {
+        self.awaits_pong = true;
+        self.link.ping();
+    }
+
+    pub fn awaits_pong(&self) -> bool {
+        self.awaits_pong
+    }
+
+    /// Waits for the broker once, until `until` at most, and shows `answered` each answer.
+    pub async fn wait(
         &mut self,
-        mut answered: impl FnMut(Ticket, Result<(), Reason>),
-    ) -> Result<(), Setback> {
-        let deadline = self.deadline();
-        if self.terms.acknowledged || !self.link.is_flushed() {
+        until: Option<Instant>,
+        mut answered: impl FnMut(EventRef, Answer),
+    ) -> Result<(), PublishError> {
+        let in_flight = self.in_flight_count();
+        let is_written =
+            |session: &Self| !session.options.acknowledged && session.link.is_flushed();
+        if in_flight == 0 || !is_written(self) {
             if self.answers_trickle {
                 // The thread is the sink's own, and a timer would not keep each packet from waking it.
                 std::thread::sleep(GATHER);
             }
-            self.link.exchange(deadline).await?;
-            let answers = self.take_answers(&mut answered)?;
-            self.answers_trickle =
-                answers > 0 && self.window.in_flight().nth(4 * answers).is_some();
+            let look = (in_flight > 0).then(|| self.next_look());
+            self.link.exchange(until.into_iter().chain(look).min()).await?;
+            self.take_answers(&mut answered)?;
+            let answers = in_flight - self.in_flight_count();
+            self.answers_trickle = answers > 0 && self.in_flight_count() > 4 * answers;
         }
-        if !self.terms.acknowledged && self.link.is_flushed() {
-            while let Some(id) = self.window.oldest_id() {
+        if is_written(self) {
+            while let Some((id, event)) = { self.in_flight().next() } {
                 self.window.acknowledge(id);
+                answered(event, Answer::Accepted);
             }
         }
-        if self.deadline().is_some_and(|deadline| deadline <= Instant::now()) {
-            let awaited = if self.terms.acknowledged { "acknowledgement" } else { "room to write" };
-            return Err(self.timeout(awaited));
-        }
-        Ok(())
-    }
-
-    /// Shows that the connection is alive, with nothing in flight.
-    pub async fn ping(&mut self) -> Result<(), Setback> {
-        self.heard_pong = false;
-        self.link.send(&PINGREQ);
-        let deadline = Instant::now() + self.terms.request_timeout;
-        while !self.heard_pong {
-            if Instant::now() >= deadline {
-                return Err(self.timeout("answer to a ping"));
-            }
-            self.link.exchange(Some(deadline)).await?;
-            self.take_answers(&mut |_, _| {})?;
+        let now = Instant::now();
+        if self.in_flight_count() < in_flight {
+            self.moved = now;
+        } else if now >= self.next_look() {
+            self.check_movement(now)?;
         }
         Ok(())
     }
 
     /// Keeps the connection alive between batches. Cancel-safe.
-    pub async fn idle(&mut self) -> Result<Infallible, Setback> {
+    pub async fn idle(&mut self) -> Result<Infallible, PublishError> {
         self.queued.shrink_to(2 * AHEAD);
         loop {
             self.take_answers(&mut |_, _| {})?;
@@ -210,27 +306,36 @@ impl Session {
         let _ = tokio::time::timeout_at(until, self.idle()).await;
     }
 
-    /// Returns how many publishes were answered.
     #[inline]
     fn take_answers(
         &mut self,
-        answered: &mut impl FnMut(Ticket, Result<(), Reason>),
-    ) -> Result<usize, Setback> {
-        let mut answers = 0;
+        answered: &mut impl FnMut(EventRef, Answer),
+    ) -> Result<(), PublishError> {
+        let mut earliest_sent: Option<Instant> = None;
         while let Some(packet) = self.link.packet()? {
             match packet {
+                // The broker's idea of what is in flight is not ours.
+                Packet::PubAck { reason: reason @ Reason::ID_IN_USE, .. } => {
+                    return Err(PublishError::Declined(FailureCode(reason, self.link.remarks())));
+                }
                 Packet::PubAck { id, reason } => {
-                    if reason.is_failure() && !reason.refuses_message() {
-                        return Err(Setback::Declined(reason));
-                    }
-                    let flight = self.window.acknowledge(id).ok_or(Setback::Unattributable(id))?;
-                    answers += 1;
+                    let Some(flight) = self.window.acknowledge(id) else {
+                        self.take_spare_answer(id)?;
+                        continue;
+                    };
+                    earliest_sent.get_or_insert(flight.sent);
                     self.has_accepted |= !reason.is_failure();
-                    if let Some(ticket) = flight.ticket {
-                        answered(ticket, if reason.is_failure() { Err(reason) } else { Ok(()) });
+                    let answer = match reason.is_failure() {
+                        true => Answer::Failed(FailureCode(reason, self.link.remarks())),
+                        false => Answer::Accepted,
+                    };
+                    answered(flight.event, answer);
+                    if self.spare_answers.contains_key(&id) {
+                        // There is no telling which copy was answered, and so how long it took.
+                        earliest_sent = None;
                     }
                 }
-                Packet::PingResp => self.heard_pong = true,
+                Packet::PingResp => self.awaits_pong = false,
                 // Some brokers subscribe their clients unasked.
                 Packet::Publish(_) => {}
                 _ => {
@@ -239,14 +344,43 @@ impl Session {
                 }
             }
         }
-        Ok(answers)
+        if let Some(sent) = earliest_sent {
+            self.latency = sent.elapsed().max(self.latency - self.latency / 8);
+        }
+        Ok(())
     }
 
-    fn deadline(&self) -> Option<Instant> {
-        self.window.in_flight().next().map(|oldest| oldest.sent + self.terms.request_timeout)
+    fn take_spare_answer(&mut self, id: u16) -> Result<(), PublishError> {
+        match self.spare_answers.remove(&id).ok_or(PublishError::UnknownId(id))? {
+            1 => {}
+            more => _ = self.spare_answers.insert(id, more - 1),
+        }
+        Ok(())
     }
 
-    fn timeout(&self, awaited: &'static str) -> Setback {
-        Lost::Timeout(awaited, Span(self.terms.request_timeout)).into()
+    fn next_look(&self) -> Instant {
+        self.next_look.max(self.moved + LOOK_EVERY)
+    }
+
+    /// Fails once nothing has moved for `request_timeout`.
+    fn check_movement(&mut self, now: Instant) -> Result<(), PublishError> {
+        self.next_look = now + LOOK_EVERY;
+        let Some((_, oldest)) = self.window.in_flight().next() else { return Ok(()) };
+        let outflow = self.link.outflow();
+        self.moved = self.moved.max(outflow.moved);
+        let unseen_bytes = if outflow.has_left { oldest.size as u64 } else { 0 };
+        let timeout = self.options.request_timeout;
+        if now < self.moved + timeout.max(Duration::from_secs(unseen_bytes) / UNSEEN_RATE) {
+            return Ok(());
+        }
+        let awaited = if self.options.acknowledged { "acknowledgement" } else { "room to write" };
+        Err(Lost::Timeout(awaited, Span(timeout)).into())
+    }
+}
+
+impl FailureCode {
+    /// Other codes do not say whose fault it is, as with a quota.
+    pub fn blames_message(&self) -> bool {
+        self.0.refuses_message()
     }
 }

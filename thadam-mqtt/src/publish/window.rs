@@ -35,9 +35,8 @@ impl<T> Window<T> {
     #[inline]
     pub fn queue(&mut self, item: T) -> Option<u16> {
         self.can_queue().then(|| {
-            let id = (self.first + self.slots.len()) % IDS + 1;
             self.slots.push_back(Some(item));
-            id as u16
+            self.id_at(self.slots.len() - 1)
         })
     }
 
@@ -71,18 +70,28 @@ impl<T> Window<T> {
         Some(item)
     }
 
-    /// The id of the oldest item in flight.
-    pub fn oldest_id(&self) -> Option<u16> {
-        (self.sent > 0).then_some(self.first as u16 + 1)
+    /// Forgets what is queued and not sent. Its ids are given out again.
+    pub fn unqueue(&mut self) {
+        self.slots.truncate(self.sent);
     }
 
-    /// Oldest first.
-    pub fn in_flight(&self) -> impl Iterator<Item = &T> {
-        self.slots.iter().take(self.sent).flatten()
+    /// The items in flight with their ids, oldest first.
+    pub fn in_flight(&self) -> impl Iterator<Item = (u16, &T)> {
+        let sent = self.slots.iter().take(self.sent).enumerate();
+        sent.filter_map(|(index, slot)| Some((self.id_at(index), slot.as_ref()?)))
+    }
+
+    pub fn in_flight_count(&self) -> usize {
+        self.in_flight
     }
 
     /// Nothing is queued or in flight.
     pub fn is_empty(&self) -> bool {
         self.slots.is_empty()
+    }
+
+    #[inline]
+    fn id_at(&self, index: usize) -> u16 {
+        ((self.first + index) % IDS + 1) as u16
     }
 }

@@ -77,34 +77,34 @@ fn a_repeated_or_unknown_id_discards_the_connection() {
 }
 
 #[test]
-fn the_first_retry_is_whole_and_later_ones_skip_what_was_acknowledged() {
+fn the_first_retry_is_whole_and_later_ones_go_on_from_where_the_last_got_to() {
     let broker = answering(|connection, publish| match (connection.index(), publish.id) {
-        (1, 3) | (_, 5) => Answer::Close,
+        (1, 3) | (0 | 2, 5) => Answer::Close,
         _ => Answer::Accept,
     });
     let mut driven = Driven::new(&broker.url(), "max_in_flight: 1");
     let mut batch = driven.readings(0..10);
     assert_eq!(driven.deliver(&mut batch, 4), []);
     let sent: Vec<_> = (0..4).map(|connection| sent_on(&broker, connection)).collect();
-    assert_eq!(sent, [all(0..5), all(0..3), all(4..9), all(8..10)]);
+    assert_eq!(sent, [all(0..5), all(0..3), all(2..7), all(6..10)]);
 
     broker.on_publish(|_, _| Answer::Accept);
     driven.deliver(&mut batch, 1);
-    assert_eq!(sent_on(&broker, 3)[2..], all(0..10), "a replay of the batch is whole again");
+    assert_eq!(sent_on(&broker, 3)[4..], all(0..10), "a replay of the batch is whole again");
 }
 
 #[test]
-fn one_late_acknowledgement_times_out_while_others_flow() {
+fn one_missing_acknowledgement_times_out_only_once_the_others_have_stopped() {
     let broker = answering(|_, publish| match publish.id {
         1 => Answer::Withhold,
         _ => Answer::AcceptAfter(Duration::from_millis(20)),
     });
     let mut driven = Driven::new(&broker.url(), "request_timeout: 1, max_in_flight: 2");
     assert_says(
-        driven.write(&mut driven.readings(0..500)).unwrap_err(),
+        driven.write(&mut driven.readings(0..75)).unwrap_err(),
         "no acknowledgement within 1s",
     );
-    assert!(broker.accepted().len() < 499);
+    assert_eq!(accepted(&broker), all(1..75));
 }
 
 #[test]
@@ -131,6 +131,18 @@ fn a_failure_code_is_never_a_delivery() {
         assert_eq!(numbers_of(&rejected), if rejects { vec![1] } else { vec![] });
         assert_eq!(accepted(&broker).contains(&1), !rejects);
     }
+}
+
+#[test]
+fn a_refusal_is_given_in_the_brokers_own_words() {
+    let broker = answering(|connection, publish| {
+        let [high, low] = publish.id.to_be_bytes();
+        connection
+            .send_raw([&[0x40, 14, high, low, 0x87, 10, 0x1f, 0, 7][..], b"rule 12"].concat());
+        Answer::Withhold
+    });
+    let mut driven = Driven::new(&broker.url(), "");
+    assert_says(&driven.deliver(&mut driven.readings(0..1), 1)[0].reason, "rule 12");
 }
 
 #[test]

@@ -1,16 +1,20 @@
 //! The `mqtt` source and the `mqtt_publish` sink, through the public API.
 
 mod acknowledgements;
+mod blame;
 mod config;
 mod framing;
 mod handshake;
 mod mosquitto;
+mod pace;
 mod poison;
 mod publish;
+mod retain;
 mod source;
 mod source_conformance;
 mod subscribing;
 mod support;
+mod throttling;
 mod tls;
 mod warnings;
 mod window;

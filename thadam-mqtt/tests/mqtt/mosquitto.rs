@@ -145,6 +145,19 @@ fn an_event_over_the_brokers_limit_is_rejected_however_the_broker_says_so() {
 
 #[test]
 #[ignore = "needs mosquitto"]
+fn oversized_events_behind_large_ones_are_blamed_under_3_1_1() {
+    let broker = Mosquitto::setup().line("max_packet_size 1048576").start();
+    let mut driven = Driven::new(&broker.url(), "protocol: v311, max_message_bytes: 4MiB");
+    let mut rejected = Vec::new();
+    for n in 0..10 {
+        let size = if n < 4 { 100_000 } else { 1_500_000 };
+        rejected.extend(driven.deliver(&mut driven.batch([("r1", padded(n, size))]), 3));
+    }
+    assert_eq!(numbers_of(&rejected), all(4..10));
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
 fn a_wrong_password_is_fatal_until_its_file_is_mended() {
     let (broker, folder) =
         (Mosquitto::setup().user("edge", "two words").start(), Scratch::default());

@@ -1,6 +1,8 @@
 //! Brokers that refuse an event by closing the connection.
 
-use conformance::scripted::{Answer, Packet, ScriptedBroker, Settings};
+use std::time::{Duration, Instant};
+
+use conformance::scripted::{Answer, ScriptedBroker, Settings};
 use conformance::{Scratch, wait_until};
 
 use crate::support::*;
@@ -34,19 +36,21 @@ fn an_event_over_an_unannounced_limit_is_rejected_and_its_neighbours_arrive() {
 }
 
 #[test]
-fn an_event_is_blamed_after_three_closes_alone_wherever_it_stands() {
-    for answer in [Answer::Close, Answer::Disconnect(0x87), Answer::Refuse(0x83)] {
+fn an_event_is_blamed_only_after_six_denials_alone_wherever_it_stands() {
+    for answer in [Answer::Close, Answer::Disconnect(0x87)] {
         for poison in [0, 4, 9] {
             let broker = closing_on(poison, answer);
             let mut driven = Driven::new(&broker.url(), "");
-            assert_eq!(numbers_of(&driven.deliver(&mut driven.readings(0..10), 8)), [poison]);
+            let rejected = driven.deliver(&mut driven.readings(0..10), 4);
+            assert_eq!(numbers_of(&rejected), [poison]);
+            assert!(!rejected[0].refused, "the runtime must not wait for more proof");
             assert!(accepted(&broker).into_iter().eq((0..10).filter(|n| *n != poison)));
 
-            let alone = broker.connections().into_iter().filter(|connection| {
-                matches!(&connection.packets()[..], [.., Packet::Ping, Packet::Publish(last)]
-                    if number(&last.payload) == poison)
-            });
-            assert_eq!(alone.count(), 3);
+            // It goes first, and then after each number of controls.
+            let last = broker.connections().len() - 1;
+            let tests: Vec<_> = (last - 6..last).map(|index| sent_on(&broker, index)).collect();
+            assert!(tests.iter().all(|sent| sent.last() == Some(&poison)));
+            assert_eq!(tests.iter().map(Vec::len).collect::<Vec<_>>(), [1, 4, 1, 2, 1, 3]);
         }
     }
 }
@@ -62,7 +66,8 @@ fn an_event_alone_in_its_batch_is_judged_beside_an_earlier_one() {
         .iter()
         .map(|publish| (number(&publish.payload), publish.retain))
         .collect();
-    assert_eq!(retained, [(0, true), (1, true), (0, false)], "the repeat must not be retained");
+    assert_eq!(retained[..2], [(0, true), (1, true)]);
+    assert_eq!(retained[2..], [(0, false); 6], "a repeat must not be retained");
 }
 
 #[test]
@@ -91,7 +96,7 @@ fn a_forbidden_topic_costs_a_few_reconnects_in_all() {
         );
     }
     assert!(accepted(&broker).into_iter().eq((1000..1200).chain(2000..2200).step_by(2)));
-    assert!(broker.connections().len() <= 13);
+    assert!(broker.connections().len() <= 17);
 }
 
 #[test]
@@ -134,7 +139,7 @@ fn a_link_that_dies_at_every_second_publish_has_rejected_nothing() {
 #[test]
 fn timeouts_and_a_busy_broker_blame_no_event() {
     std::thread::scope(|scope| {
-        for answer in [Answer::Withhold, Answer::Refuse(0x97), Answer::Disconnect(0x89)] {
+        for answer in [Answer::Withhold, Answer::Disconnect(0x89)] {
             scope.spawn(move || {
                 let broker = closing_on(1, answer);
                 let mut driven = Driven::new(&broker.url(), "request_timeout: 1");
@@ -176,8 +181,7 @@ fn one_close_does_not_condemn_the_next_event_of_a_blamed_topic() {
 }
 
 #[test]
-fn no_event_overtakes_another_when_an_earlier_or_the_next_can_be_the_witness() {
-    // The first is too large to be kept as a witness for later batches.
+fn no_event_overtakes_another_when_an_earlier_or_the_next_can_be_the_control() {
     for (sizes, poison) in [([70_000, 900, 900, 900, 9], 1), ([900, 900, 900, 900, 9], 0)] {
         let broker = closing_on(poison, Answer::Close);
         let mut driven = Driven::new(&broker.url(), "");
@@ -188,7 +192,7 @@ fn no_event_overtakes_another_when_an_earlier_or_the_next_can_be_the_witness() {
 }
 
 #[test]
-fn a_large_event_of_the_same_batch_can_be_the_witness() {
+fn a_large_event_of_the_same_batch_can_be_the_control() {
     let broker = closing_on(1, Answer::Close);
     let mut driven = Driven::new(&broker.url(), "");
     let mut batch = driven.batch((0..2).map(|n| ("r1", padded(n, 70_000))));
@@ -196,7 +200,7 @@ fn a_large_event_of_the_same_batch_can_be_the_witness() {
 }
 
 #[test]
-fn a_witness_that_went_early_is_sent_in_its_turn_too_and_retained_only_then() {
+fn a_control_that_went_early_is_sent_in_its_turn_too_and_retained_only_then() {
     for failures in 3..9 {
         let broker = answering(|_, _| Answer::Close);
         let mut driven = Driven::new(&broker.url(), "retain: true");
@@ -219,4 +223,85 @@ fn a_topic_that_becomes_forbidden_does_not_block_the_others() {
     let mut batch = driven.batch(["r1", "r1", "r2"].into_iter().zip(readings(1..4)));
     assert_eq!(numbers_of(&driven.deliver(&mut batch, 20)), [1, 2]);
     assert_eq!(accepted(&broker), [0, 3]);
+}
+
+#[test]
+fn a_broker_that_hangs_up_at_random_has_rejected_nothing() {
+    for seed in 0..3 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let broker =
+            answering(move |_, _| if random.f64() < 0.3 { Answer::Close } else { Answer::Accept });
+        let mut driven = Driven::new(&broker.url(), "");
+        assert_eq!(driven.deliver(&mut driven.readings(0..300), 1000), []);
+        assert_eq!(accepted(&broker), all(0..300));
+    }
+}
+
+#[test]
+fn a_broker_that_hangs_up_above_a_rate_has_rejected_nothing() {
+    let mut next = Instant::now();
+    let broker = answering(move |_, _| {
+        if Instant::now() < next {
+            return Answer::Close;
+        }
+        next = Instant::now() + Duration::from_millis(20);
+        Answer::Accept
+    });
+    let mut driven = Driven::new(&broker.url(), "");
+    assert_eq!(driven.deliver(&mut driven.readings(0..20), 2000), []);
+    assert_eq!(accepted(&broker), all(0..20));
+}
+
+#[test]
+fn oversized_events_are_blamed_when_only_large_ones_came_before_them() {
+    let settings = Settings { disconnects_above: Some(1 << 20), ..Settings::default() };
+    let broker = ScriptedBroker::start(settings);
+    let mut driven = Driven::new(&broker.url(), "protocol: v311, max_message_bytes: 4MiB");
+    for n in 0..10 {
+        let size = if n < 4 { 100_000 } else { 1_500_000 };
+        let rejected = driven.deliver(&mut driven.batch([("r1", padded(n, size))]), 3);
+        assert_eq!(numbers_of(&rejected), if n < 4 { vec![] } else { vec![n] });
+    }
+    assert_eq!(driven.deliver(&mut driven.batch([("r1", padded(10, 900_000))]), 1), []);
+    assert_eq!(accepted(&broker), [0, 1, 2, 3, 10]);
+}
+
+#[test]
+fn many_forbidden_topics_cost_few_failed_writes() {
+    let broker = answering(|_, sent| match number(&sent.payload) % 60 {
+        ..50 => Answer::Close,
+        _ => Answer::Accept,
+    });
+    let mut driven = Driven::new(&broker.url(), "protocol: v311");
+    let mut batch = driven.batch((0..).map(|n| n % 60).zip(readings(0..1000)));
+    let (forbidden, allowed): (Vec<u64>, Vec<u64>) = (0..1000).partition(|n| n % 60 < 50);
+    assert_eq!(numbers_of(&driven.deliver(&mut batch, 10)), forbidden);
+    assert_eq!(accepted(&broker), allowed);
+    let connections = broker.connections().len();
+    assert!(connections < 300, "{connections}");
+}
+
+#[test]
+fn a_connection_that_loses_its_rights_is_replaced_and_blames_nothing() {
+    let broker = answering(|connection, publish| match (connection.index(), publish.id) {
+        (0, 11..) => Answer::Refuse(0x87),
+        _ => Answer::Accept,
+    });
+    let mut driven = Driven::new(&broker.url(), "");
+    assert_eq!(driven.deliver(&mut driven.readings(0..200), 2), []);
+    assert_eq!(accepted(&broker), all(0..200));
+}
+
+#[test]
+fn a_long_run_of_refusals_stands_if_the_broker_still_takes_others() {
+    let broker = answering(|_, sent| match sent.topic.as_str() {
+        "out/r2" => Answer::Refuse(0x87),
+        _ => Answer::Accept,
+    });
+    let mut driven = Driven::new(&broker.url(), "");
+    driven.deliver(&mut driven.readings(0..1), 1);
+    let mut batch = driven.batch(readings(1..50).map(|reading| ("r2", reading)));
+    let rejected = driven.deliver(&mut batch, 1);
+    assert_eq!(numbers_of(&rejected), all(1..50));
+    assert!(rejected.iter().all(|one| !one.refused), "the runtime must not wait for more proof");
 }

@@ -1,11 +1,13 @@
 //! Configs, and two ways to run them: a source inside a pipeline, and a sink by itself.
 
+use std::fmt::Display;
 use std::fs::File;
 use std::io::Write;
 use std::ops::Range;
 
 use conformance::scripted::{Answer, Connection, Publish, ScriptedBroker, Settings};
 use conformance::{InProcess, Scratch, json, wait_until};
+use proptest::test_runner::{Config, RngSeed};
 use thadam_core::batch::Batch;
 use thadam_core::config::{Pipeline, Problems, Strictness};
 use thadam_core::file::{FileSinkConfig, FileSourceConfig};
@@ -15,6 +17,11 @@ use thadam_mqtt::{MqttPublishConfig, MqttSourceConfig};
 use tokio::runtime::Runtime;
 
 pub const PROTOCOLS: [&str; 2] = ["v5", "v311"];
+
+/// The same cases on every run.
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
 
 pub fn registry() -> Registry {
     Registry::default()
@@ -144,7 +151,7 @@ impl Driven {
     }
 
     /// Of messages on `robots/ROBOT`, each given as a robot and a payload.
-    pub fn batch(&self, messages: impl IntoIterator<Item = (&'static str, String)>) -> Batch {
+    pub fn batch(&self, messages: impl IntoIterator<Item = (impl Display, String)>) -> Batch {
         let messages: Vec<_> = messages
             .into_iter()
             .map(|(robot, payload)| (format!("robots/{robot}"), payload))

@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, VecDeque};
 
 use proptest::prelude::*;
 use proptest::sample::Index;
-use proptest::test_runner::RngSeed;
-use thadam_mqtt::Window;
+use thadam_mqtt::window::Window;
+
+use crate::support::seeded;
 
 #[derive(Clone, Debug)]
 enum Step {
     Queue,
     Send,
+    Unqueue,
     /// Any of the ids given out so far: in flight, still queued, or acknowledged before.
     AcknowledgeKnown(Index),
     AcknowledgeOldest,
@@ -21,6 +23,7 @@ fn step() -> impl Strategy<Value = Step> {
     prop_oneof![
         4 => Just(Step::Queue),
         4 => Just(Step::Send),
+        1 => Just(Step::Unqueue),
         3 => any::<Index>().prop_map(Step::AcknowledgeKnown),
         2 => Just(Step::AcknowledgeOldest),
         1 => prop_oneof![Just(0), Just(u16::MAX), any::<u16>()].prop_map(Step::AcknowledgeAny),
@@ -35,12 +38,7 @@ fn pass_through(window: &mut Window<usize>) -> Option<u16> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 96,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(seeded(96))]
 
     #[test]
     fn an_acknowledgement_settles_only_the_item_in_flight_under_its_id(
@@ -67,16 +65,21 @@ proptest! {
                     in_flight.extend(next);
                     None
                 }
+                Step::Unqueue => {
+                    window.unqueue();
+                    given.truncate(given.len() - queued.drain(..).count());
+                    None
+                }
                 Step::AcknowledgeKnown(index) => Some(*index.get(&given)),
-                Step::AcknowledgeOldest => window.oldest_id(),
+                Step::AcknowledgeOldest => in_flight.values().next().copied(),
                 Step::AcknowledgeAny(id) => Some(id),
             };
             if let Some(id) = acknowledged {
                 let expected = in_flight.extract_if(.., |_, held| *held == id).next();
                 prop_assert_eq!(window.acknowledge(id), expected.map(|(item, _)| item));
             }
-            prop_assert!(window.in_flight().eq(in_flight.keys()));
-            prop_assert_eq!(window.oldest_id(), in_flight.values().next().copied());
+            prop_assert!(window.in_flight().eq(in_flight.iter().map(|(item, id)| (*id, item))));
+            prop_assert_eq!(window.in_flight_count(), in_flight.len());
             prop_assert_eq!(window.is_empty(), queued.is_empty() && in_flight.is_empty());
         }
     }

@@ -1,24 +1,43 @@
-//! The topic and the payload of an event's message, and the rules that they must keep.
+//! Makes an event's message, and holds the rules that it must keep. Knows nothing of sending.
 
 use thadam_plugin::event::Event;
 use thadam_plugin::template::{Piece, Template};
 
 const LONGEST_TOPIC: usize = u16::MAX as usize;
 
-pub(super) struct Form {
+/// What is published for an event.
+#[derive(Clone, Copy)]
+pub(super) struct Message<'a> {
+    pub topic: &'a str,
+    pub payload: &'a [u8],
+    pub retain: bool,
+}
+
+pub(super) struct MessageFormat {
     template: Template,
     longest_payload: usize,
+    retain: bool,
     topic: String,
 }
 
-impl Form {
-    pub fn new(template: Template, longest_payload: usize) -> Self {
-        Self { template, longest_payload, topic: String::new() }
+impl MessageFormat {
+    pub fn new(template: Template, longest_payload: usize, retain: bool) -> Self {
+        Self { template, longest_payload, retain, topic: String::new() }
     }
 
-    /// The topic and the payload, or the reason to reject the event.
+    /// Whether any message may be retained.
+    pub fn retains(&self) -> bool {
+        self.retain
+    }
+
+    /// The message, or the reason to reject the event. One that `is_late` is not retained, since
+    /// its topic may have a newer value.
     #[inline]
-    pub fn fill<'a>(&'a mut self, event: &Event<'a>) -> Result<(&'a str, &'a [u8]), String> {
+    pub fn render<'a>(
+        &'a mut self,
+        event: &Event<'a>,
+        is_late: bool,
+    ) -> Result<Message<'a>, String> {
         let payload = event.json()?;
         if payload.len() > self.longest_payload {
             return Err(format!(
@@ -30,10 +49,10 @@ impl Form {
         self.topic.clear();
         self.topic.shrink_to(LONGEST_TOPIC);
         self.template
-            .render(event, &mut self.topic, vet_value)
+            .render(event, &mut self.topic, check_value)
             .map_err(|error| format!("cannot render the topic: {error}"))?;
-        vet_whole(&self.topic).map_err(|problem| format!("the rendered topic {problem}"))?;
-        Ok((&self.topic, payload))
+        check_whole(&self.topic).map_err(|problem| format!("the rendered topic {problem}"))?;
+        Ok(Message { topic: &self.topic, payload, retain: self.retain && !is_late })
     }
 }
 
@@ -47,14 +66,14 @@ pub(super) fn check_template(template: &Template) -> Result<(), String> {
         true => Err("has an empty level"),
         false => Ok(()),
     };
-    vet_characters(&sample)
-        .and(vet_whole(&sample))
+    check_characters(&sample)
+        .and(check_whole(&sample))
         .and(levels)
         .map_err(|problem| format!("the topic {problem}"))
 }
 
 #[inline]
-fn vet_value(piece: &Piece, value: &str) -> Result<(), &'static str> {
+fn check_value(piece: &Piece, value: &str) -> Result<(), &'static str> {
     if value.is_empty() {
         return Err("is empty");
     }
@@ -65,11 +84,11 @@ fn vet_value(piece: &Piece, value: &str) -> Result<(), &'static str> {
     if !matches!(piece, Piece::Topic) && value.contains('/') {
         return Err("contains `/`");
     }
-    vet_characters(value)
+    check_characters(value)
 }
 
 /// Brokers close the connection on these.
-fn vet_characters(text: &str) -> Result<(), &'static str> {
+fn check_characters(text: &str) -> Result<(), &'static str> {
     text.chars().try_for_each(|character| match u32::from(character) {
         _ if matches!(character, '+' | '#') => Err("contains a wildcard, `+` or `#`"),
         _ if character.is_control() => Err("contains NUL or another control character"),
@@ -81,7 +100,7 @@ fn vet_characters(text: &str) -> Result<(), &'static str> {
 }
 
 #[inline]
-fn vet_whole(topic: &str) -> Result<(), &'static str> {
+fn check_whole(topic: &str) -> Result<(), &'static str> {
     if topic.starts_with('$') {
         Err("starts with `$`, which brokers reserve")
     } else if topic.len() > LONGEST_TOPIC {

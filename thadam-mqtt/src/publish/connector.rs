@@ -1,0 +1,74 @@
+//! Opens a sink's sessions, and words their errors.
+
+use thadam_plugin::Failure;
+use tracing::warn;
+
+use super::session::{Options, PublishError, Session};
+use crate::connection::{Client, Lost};
+use crate::wire::{Reason, Version};
+
+pub(super) const ADVICE: &str = "check the broker's access rules, its size limit and its quotas";
+
+pub(super) struct Connector {
+    client: Client,
+    pub options: Options,
+    /// The version of the last connection.
+    version: Option<Version>,
+}
+
+impl Connector {
+    pub fn new(client: Client, options: Options) -> Self {
+        Self { client, options, version: None }
+    }
+
+    pub async fn connect(&mut self) -> Result<Session, Failure> {
+        let (link, grant) = self.client.connect(None).await?;
+        let broker = self.client.broker();
+        if self.options.acknowledged && !grant.has_qos_1 {
+            return Err(Failure::fatal(format!(
+                "{broker} has a Maximum QoS of 0, so it acknowledges nothing; allow QoS 1 on the \
+                 broker, or set `qos: 0` and accept losses"
+            )));
+        }
+        if self.options.retain && !grant.has_retain {
+            return Err(Failure::fatal(format!(
+                "{broker} does not keep retained messages; allow them on the broker, or set \
+                 `retain: false`"
+            )));
+        }
+        let is_news = self.version.replace(grant.version) != Some(grant.version);
+        if is_news && grant.version == Version::V311 {
+            warn!(
+                "connected to {broker} with MQTT 3.1.1, which hides denials: a message that the \
+                 broker's access rules drop is acknowledged all the same; use MQTT 5 if you can"
+            );
+        }
+        Ok(Session::new(link, grant, self.options))
+    }
+
+    pub fn explain(&self, error: &PublishError) -> String {
+        let advice = match error {
+            PublishError::Lost(lost @ Lost::Disconnected(Reason::TAKEN_OVER, _)) => {
+                return self.client.explain_loss(lost);
+            }
+            PublishError::Lost(Lost::Timeout(..)) => {
+                "check the network, and raise `request_timeout` if the broker is this slow to answer"
+            }
+            PublishError::Lost(Lost::Closed) => {
+                &format!("if this repeats, {ADVICE}, and look for {}", self.client.duplicate_id())
+            }
+            PublishError::Lost(Lost::Io(_)) => "check the network",
+            PublishError::Declined(_) => ADVICE,
+            _ => "if this repeats, the broker's log should say why",
+        };
+        format!("cannot publish to {}: {error}; {advice}", self.client.broker())
+    }
+
+    /// As [`explain`](Self::explain), when nothing was being published.
+    pub fn explain_idle(&self, error: &PublishError) -> String {
+        match error {
+            PublishError::Lost(lost) => self.client.explain_loss(lost),
+            _ => self.explain(error),
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Chooses a control: the message that is sent to learn whether the broker takes others.
+//!
+//! The best is one that the broker has accepted, since a repeat overtakes nothing. But there may be
+//! none, or the broker may have turned against it, so the batch's other events get their turns.
+
+use std::collections::HashMap;
+
+use thadam_plugin::event::EventId;
+use thadam_plugin::{Batch, Progress};
+
+use super::blame::Profile;
+use super::message::{Message, MessageFormat};
+use super::session::{EventRef, Session};
+
+/// A message up to this size is cheap to copy, and to send several times.
+const SMALL: usize = 64 << 10;
+
+/// A message that was once accepted gets this many turns for each turn of one that was not.
+const TURNS_OF_ACCEPTED: u32 = 3;
+
+/// A message that outlives the reading of its batch.
+#[derive(Clone)]
+pub(super) struct OwnedMessage {
+    pub event: EventRef,
+    topic: String,
+    payload: Vec<u8>,
+    retain: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Controls {
+    /// A recent message that the broker accepted.
+    kept: Option<OwnedMessage>,
+    /// It has been accepted as a control, and no control has been denied since.
+    is_kept_proven: bool,
+    /// It takes the place of `kept` if the broker accepts it.
+    sample: Option<OwnedMessage>,
+    /// Brokers deny by topic and by size, so a denial counts against all that are alike in those.
+    denials_by_kind: HashMap<(String, u32), u32>,
+    denials_by_event: HashMap<EventId, u32>,
+}
+
+impl Controls {
+    /// Shows it a message that is about to be sent. It copies one for each pass over a batch.
+    #[inline]
+    pub fn offer(&mut self, event: EventRef, message: Message<'_>) {
+        if self.sample.is_none() && self.is_worth_keeping(message) {
+            self.sample = Some(OwnedMessage::new(event, message));
+        }
+    }
+
+    pub fn end_pass(&mut self, progress: &Progress) {
+        if let Some(sample) = self.sample.take().filter(|it| progress.is_accepted(it.event.key)) {
+            self.keep(sample);
+        }
+    }
+
+    /// The broker has accepted it in its turn.
+    pub fn keep(&mut self, accepted: OwnedMessage) {
+        if !self.is_kept_proven && self.is_worth_keeping(accepted.message()) {
+            self.kept = Some(accepted);
+        }
+    }
+
+    pub fn has_kept(&self) -> bool {
+        self.kept.is_some()
+    }
+
+    pub fn accepted(&mut self, control: OwnedMessage) {
+        self.kept = Some(control);
+        self.is_kept_proven = true;
+    }
+
+    pub fn denied(&mut self, control: Profile<'_>) {
+        self.is_kept_proven = false;
+        *self.denials_by_kind.entry(kind(control)).or_default() += 1;
+        *self.denials_by_event.entry(control.id).or_default() += 1;
+    }
+
+    /// Whether no control like this one has been denied.
+    pub fn is_untried(&self, control: Profile<'_>) -> bool {
+        !self.denials_by_kind.contains_key(&kind(control))
+    }
+
+    /// Forgets what became of controls during a batch, which is over.
+    pub fn end_batch(&mut self) {
+        *self = Self { kept: self.kept.take(), ..Self::default() };
+    }
+
+    /// The best control, or the earliest of equals, which overtakes the least.
+    pub fn choose(
+        &self,
+        batch: &mut Batch,
+        format: &mut MessageFormat,
+        session: &Session,
+        suspect: Option<&OwnedMessage>,
+    ) -> Option<OwnedMessage> {
+        let kept = self.kept.clone().filter(|kept| session.packet(kept.message()).is_ok());
+        if self.is_kept_proven && kept.is_some() {
+            return kept;
+        }
+        let rank = |control: Profile<'_>, was_accepted: bool| {
+            let by_kind = self.denials_by_kind.get(&kind(control)).copied().unwrap_or(0);
+            let by_event = self.denials_by_event.get(&control.id).copied().unwrap_or(0);
+            let turns = if was_accepted { by_kind / TURNS_OF_ACCEPTED } else { by_kind };
+            let shares_topic = suspect.is_some_and(|suspect| suspect.topic == control.topic);
+            (turns, !was_accepted, by_event, was_accepted && shares_topic)
+        };
+        let mut best = kept.map(|kept| (rank(kept.profile(), true), kept));
+        let (mut events, progress) = batch.events_and_progress();
+        while let Some(event) = events.read() {
+            let is_suspect = suspect.is_some_and(|suspect| suspect.event.key == event.key);
+            if is_suspect || progress.is_rejected(event.key) {
+                continue;
+            }
+            let Ok(message) = format.render(&event, true) else { continue };
+            let event = EventRef { key: event.key, id: event.id };
+            let rank = rank(profile(event, message), progress.is_accepted(event.key));
+            if best.as_ref().is_none_or(|(best, _)| rank < *best) && session.packet(message).is_ok()
+            {
+                best = Some((rank, OwnedMessage::new(event, message)));
+            }
+        }
+        best.map(|(_, control)| control)
+    }
+
+    /// A large message is kept only for want of one that is nearly as small.
+    #[inline]
+    fn is_worth_keeping(&self, message: Message<'_>) -> bool {
+        let size = message.payload.len();
+        size <= SMALL || self.kept.as_ref().is_none_or(|kept| size < kept.payload.len() / 2)
+    }
+}
+
+impl OwnedMessage {
+    pub fn new(event: EventRef, message: Message<'_>) -> Self {
+        let Message { topic, payload, retain } = message;
+        Self { event, topic: topic.to_owned(), payload: payload.to_vec(), retain }
+    }
+
+    pub fn message(&self) -> Message<'_> {
+        Message { topic: &self.topic, payload: &self.payload, retain: self.retain }
+    }
+
+    pub fn profile(&self) -> Profile<'_> {
+        profile(self.event, self.message())
+    }
+}
+
+#[inline]
+pub(super) fn profile(event: EventRef, message: Message<'_>) -> Profile<'_> {
+    Profile { id: event.id, topic: message.topic, size: message.payload.len() }
+}
+
+/// The topic, and the size to within a factor of two.
+fn kind(control: Profile<'_>) -> (String, u32) {
+    (control.topic.to_owned(), control.size.checked_ilog2().unwrap_or(0))
+}
