@@ -6,6 +6,10 @@ use std::ops::ControlFlow;
 
 use crate::filter::TopicFilter;
 
+/// A source puts this before the topic of a message that it did not ask for. Only a filter that
+/// names it matches such a message, so that no dataset takes one by accident.
+pub const UNREQUESTED: &str = "$thadam/unrequested/";
+
 /// Finds the datasets that a message of one source matches. It is a trie of their filters, and keeps
 /// nothing of the topics that it sees.
 pub struct Router {
@@ -55,9 +59,10 @@ impl Router {
         self.branches[at].ending.push(dataset);
     }
 
-    /// Whether some dataset takes every topic.
-    pub fn matches_all(&self) -> bool {
-        !self.unfiltered.is_empty()
+    /// The datasets that take `topic` for having no filter.
+    #[inline]
+    fn unfiltered(&self, topic: &str) -> &[u32] {
+        if topic.starts_with(UNREQUESTED) { &[] } else { &self.unfiltered }
     }
 
     /// Whether some dataset takes `topic`.
@@ -66,7 +71,7 @@ impl Router {
             [] => ControlFlow::Continue(()),
             _ => ControlFlow::Break(()),
         };
-        self.matches_all() || self.visit(0, topic.as_bytes(), &mut stop).is_break()
+        !self.unfiltered(topic).is_empty() || self.visit(0, topic.as_bytes(), &mut stop).is_break()
     }
 
     /// Appends the indexes of the datasets that match, in no order.
@@ -76,7 +81,7 @@ impl Router {
             datasets.iter().for_each(|&dataset| found.push(dataset));
             ControlFlow::Continue(())
         };
-        let _ = add(&self.unfiltered);
+        let _ = add(self.unfiltered(topic));
         let _ = self.visit(0, topic.as_bytes(), &mut add);
     }
 

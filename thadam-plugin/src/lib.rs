@@ -27,7 +27,7 @@ pub use monitor::{Monitor, Report};
 pub use progress::Progress;
 pub use rejection::Rejection;
 pub use setup::Setup;
-pub use thadam_data::{attribute, dataset, event, filter, message, template, units};
+pub use thadam_data::{attribute, dataset, event, filter, message, router, template, units};
 
 /// The other side of the API, for the runtime and the conformance suites. Plugins need none of it.
 #[doc(hidden)]

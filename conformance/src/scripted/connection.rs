@@ -173,6 +173,9 @@ impl Connection {
                 if state.settings.disconnects_above.is_some_and(|limit| frame.size > limit) {
                     return state.disconnect(index, 0x95);
                 }
+                if state.settings.is_too_deep(&publish.topic) {
+                    return state.disconnect(index, 0x90);
+                }
                 drop(state);
                 self.published(&publish);
             }

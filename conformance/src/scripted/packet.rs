@@ -44,6 +44,8 @@ pub struct Publish {
     pub duplicate: bool,
     /// Left out under 3.1.1.
     pub subscription_ids: Vec<u32>,
+    /// Any others to send, as MQTT 5 writes them. Those that a client sent are not recorded.
+    pub properties: Vec<u8>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -91,10 +93,15 @@ impl fmt::Debug for Publish {
 }
 
 impl Subscription {
+    /// The filter, less any `$share/GROUP/`.
+    pub(super) fn unshared(&self) -> &str {
+        let shared = self.filter.strip_prefix("$share/").and_then(|rest| rest.split_once('/'));
+        shared.map_or(self.filter.as_str(), |(_, filter)| filter)
+    }
+
     /// A shared subscription matches as its filter alone would.
     pub(super) fn matches(&self, topic: &str) -> bool {
-        let shared = self.filter.strip_prefix("$share/").and_then(|rest| rest.split_once('/'));
-        let filter = shared.map_or(self.filter.as_str(), |(_, filter)| filter);
+        let filter = self.unshared();
         if topic.starts_with('$') && filter.starts_with(['+', '#']) {
             return false;
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::packet::Connect;
+use super::packet::{Connect, Subscription};
 use super::wire;
 
 /// The default is a well-behaved broker with no limits.
@@ -16,6 +16,13 @@ pub struct Settings {
     pub session_present: Option<bool>,
     /// Closes each connection this long after its CONNACK.
     pub closes_after: Option<Duration>,
+    /// Takes a client whose session is clean and connected for one that has a session, so that a
+    /// newcomer with its id inherits it, with its filters.
+    pub hands_over_clean_sessions: bool,
+    /// The Reason String of each SUBACK, refusal and DISCONNECT, under MQTT 5.
+    pub reason_string: Option<String>,
+    /// The Server Reference of a refusing CONNACK and of each DISCONNECT, under MQTT 5.
+    pub server_reference: Option<String>,
     pub answers_pings: bool,
     pub server_keep_alive: Option<u16>,
 
@@ -26,14 +33,23 @@ pub struct Settings {
     pub maximum_packet_size: Option<u32>,
     /// What it enforces, with DISCONNECT 0x95 or, under 3.1.1, a bare close.
     pub disconnects_above: Option<usize>,
+    /// A deeper topic gets DISCONNECT 0x90, and a deeper filter SUBACK 0x8F.
+    pub most_levels: Option<usize>,
+    /// It is announced only if it is 0.
     pub maximum_qos: u8,
     pub retain_available: bool,
     /// Answers a publish that nobody subscribes to with the success code 0x10.
     pub reports_no_subscribers: bool,
 
     pub answers_subscribe: bool,
-    /// Filters that get a failure code in SUBACK.
+    /// Filters that get a failure code in SUBACK, shared or not.
     pub refused_filters: Vec<String>,
+    /// So do the filters that start with one of these.
+    pub refused_prefixes: Vec<String>,
+    /// That code, under MQTT 5.
+    pub refusal_code: u8,
+    /// Sends that code in a DISCONNECT instead, or under 3.1.1 just closes.
+    pub closes_on_refused_filter: bool,
     pub subscription_ids_available: bool,
     /// Sends a message once for each of a client's filters that it matches, rather than once.
     pub copy_per_filter: bool,
@@ -77,7 +93,14 @@ impl Default for Settings {
             refuses_v5: None,
             session_present: None,
             closes_after: None,
+            hands_over_clean_sessions: false,
+            reason_string: None,
+            server_reference: None,
             answers_pings: true,
+            most_levels: None,
+            closes_on_refused_filter: false,
+            refused_prefixes: Vec::new(),
+            refusal_code: 0x87,
             server_keep_alive: None,
             receive_maximum: None,
             mirrors_receive_maximum: false,
@@ -97,7 +120,7 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// The default limits of EMQX 5.8.6, as a client on another host meets them.
+    /// EMQX 5.8.6 with its default settings, as a client on another host meets it.
     pub fn emqx() -> Self {
         Self {
             receive_maximum: Some(32),
@@ -105,12 +128,37 @@ impl Settings {
             maximum_packet_size: Some(1 << 20),
             disconnects_above: Some(1 << 20),
             reports_no_subscribers: true,
-            refused_filters: vec!["#".to_owned(), "$SYS/#".to_owned()],
+            refused_filters: vec!["#".to_owned(), "+/#".to_owned()],
+            refused_prefixes: vec!["$SYS/".to_owned()],
+            hands_over_clean_sessions: true,
+            most_levels: Some(128),
             copy_per_filter: true,
             window: 32,
             queue: 1000,
             ..Self::default()
         }
+    }
+
+    pub(super) fn is_too_deep(&self, topic: &str) -> bool {
+        self.most_levels.is_some_and(|most| topic.split('/').count() > most)
+    }
+
+    pub(super) fn refuses(&self, subscription: &Subscription) -> bool {
+        [&subscription.filter, subscription.unshared()].into_iter().any(|filter| {
+            self.refused_filters.iter().any(|refused| refused == filter)
+                || self.refused_prefixes.iter().any(|prefix| filter.starts_with(prefix))
+        })
+    }
+
+    /// The Reason String, as a property.
+    pub(super) fn reason_property(&self) -> Vec<u8> {
+        wire::text_property(wire::REASON_STRING, self.reason_string.as_deref())
+    }
+
+    /// The properties of a packet that ends a connection.
+    pub(super) fn parting_properties(&self) -> Vec<u8> {
+        let server = wire::text_property(wire::SERVER_REFERENCE, self.server_reference.as_deref());
+        [self.reason_property(), server].concat()
     }
 
     pub(super) fn receive_maximum_for(&self, client: &Connect) -> Option<u16> {
@@ -130,7 +178,9 @@ impl Settings {
         if let Some(seconds) = self.server_keep_alive {
             put(wire::SERVER_KEEP_ALIVE, &seconds.to_be_bytes());
         }
-        put(wire::MAXIMUM_QOS, &[self.maximum_qos.min(1)]);
+        if self.maximum_qos == 0 {
+            put(wire::MAXIMUM_QOS, &[0]);
+        }
         put(wire::RETAIN_AVAILABLE, &[self.retain_available.into()]);
         put(wire::SUBSCRIPTION_IDS_AVAILABLE, &[self.subscription_ids_available.into()]);
         properties

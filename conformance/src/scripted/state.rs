@@ -55,7 +55,8 @@ impl Peer {
         if self.in_flight.contains(&id) {
             self.answered.push_back((Instant::now() + delay, id));
         }
-        self.send_after(delay, wire::puback(self.connect.version, id, code));
+        let reason = self.announced.as_ref().map(Settings::reason_property).unwrap_or_default();
+        self.send_after(delay, wire::puback(self.connect.version, id, code, &reason));
     }
 
     fn send_after(&self, delay: Duration, bytes: Vec<u8>) {
@@ -136,7 +137,12 @@ impl State {
             Some(Refusal::NewConnack) => Some(wire::connack(version, false, 0x84, &[])),
             Some(Refusal::Close) => Some(Vec::new()),
             None if settings.connack_code == 0 => None,
-            None => Some(wire::connack(version, false, settings.connack_code, &[])),
+            None => Some(wire::connack(
+                version,
+                false,
+                settings.connack_code,
+                &settings.parting_properties(),
+            )),
         };
         if let Some(refusal) = refusal {
             self.peers[index].send(refusal);
@@ -144,10 +150,13 @@ impl State {
             return false;
         }
 
-        if let Some(holder) = self.sessions.get(&connect.client_id).and_then(|held| held.peer) {
+        let mut kept = self.sessions.remove(&connect.client_id);
+        if let Some(holder) = kept.as_ref().and_then(|held| held.peer) {
             self.disconnect(holder, 0x8e);
+            let is_persistent = self.peers[holder].connect.is_persistent();
+            kept.take_if(|_| !is_persistent && !settings.hands_over_clean_sessions);
         }
-        let kept = self.sessions.remove(&connect.client_id).filter(|_| !connect.clean_start);
+        kept.take_if(|_| connect.clean_start);
         let present = settings.session_present.unwrap_or(kept.is_some());
         let peer = &mut self.peers[index];
         peer.send(wire::connack(version, present, 0, &settings.connack_properties(connect)));
@@ -171,8 +180,12 @@ impl State {
             if wanted.id.is_some() && !settings.subscription_ids_available {
                 self.violations.push(format!("`{}` has a subscription identifier", wanted.filter));
             }
-            if settings.refused_filters.contains(&wanted.filter) {
-                codes.push(if version == Version::V5 { 0x87 } else { 0x80 });
+            if settings.refuses(wanted) && settings.closes_on_refused_filter {
+                return self.disconnect(index, settings.refusal_code);
+            }
+            let refusal = settings.refuses(wanted).then_some(settings.refusal_code);
+            if let Some(code) = refusal.or(settings.is_too_deep(&wanted.filter).then_some(0x8f)) {
+                codes.push(if version == Version::V5 { code } else { 0x80 });
                 continue;
             }
             let granted =
@@ -187,7 +200,7 @@ impl State {
             session.subscriptions.extend(granted);
         }
         if settings.answers_subscribe {
-            peer.send(wire::suback(version, id, &codes));
+            peer.send(wire::suback(version, id, &settings.reason_property(), &codes));
         }
         self.flush();
     }
@@ -243,7 +256,11 @@ impl State {
 
     pub fn disconnect(&mut self, index: usize, code: u8) {
         let peer = &self.peers[index];
-        peer.send(wire::disconnect(peer.connect.version, code));
+        peer.send(wire::disconnect(
+            peer.connect.version,
+            code,
+            &self.settings.parting_properties(),
+        ));
         self.close(index);
     }
 

@@ -9,6 +9,8 @@ pub const PINGRESP: [u8; 2] = [0xd0, 0];
 pub const SUBSCRIPTION_ID: u8 = 0x0b;
 const SESSION_EXPIRY: u8 = 0x11;
 pub const SERVER_KEEP_ALIVE: u8 = 0x13;
+pub const SERVER_REFERENCE: u8 = 0x1c;
+pub const REASON_STRING: u8 = 0x1f;
 pub const RECEIVE_MAXIMUM: u8 = 0x21;
 pub const MAXIMUM_QOS: u8 = 0x24;
 pub const RETAIN_AVAILABLE: u8 = 0x25;
@@ -121,7 +123,7 @@ impl<'a> Reader<'a> {
             qos,
             retain: first & 0x01 != 0,
             duplicate: first & 0x08 != 0,
-            subscription_ids: Vec::new(),
+            ..Publish::default()
         })
     }
 
@@ -227,17 +229,18 @@ pub fn connack(version: Version, session_present: bool, code: u8, properties: &[
     packet(0x20, version, &[session_present.into(), code], properties, &[])
 }
 
-/// Uses the short forms, as real brokers do.
-pub fn puback(version: Version, id: u16, code: u8) -> Vec<u8> {
+/// Uses the short forms, as real brokers do. Only a failure has the properties.
+pub fn puback(version: Version, id: u16, code: u8, properties: &[u8]) -> Vec<u8> {
     let [high, low] = id.to_be_bytes();
     match (version, code) {
         (Version::V311, _) | (_, 0) => vec![0x40, 2, high, low],
-        _ => vec![0x40, 3, high, low, code],
+        _ if code < 0x80 || properties.is_empty() => vec![0x40, 3, high, low, code],
+        _ => packet(0x40, version, &[high, low, code], properties, &[]),
     }
 }
 
-pub fn suback(version: Version, id: u16, codes: &[u8]) -> Vec<u8> {
-    packet(0x90, version, &id.to_be_bytes(), &[], codes)
+pub fn suback(version: Version, id: u16, properties: &[u8], codes: &[u8]) -> Vec<u8> {
+    packet(0x90, version, &id.to_be_bytes(), properties, codes)
 }
 
 pub fn unsuback(version: Version, id: u16, codes: &[u8]) -> Vec<u8> {
@@ -245,8 +248,19 @@ pub fn unsuback(version: Version, id: u16, codes: &[u8]) -> Vec<u8> {
 }
 
 /// Nothing under 3.1.1, where a broker can only close.
-pub fn disconnect(version: Version, code: u8) -> Vec<u8> {
-    if version == Version::V5 { vec![0xe0, 1, code] } else { Vec::new() }
+pub fn disconnect(version: Version, code: u8, properties: &[u8]) -> Vec<u8> {
+    match (version, properties) {
+        (Version::V311, _) => Vec::new(),
+        (_, []) => vec![0xe0, 1, code],
+        _ => packet(0xe0, version, &[code], properties, &[]),
+    }
+}
+
+/// Nothing, if there is no text.
+pub fn text_property(id: u8, text: Option<&str>) -> Vec<u8> {
+    let written =
+        |text: &str| [&[id][..], &(text.len() as u16).to_be_bytes(), text.as_bytes()].concat();
+    text.map(written).unwrap_or_default()
 }
 
 impl Publish {
@@ -257,7 +271,7 @@ impl Publish {
         if self.qos > 0 {
             head.extend(self.id.to_be_bytes());
         }
-        let mut properties = Vec::new();
+        let mut properties = self.properties.clone();
         for &id in &self.subscription_ids {
             properties.push(SUBSCRIPTION_ID);
             put_varint(&mut properties, id as usize);

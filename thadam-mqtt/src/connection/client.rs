@@ -55,6 +55,11 @@ impl Client {
         self.address.endpoint()
     }
 
+    /// Names the session that the broker keeps for this client.
+    pub fn identity(&self) -> String {
+        format!("{} on {}", self.id, self.endpoint())
+    }
+
     pub fn keep_alive(&self) -> Duration {
         self.keep_alive
     }

@@ -126,13 +126,11 @@ impl Link {
     }
 
     /// Whether a part of a packet has been read, and its rest has yet to come.
-    #[expect(dead_code)]
     pub fn is_in_mid_packet(&self) -> bool {
         !self.framer.is_empty()
     }
 
     /// By [`ping`](Self::ping), and for the keep-alive.
-    #[expect(dead_code)]
     pub fn pings_sent(&self) -> u64 {
         self.pings_sent
     }

@@ -2,7 +2,10 @@
 
 use thadam_plugin::{Setup, Source};
 
-use super::{Dialect, Retained, Topic, source_config};
+use super::dialect::Dialect;
+use super::retained::Retained;
+use super::source_config;
+use super::topics::Topic;
 
 source_config! {
     /// The keys of the `mqtt` source, less `topics` and `retained`, which a feed settles itself.

@@ -2,40 +2,29 @@
 //!
 //! Such a source implements [`Dialect`], and hands that to [`FeedConfig::build`].
 
+mod backlog;
 mod copies;
+mod dialect;
+mod discards;
 mod feed;
-mod intake;
-mod session;
+mod negotiation;
+mod receiver;
+mod recorder;
+mod refusal;
+mod repeats;
+mod request;
+mod retained;
+mod saved;
 mod subscriber;
 mod topics;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use thadam_plugin::message::Message;
 use thadam_plugin::{Setup, Source, SourceConfig};
 
+pub use dialect::Dialect;
 pub use feed::FeedConfig;
+pub(crate) use retained::Retained;
 pub(crate) use subscriber::Subscriber;
 pub(crate) use topics::Topic;
-
-/// What a source knows of its broker's messages, beyond MQTT.
-pub trait Dialect: Send + 'static {
-    /// What to do about a refused subscription.
-    const REFUSAL_ADVICE: &'static str =
-        "allow this client to read it in the broker's access rules, or change `topics`";
-
-    /// Sees each whole message before it is captured, and may set its `fault` or `uncertain`.
-    #[inline]
-    fn inspect<'a>(&'a mut self, message: Message<'a>) -> Message<'a> {
-        message
-    }
-
-    /// A message to record when the broker has lost this source's session. It is durable before
-    /// anything of the new session is captured.
-    fn gap(&mut self) -> Option<Message<'_>> {
-        None
-    }
-}
 
 /// Declares a closed config struct with the keys of every subscribing source before its own, and
 /// gives it `fn subscriber`, which checks those keys and builds the source.
@@ -84,15 +73,6 @@ source_config! {
         #[serde(default)]
         retained: Retained,
     }
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Retained {
-    #[default]
-    First,
-    Skip,
-    Always,
 }
 
 struct Plain;

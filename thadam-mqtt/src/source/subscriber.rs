@@ -1,40 +1,60 @@
 //! A source's life: connect, notice a lost session, subscribe, capture, leave.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::BytesMut;
-use thadam_plugin::Capture;
 use thadam_plugin::units::{Size, Span};
-use thadam_plugin::{Failure, Monitor, Setup, Source, async_trait};
+use thadam_plugin::{Capture, Failure, Monitor, Setup, Source, async_trait};
 use tokio::time::Instant;
-use tracing::warn;
+use tracing::{info, warn};
 
 use super::copies::Copies;
-use super::intake::{Intake, Sieve, commit_beside};
-use super::session::{Memory, Negotiation, RetainedRule};
-use super::topics::{self, Subscription};
-use super::{Dialect, Retained, Topic};
+use super::dialect::Dialect;
+use super::discards::Discards;
+use super::negotiation::{Negotiation, Refusals};
+use super::receiver::{Receiver, commit_and_keep_alive};
+use super::recorder::Recorder;
+use super::repeats::Repeats;
+use super::request::RequestWriter;
+use super::retained::{Retained, RetainedRule};
+use super::saved::SavedSession;
+use super::topics::{Topic, Topics};
 use crate::connection::config::{message_limit, whole_seconds};
 use crate::connection::{Client, Grant, Link, Lost, Persistence};
-use crate::wire::Version;
+use crate::wire::{Reason, Remarks, Version};
 
-const LONGEST_PUT_OFF: Duration = Duration::from_secs(60);
+/// A refused filter is asked for again after `keep_alive`, or after this if it is sooner.
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(60);
 
 pub(crate) struct Subscriber<D> {
     client: Client,
     persistence: Persistence,
-    subscriptions: Vec<Subscription>,
-    overlapping: bool,
+    topics: Arc<Topics>,
     retained: Retained,
-    dialect: D,
+    recorder: Recorder<D>,
     monitor: Monitor,
+    /// What the data directory holds, as of the last connect.
+    saved: SavedSession,
     /// What was last warned of, so that a flaky link does not repeat it.
-    caveats: Vec<String>,
-    /// When the session was last given every filter.
-    subscribed: Option<Instant>,
-    /// Requests that this connection has put off, and until when.
-    renewal: Option<(Instant, BytesMut)>,
-    intake: Option<Intake>,
+    warnings: Vec<String>,
+    connection: Option<Connection>,
+    last: LastConnection,
+}
+
+struct Connection {
+    receiver: Receiver,
+    grant: Grant,
+    /// The broker closed the one before without a word, as MQTT 3.1.1 does for a takeover.
+    may_follow_takeover: bool,
+}
+
+/// What one connection leaves for the next.
+#[derive(Default)]
+struct LastConnection {
+    refusals: Refusals,
+    discards: Discards,
+    unacknowledged: Option<Repeats>,
+    was_closed_by_broker: bool,
 }
 
 impl<D: Dialect> Subscriber<D> {
@@ -53,171 +73,263 @@ impl<D: Dialect> Subscriber<D> {
             setup.warn("session_expiry", loss);
         }
         let longest_payload = message_limit(setup, max_message_bytes);
-        let subscriptions = topics::check(topics, setup)?;
+        let topics = Arc::new(Topics::check(topics, setup)?);
         let client = client?;
-        for subscription in &subscriptions {
+        for subscription in &topics.subscriptions {
             setup.reads(&client.endpoint(), &subscription.pattern);
         }
+        let persistence = Persistence { expiry: expiry?, longest_payload: longest_payload? };
         let monitor = setup.monitor();
-        monitor.count("sessions_lost", 0);
+        monitor.count_loss("sessions_lost", 0);
+        let recorder = Recorder::new(
+            dialect,
+            Arc::clone(&topics),
+            persistence.longest_payload,
+            client.broker(),
+            monitor.clone(),
+        );
         Some(Box::new(Self {
             client,
-            persistence: Persistence { expiry: expiry?, longest_payload: longest_payload? },
-            overlapping: topics::overlap(&subscriptions),
-            subscriptions,
+            persistence,
+            topics,
             retained,
-            dialect,
+            recorder,
             monitor,
-            caveats: Vec::new(),
-            subscribed: None,
-            renewal: None,
-            intake: None,
+            saved: SavedSession::default(),
+            warnings: Vec::new(),
+            connection: None,
+            last: LastConnection::default(),
         }))
     }
 
-    /// Compares what the broker holds with what it held, and records any gap.
-    async fn resume(
+    /// Captures until `is_done`, and connects first if need be.
+    async fn capture_until(
         &mut self,
-        link: &mut Link,
-        grant: &Grant,
         capture: &mut Capture,
-    ) -> Result<Memory, Failure> {
-        let mut memory: Memory = capture.recall()?.unwrap_or_default();
-        if !grant.session_present && !memory.filters.is_empty() {
-            self.monitor.count("sessions_lost", 1);
+        is_done: fn(&Negotiation) -> bool,
+    ) -> Result<(), Failure> {
+        loop {
+            let Some(Connection { receiver, .. }) = &mut self.connection else {
+                self.connection = Some(self.connect(capture).await?);
+                continue;
+            };
+            let outcome = match receiver.process(capture, &mut self.recorder) {
+                Err(lost) => Err(lost),
+                Ok(()) if receiver.needs_reconnect() => {
+                    info!("connecting again, for messages that the broker may not have sent");
+                    let patience = self.client.connect_timeout();
+                    receiver.leave(capture, &mut self.recorder, Some(patience)).await;
+                    self.drop_connection(capture)?;
+                    continue;
+                }
+                Ok(()) if receiver.negotiation.take_news() => {
+                    self.report_negotiation(capture)?;
+                    continue;
+                }
+                Ok(()) if is_done(&receiver.negotiation) => return Ok(()),
+                Ok(()) => receiver.wait(capture).await,
+            };
+            if let Err(lost) = outcome {
+                return self.give_up(&lost, capture).await;
+            }
+        }
+    }
+
+    async fn connect(&mut self, capture: &mut Capture) -> Result<Connection, Failure> {
+        let (mut link, grant) = self.client.connect(Some(self.persistence)).await?;
+        self.saved = capture.recall()?.unwrap_or_default();
+        if !grant.session_present && !self.saved.filters.is_empty() {
             warn!(
                 "{} has lost this source's session, and with it whatever was published while the \
                  source was away; turn on the broker's persistence, and check `session_expiry`",
                 self.client.broker()
             );
-            // The next connect will find a session, so only this tells it of the loss.
-            memory = Memory { owes_gap: true, ..Memory::default() };
-            capture.remember(&memory)?;
+            self.count_lost_session(capture)?;
         }
-        if memory.owes_gap {
-            if let Some(gap) = self.dialect.gap() {
-                capture.push(gap);
-                commit_beside(link, capture).await;
-            }
-            memory.owes_gap = false;
-            capture.remember(&memory)?;
-        }
-        Ok(memory)
+        let is_resumed = grant.session_present && !self.saved.owes_gap;
+        self.record_gap(&mut link, capture).await?;
+
+        let mut session = self.saved.clone();
+        session.belongs_to(self.client.identity());
+        let wanted = &self.topics.subscriptions;
+        let with_ids = self.topics.overlap && grant.has_subscription_ids;
+        self.recorder.retained = RetainedRule::new(self.retained, grant.version, wanted, &session);
+        self.recorder.copies = with_ids.then(|| Copies::new(wanted));
+
+        let last = std::mem::take(&mut self.last);
+        let writer = RequestWriter { version: grant.version, retained: self.retained, with_ids };
+        let topics = Arc::clone(&self.topics);
+        let expiry = grant.session_expiry.unwrap_or(self.persistence.expiry);
+        let receiver = Receiver::new(
+            link,
+            Negotiation::new(topics, writer, session, last.refusals, is_resumed),
+            last.discards.reconnected(!expiry.is_zero()),
+            last.unacknowledged.filter(|_| is_resumed).unwrap_or_default(),
+            self.client.connect_timeout(),
+        );
+        let may_follow_takeover =
+            is_resumed && last.was_closed_by_broker && grant.version == Version::V311;
+        Ok(Connection { receiver, grant, may_follow_takeover })
     }
 
-    /// Under 3.1.1 each SUBSCRIBE queues every retained message again. On a link that flaps, those
-    /// would crowd out the live ones, so a recent subscription is not renewed at once.
-    fn put_off_until(&self, grant: &Grant) -> Option<Instant> {
-        let is_costly = grant.version == Version::V311 && self.retained != Retained::Always;
-        let until = self.subscribed? + self.client.keep_alive().min(LONGEST_PUT_OFF);
-        (is_costly && Instant::now() < until).then_some(until)
+    fn count_lost_session(&mut self, capture: &Capture) -> Result<(), Failure> {
+        self.monitor.count_loss("sessions_lost", 1);
+        // The next connect may find a session, so only this tells it of the loss.
+        self.save(SavedSession::lost(), capture)
+    }
+
+    /// Makes the dialect's message for a lost session durable, if one is owed.
+    async fn record_gap(&mut self, link: &mut Link, capture: &mut Capture) -> Result<(), Failure> {
+        if !self.saved.owes_gap {
+            return Ok(());
+        }
+        if let Some(gap) = self.recorder.dialect.gap() {
+            capture.push(gap);
+            commit_and_keep_alive(link, capture).await;
+        }
+        self.save(SavedSession { owes_gap: false, ..self.saved.clone() }, capture)
+    }
+
+    fn save(&mut self, session: SavedSession, capture: &Capture) -> Result<(), Failure> {
+        if session != self.saved {
+            capture.remember(&session)?;
+            self.saved = session;
+        }
+        Ok(())
+    }
+
+    /// Saves what the broker holds, and says what it does not. Fails if it grants nothing.
+    fn report_negotiation(&mut self, capture: &Capture) -> Result<(), Failure> {
+        let pause = self.retry_pause();
+        let Some(connection) = &mut self.connection else { return Ok(()) };
+        let negotiation = &mut connection.receiver.negotiation;
+        if std::mem::take(&mut connection.may_follow_takeover) && !negotiation.is_ours() {
+            self.monitor.count("sessions_in_doubt", 1);
+        }
+        negotiation.refusals.retry_after(Instant::now(), pause);
+
+        let refused = &negotiation.refusals.by_filter;
+        let is_all_refused = refused.len() == self.topics.subscriptions.len();
+        let may_pass = refused.values().any(|refusal| refusal.may_pass());
+        let trouble = refused.first_key_value().map(|(index, refusal)| {
+            let filter = &self.topics.subscriptions[*index].filter;
+            let first = refusal.explain(filter, D::REFUSAL_ADVICE);
+            let others =
+                refused.keys().skip(1).map(|index| &*self.topics.subscriptions[*index].filter);
+            format!("{first}{}", list_other_refusals(others))
+        });
+        if is_all_refused {
+            negotiation.refusals.make_due();
+        }
+        let mut warnings = caveats(&self.topics, self.persistence, &connection.grant, negotiation);
+        warnings.extend(trouble.clone().filter(|_| !is_all_refused));
+        let session = negotiation.session.clone();
+
+        self.save(session, capture)?;
+        let broker = self.client.broker();
+        for warning in warnings.iter().filter(|warning| !self.warnings.contains(warning)) {
+            warn!("{broker} {warning}");
+        }
+        self.warnings = warnings;
+        let trouble = trouble.map(|trouble| format!("{broker} {trouble}"));
+        self.monitor.set_trouble(trouble.clone().filter(|_| !is_all_refused));
+        match trouble {
+            Some(trouble) if is_all_refused && may_pass => Err(Failure::transient(trouble)),
+            Some(trouble) if is_all_refused => Err(Failure::fatal(trouble)),
+            _ => Ok(()),
+        }
+    }
+
+    fn retry_pause(&self) -> Duration {
+        self.client.keep_alive().min(LONGEST_RETRY_PAUSE)
     }
 
     /// Drops a lost connection, once what it brought is safe: nothing of QoS 0 will come again.
-    async fn give_up(&mut self, lost: &Lost, capture: &mut Capture) -> Failure {
+    async fn give_up(&mut self, lost: &Lost, capture: &mut Capture) -> Result<(), Failure> {
         let failure = Failure::transient(self.client.explain_loss(lost));
-        if let Some(intake) = &mut self.intake {
-            intake.commit(capture).await;
+        let pause = self.retry_pause();
+        let Some(Connection { receiver, .. }) = &mut self.connection else { return Err(failure) };
+        receiver.commit(capture).await;
+        let unacknowledged = receiver.unacknowledged();
+        match lost {
+            Lost::Closed => receiver.negotiation.closed(None, Remarks::default()),
+            Lost::Disconnected(reason, remarks) if !reason.is_passing() => {
+                receiver.negotiation.closed(Some(*reason), remarks.clone());
+            }
+            _ => {}
         }
-        self.intake = None;
-        failure
+        receiver.negotiation.refusals.retry_after(Instant::now(), pause);
+        self.drop_connection(capture)?;
+        self.last.unacknowledged = Some(unacknowledged);
+        self.last.was_closed_by_broker = matches!(lost, Lost::Closed);
+        // The other client has emptied the session or is taking its messages, and a broker may
+        // still call it present afterwards.
+        if matches!(lost, Lost::Disconnected(Reason::TAKEN_OVER, _))
+            && !self.saved.filters.is_empty()
+        {
+            self.count_lost_session(capture)?;
+        }
+        Err(failure)
     }
 
-    fn warn_of_caveats(&mut self, grant: &Grant, downgraded: &[String]) {
-        let mut caveats: Vec<_> = downgraded
-            .iter()
-            .map(|filter| format!("grants `{filter}` only QoS 0, so its messages can be lost"))
-            .collect();
-        if self.overlapping && !grant.has_subscription_ids {
-            caveats.push(
-                "has no subscription identifiers on this connection, so a message that matches two \
-                 of `topics` may be captured twice; use MQTT 5, or filters that do not overlap"
-                    .to_owned(),
-            );
-        }
-        if let Some(expiry) =
-            grant.session_expiry.filter(|expiry| *expiry < self.persistence.expiry)
-        {
-            caveats
-                .push(format!("keeps a session for only {}, not `session_expiry`", Span(expiry)));
-        }
-        for caveat in caveats.iter().filter(|caveat| !self.caveats.contains(caveat)) {
-            warn!("{} {caveat}", self.client.broker());
-        }
-        self.caveats = caveats;
+    /// Keeps what the connection has learned.
+    fn drop_connection(&mut self, capture: &Capture) -> Result<(), Failure> {
+        let Some(Connection { receiver, .. }) = self.connection.take() else { return Ok(()) };
+        self.last.refusals = receiver.negotiation.refusals;
+        self.last.discards = receiver.discards;
+        self.save(receiver.negotiation.session, capture)
+    }
+}
+
+/// What the broker cannot do for this source, in words that follow its name.
+fn caveats(
+    topics: &Topics,
+    persistence: Persistence,
+    grant: &Grant,
+    negotiation: &Negotiation,
+) -> Vec<String> {
+    let downgraded = negotiation.downgraded.iter();
+    let mut caveats: Vec<_> = downgraded
+        .map(|filter| format!("grants `{filter}` only QoS 0, so its messages can be lost"))
+        .collect();
+    if topics.overlap && !grant.has_subscription_ids {
+        caveats.push(
+            "has no subscription identifiers on this connection, so a message that matches two of \
+             `topics` may be captured twice; use MQTT 5, or filters that do not overlap"
+                .to_owned(),
+        );
+    }
+    if let Some(expiry) = grant.session_expiry.filter(|expiry| *expiry < persistence.expiry) {
+        caveats.push(format!("keeps a session for only {}, not `session_expiry`", Span(expiry)));
+    }
+    caveats
+}
+
+fn list_other_refusals<'a>(mut filters: impl ExactSizeIterator<Item = &'a str>) -> String {
+    let named: Vec<_> = filters.by_ref().take(5).map(|filter| format!("`{filter}`")).collect();
+    match (named.len(), filters.len()) {
+        (0, _) => String::new(),
+        (_, 0) => format!(". It also refused {}", named.join(", ")),
+        (_, more) => format!(". It also refused {} and {more} more", named.join(", ")),
     }
 }
 
 #[async_trait]
 impl<D: Dialect> Source for Subscriber<D> {
     async fn open(&mut self, capture: &mut Capture) -> Result<(), Failure> {
-        let (mut link, grant) = self.client.connect(Some(self.persistence)).await?;
-        self.subscribed.take_if(|_| !grant.session_present);
-        let memory = self.resume(&mut link, &grant, capture).await?;
-
-        let (wanted, held) = (&self.subscriptions, &memory.filters);
-        let with_ids = self.overlapping && grant.has_subscription_ids;
-        let (negotiation, requests) =
-            Negotiation::start(wanted, held, grant.version, self.retained, with_ids)?;
-        let sieve = Sieve {
-            retained: RetainedRule::new(self.retained, &grant, wanted, &memory),
-            copies: with_ids.then(|| Copies::new(wanted)),
-            longest_payload: self.persistence.longest_payload,
-        };
-        let put_off = self.put_off_until(&grant);
-        let intake = self.intake.insert(Intake::new(link, sieve));
-        self.renewal = put_off.map(|until| (until, requests.clone()));
-        if put_off.is_none() {
-            (self.subscribed, intake.negotiation) = (None, negotiation);
-            intake.send(&requests);
-        }
-        // Even with nothing to ask, this takes the messages that came with the CONNACK.
-        if let Err(lost) =
-            intake.subscribe(capture, &mut self.dialect, self.client.connect_timeout()).await
-        {
-            return Err(self.give_up(&lost, capture).await);
-        }
-        if put_off.is_some() {
-            return Ok(());
-        }
-
-        let Negotiation { filters, refused, downgraded, .. } =
-            std::mem::take(&mut intake.negotiation);
-        let updated = memory.after(filters);
-        if updated != memory {
-            capture.remember(&updated)?;
-        }
-        self.warn_of_caveats(&grant, &downgraded);
-        let Some((filter, reason)) = refused else {
-            self.subscribed = Some(Instant::now());
-            return Ok(());
-        };
-        let message =
-            format!("{} refused the subscription to `{filter}`: {reason}", self.client.broker());
-        Err(match reason.is_passing() {
-            true => Failure::transient(message),
-            false => Failure::fatal(format!("{message}; {}", D::REFUSAL_ADVICE)),
-        })
+        self.capture_until(capture, Negotiation::is_ready).await
     }
 
     async fn run(&mut self, capture: &mut Capture) -> Result<(), Failure> {
-        let intake = self.intake.as_mut().ok_or_else(|| Failure::transient("not connected"))?;
-        let lost = loop {
-            if let Some((_, requests)) = self.renewal.take_if(|(due, _)| *due <= Instant::now()) {
-                intake.send(&requests);
-                self.subscribed = Some(Instant::now());
-            }
-            let due = self.renewal.as_ref().map(|(due, _)| *due);
-            if let Err(lost) = intake.step(capture, &mut self.dialect, due).await {
-                break lost;
-            }
-        };
-        Err(self.give_up(&lost, capture).await)
+        self.capture_until(capture, |_| false).await
     }
 
     async fn close(&mut self, capture: &mut Capture) {
-        if let Some(intake) = self.intake.take() {
-            intake.leave(capture, &mut self.dialect).await;
-        }
+        // Taken first: if this is cut short, the next `open` must not find it.
+        let Some(mut connection) = self.connection.take() else { return };
+        connection.receiver.leave(capture, &mut self.recorder, None).await;
+        self.connection = Some(connection);
+        // What is not saved is only asked for again.
+        let _ = self.drop_connection(capture);
     }
 }

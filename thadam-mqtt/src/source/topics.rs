@@ -11,11 +11,15 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use thadam_plugin::Setup;
 use thadam_plugin::filter::TopicFilter;
+use thadam_plugin::router::Router;
 
-use crate::connection::config::{at_least_once, check_qos, reported};
+use crate::connection::config::{at_least_once, check_qos};
 
 /// Each filter takes a packet id, and so does each that an earlier config had.
 const MOST_TOPICS: usize = 10_000;
+
+/// Like `$share/GROUP/`, these tell EMQX how to deliver, and are no part of a message's topic.
+const PREFIXES: [&str; 2] = ["$queue/", "$exclusive/"];
 
 const LARGEST_ID: u64 = (1 << 28) - 1;
 
@@ -34,11 +38,19 @@ struct Entry {
     qos: u8,
 }
 
+/// The checked `topics`.
+pub(super) struct Topics {
+    pub subscriptions: Vec<Subscription>,
+    /// Whether some topic matches two of them.
+    pub overlap: bool,
+    router: Router,
+}
+
 /// A checked [`Topic`].
 pub(super) struct Subscription {
     /// As the broker is told it.
     pub filter: String,
-    /// What topics are matched against: the filter less any `$share/GROUP/`.
+    /// What topics are matched against: the filter less any prefix, such as `$share/GROUP/`.
     pub pattern: TopicFilter,
     pub qos: u8,
 }
@@ -58,7 +70,28 @@ impl Topic {
     }
 }
 
-pub(super) fn check(topics: &[Topic], setup: &mut Setup<'_>) -> Option<Vec<Subscription>> {
+impl Topics {
+    pub fn check(topics: &[Topic], setup: &mut Setup<'_>) -> Option<Self> {
+        let subscriptions = check(topics, setup)?;
+        let patterns = subscriptions.iter().map(|subscription| Some(&subscription.pattern));
+        let router = Router::new((0..).zip(patterns));
+        Some(Self { overlap: overlap(&subscriptions), subscriptions, router })
+    }
+
+    #[inline]
+    pub fn matches(&self, topic: &str) -> bool {
+        self.router.matches_any(topic)
+    }
+
+    /// The places in `subscriptions` of those that match.
+    pub fn matching(&self, topic: &str) -> Vec<u32> {
+        let mut found = Vec::new();
+        self.router.find(topic, &mut found);
+        found
+    }
+}
+
+fn check(topics: &[Topic], setup: &mut Setup<'_>) -> Option<Vec<Subscription>> {
     if !(1..=MOST_TOPICS).contains(&topics.len()) {
         setup.error("topics", format!("`topics` lists from 1 to {MOST_TOPICS} filters"));
         return None;
@@ -71,7 +104,7 @@ pub(super) fn check(topics: &[Topic], setup: &mut Setup<'_>) -> Option<Vec<Subsc
             true => pattern(filter),
             false => Err("this filter is listed twice".to_owned()),
         };
-        let pattern = reported(setup, &key, pattern);
+        let pattern = setup.checked(&key, pattern);
         let qos = check_qos(setup, &format!("{key}.qos"), *qos);
         if let (Some(pattern), Some(qos)) = (pattern, qos) {
             checked.push(Subscription { filter: filter.clone(), pattern, qos });
@@ -82,6 +115,9 @@ pub(super) fn check(topics: &[Topic], setup: &mut Setup<'_>) -> Option<Vec<Subsc
 
 fn pattern(filter: &str) -> Result<TopicFilter, String> {
     let whole = TopicFilter::try_from(filter.to_owned())?;
+    if let Some(rest) = PREFIXES.iter().find_map(|prefix| filter.strip_prefix(prefix)) {
+        return rest.to_owned().try_into();
+    }
     let Some(shared) = filter.strip_prefix("$share/") else { return Ok(whole) };
     match shared.split_once('/') {
         Some((group, rest)) if !matches!(group, "" | "+") && !rest.is_empty() => {
@@ -91,8 +127,7 @@ fn pattern(filter: &str) -> Result<TopicFilter, String> {
     }
 }
 
-/// Whether some topic matches two of them.
-pub(super) fn overlap(subscriptions: &[Subscription]) -> bool {
+fn overlap(subscriptions: &[Subscription]) -> bool {
     subscriptions.iter().enumerate().any(|(index, one)| {
         let shares_a_topic =
             |other: &Subscription| meet(one.pattern.as_str(), other.pattern.as_str());

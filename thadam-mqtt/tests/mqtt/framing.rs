@@ -65,6 +65,20 @@ fn short_forms_and_unusual_reasons_are_read() {
 }
 
 #[test]
+fn the_room_for_a_large_message_is_taken_when_it_comes_and_given_back() {
+    let mut framer = Framer::new(Version::V5, 16 << 20);
+    let at_rest = framer.space().len();
+    assert!(at_rest <= 64 << 10);
+    let (stream, mut sizes) = (encoded(&vec![7; 16 << 20], Default::default()), Vec::new());
+    let note = |packet: Packet<'_>| {
+        let Packet::Publish(publish) = packet else { panic!("{packet:?}") };
+        sizes.push(publish.payload.len());
+    };
+    feed(&mut framer, &stream, usize::MAX, note).unwrap();
+    assert_eq!((sizes, framer.space().len()), (vec![16 << 20], at_rest));
+}
+
+#[test]
 fn what_is_not_mqtt_is_refused() {
     for stream in [
         &b"\x30\xff\xff\xff\xff\x01"[..],

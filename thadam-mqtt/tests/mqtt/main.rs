@@ -1,6 +1,7 @@
 //! The `mqtt` source and the `mqtt_publish` sink, through the public API.
 
 mod acknowledgements;
+mod attributes;
 mod blame;
 mod config;
 mod framing;
@@ -9,7 +10,10 @@ mod mosquitto;
 mod pace;
 mod poison;
 mod publish;
+mod redelivery;
+mod refusals;
 mod retain;
+mod sessions;
 mod source;
 mod source_conformance;
 mod subscribing;

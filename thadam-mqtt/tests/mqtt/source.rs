@@ -8,7 +8,7 @@ use thadam_core::runtime::status::{State, Status};
 use crate::support::*;
 
 fn sessions_lost(status: &Status) -> u64 {
-    status.sources[0].plugin.report.counters["sessions_lost"]
+    status.sources[0].plugin.report.losses["sessions_lost"]
 }
 
 #[test]
@@ -91,6 +91,7 @@ fn an_oversized_message_is_quarantined_without_a_reconnect() {
         let entry = &running.quarantined()[0];
         assert_says(&entry.reason, &format!("{} bytes", large.len()));
         assert_eq!(entry.payload, large.as_bytes()[..1024]);
+        assert_eq!(losses(&running, "cut_short"), 1);
         assert_eq!(relay.connections(), 1);
     }
 }

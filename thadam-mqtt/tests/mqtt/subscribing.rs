@@ -5,20 +5,9 @@ use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
 use conformance::scripted::{Packet, Publish, ScriptedBroker, Settings};
-use conformance::{InProcess, PATIENCE, wait_until};
-use thadam_core::runtime::status::State;
+use conformance::{PATIENCE, wait_until};
 
 use crate::support::*;
-
-fn reading(topic: &str, n: u64) -> Publish {
-    Publish::new(topic, padded(n, 0))
-}
-
-/// The source's error, once it has one.
-fn last_error(running: &InProcess) -> String {
-    let mut status = running.wait_status(|status| status.sources[0].plugin.last_error.is_some());
-    status.sources.remove(0).plugin.last_error.unwrap()
-}
 
 #[test]
 fn the_session_is_persistent_and_wide_and_outlives_a_stop() {
@@ -103,17 +92,6 @@ fn a_broker_that_accepts_and_then_closes_is_retried_ever_more_slowly() {
     let running = capturing.start(&broker.url(), "topics: ['a/+']");
     assert!(broker.connection(5).opened() - broker.connection(4).opened() > Duration::from_secs(1));
     assert_says(last_error(&running), "duplicate client id");
-}
-
-#[test]
-fn a_refused_subscription_fails_the_source_and_names_the_filter() {
-    for protocol in PROTOCOLS {
-        let (broker, capturing) = (ScriptedBroker::start(Settings::emqx()), Capturing::default());
-        let running =
-            capturing.start(&broker.url(), &format!("topics: [a, '#'], protocol: {protocol}"));
-        running.wait_status(|status| status.sources[0].plugin.state == State::Failed);
-        assert_says(last_error(&running), "refused the subscription to `#`");
-    }
 }
 
 #[test]
@@ -210,10 +188,6 @@ fn reconnect_with(broker: &ScriptedBroker, messages: Vec<Publish>) {
     });
 }
 
-fn again(publish: Publish) -> Publish {
-    Publish { duplicate: true, ..publish }
-}
-
 #[test]
 fn retained_messages_that_an_interruption_left_at_the_broker_are_captured() {
     let (broker, capturing) = (ScriptedBroker::start(Settings::default()), Capturing::default());
@@ -246,34 +220,4 @@ fn read_through(socket: &mut TcpStream, last: &[u8]) {
         socket.read_exact(&mut byte).unwrap();
         heard.extend(byte);
     }
-}
-
-#[test]
-fn a_flapping_link_does_not_ask_3_1_1_for_the_retained_messages_each_time() {
-    let (broker, capturing) = (ScriptedBroker::start(Settings::default()), Capturing::default());
-    let _running = capturing.start_ready(&broker.url(), "topics: ['a/+'], protocol: v311");
-    for n in 0..3 {
-        broker.connection(n).close();
-        broker.publish(reading("a/1", n as u64));
-        capturing.through(n as u64);
-    }
-    assert!((1..=3).all(|index| !has_subscribed(&broker, index)));
-}
-
-#[test]
-fn a_subscription_that_was_put_off_is_renewed_on_a_connection_that_lasts() {
-    let (broker, capturing) = (ScriptedBroker::start(Settings::default()), Capturing::default());
-    let keys = "topics: ['a/+'], protocol: v311, keep_alive: 2";
-    let _running = capturing.start_ready(&broker.url(), keys);
-    // As from a snapshot that has the session, but not yet its filter.
-    broker.set(|settings| settings.session_present = Some(true));
-    broker.restart();
-    wait_until("it has subscribed", || has_subscribed(&broker, 1));
-    broker.publish(reading("a/1", 0));
-    capturing.through(0);
-}
-
-fn has_subscribed(broker: &ScriptedBroker, connection: usize) -> bool {
-    let packets = broker.connection(connection).packets();
-    packets.iter().any(|packet| matches!(packet, Packet::Subscribe { .. }))
 }

@@ -75,6 +75,31 @@ pub fn number(payload: &[u8]) -> u64 {
     json(payload)["n"].as_u64().expect("the payload is a reading")
 }
 
+pub fn reading(topic: &str, n: u64) -> Publish {
+    Publish::new(topic, padded(n, 0))
+}
+
+/// As a broker sends it a second time.
+pub fn again(publish: Publish) -> Publish {
+    Publish { duplicate: true, ..publish }
+}
+
+/// The source's error, once it has one.
+pub fn last_error(running: &InProcess) -> String {
+    let mut status = running.wait_status(|status| status.sources[0].plugin.last_error.is_some());
+    status.sources.remove(0).plugin.last_error.unwrap()
+}
+
+/// One of the source's own counters.
+pub fn counter(running: &InProcess, name: &str) -> u64 {
+    running.status().sources[0].plugin.report.counters.get(name).copied().unwrap_or(0)
+}
+
+/// One of the source's counters of lost data.
+pub fn losses(running: &InProcess, name: &str) -> u64 {
+    running.status().sources[0].plugin.report.losses.get(name).copied().unwrap_or(0)
+}
+
 /// Each number once, in the order in which they first came.
 pub fn first_arrivals(numbers: impl IntoIterator<Item = u64>) -> Vec<u64> {
     let mut seen = std::collections::HashSet::new();
@@ -93,7 +118,7 @@ pub fn assert_says(text: impl ToString, words: &str) {
 
 /// A folder in which an `mqtt` source captures to a file, across restarts.
 #[derive(Default)]
-pub struct Capturing(Scratch);
+pub struct Capturing(pub Scratch);
 
 impl Capturing {
     #[track_caller]
@@ -103,8 +128,7 @@ impl Capturing {
 
     #[track_caller]
     pub fn start_with(&self, url: &str, keys: &str, sections: &str) -> InProcess {
-        let id = self.0.root().file_name().unwrap().display();
-        let source = mqtt(&format!("url: '{url}', client_id: {id}, {keys}"));
+        let source = mqtt(&format!("url: '{url}', client_id: {}, {keys}", self.client_id()));
         InProcess::start(&self.0, &(pipeline(&source, TO_FILE) + sections), &registry())
     }
 
@@ -113,6 +137,10 @@ impl Capturing {
         let running = self.start(url, keys);
         running.wait_ready();
         running
+    }
+
+    pub fn client_id(&self) -> String {
+        self.0.root().file_name().unwrap().display().to_string()
     }
 
     pub fn numbers(&self) -> Vec<u64> {
