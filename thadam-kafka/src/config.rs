@@ -11,12 +11,13 @@ use thadam_plugin::template::Template;
 use thadam_plugin::units::{Size, Span};
 use thadam_plugin::{Setup, Sink, SinkConfig};
 
-use crate::producer::Cluster;
+use crate::producer::{Cluster, LONGEST_WAIT};
 use crate::properties::{self, Property};
-use crate::record::{self, Layout, Payload};
+use crate::record::{self, Payload, RecordBuilder};
 use crate::security::{Sasl, Security, Tls};
 use crate::sink::KafkaSink;
-use crate::topics::{self, Topics};
+use crate::timestamps::Timestamps;
+use crate::topics::Topics;
 
 /// Writes one Kafka record for each event, in order within a key.
 #[derive(Deserialize, JsonSchema)]
@@ -70,9 +71,8 @@ enum Compression {
     Zstd,
 }
 
-/// Just under what a broker takes by default.
 fn default_max_message_bytes() -> Size {
-    Size(1_000_000)
+    Size(record::USUAL_MAX_BYTES)
 }
 
 fn default_request_timeout() -> Span {
@@ -104,7 +104,10 @@ impl SinkConfig for KafkaConfig {
             .set("compression.codec", self.compression.name())
             .set("message.max.bytes", (self.max_message_bytes.0 + record::FRAMING).to_string())
             .set("request.timeout.ms", timeout.as_millis().to_string())
-            .set("socket.timeout.ms", timeout.as_millis().to_string())
+            // librdkafka times a request from start to end, however well it is moving. So the sink
+            // does the timing, and learns from the statistics what moves.
+            .set("socket.timeout.ms", LONGEST_WAIT.as_millis().to_string())
+            .set("statistics.interval.ms", (timeout / 4).as_millis().to_string())
             .set_log_level(if debugging {
                 RDKafkaLogLevel::Debug
             } else {
@@ -116,8 +119,9 @@ impl SinkConfig for KafkaConfig {
         }
 
         let cluster = Cluster { bootstrap, settings, security, timeout, alive: Default::default() };
-        let layout = Layout::new(self.topic, self.key, self.payload, self.max_message_bytes);
-        Some(Box::new(KafkaSink::new(cluster, layout, topics)))
+        let records =
+            RecordBuilder::new(self.topic, self.key, self.payload, self.max_message_bytes);
+        Some(Box::new(KafkaSink::new(cluster, records, topics, Timestamps::new(setup.monitor()))))
     }
 }
 
@@ -138,7 +142,7 @@ impl KafkaConfig {
                 setup.warn("payload", message);
             }
         }
-        topics::named_by(&self.topic, &datasets).unwrap_or_else(|problem| {
+        Topics::named_by(&self.topic, &datasets).unwrap_or_else(|problem| {
             setup.error("topic", problem);
             Topics::default()
         })
@@ -150,7 +154,7 @@ impl KafkaConfig {
             setup.error("max_message_bytes", "must be from 1 byte to 256MiB");
         }
         let timeout_holds =
-            (Duration::from_secs(1)..=Duration::from_secs(300)).contains(&self.request_timeout.0);
+            (Duration::from_secs(1)..=LONGEST_WAIT).contains(&self.request_timeout.0);
         if !timeout_holds {
             setup.error("request_timeout", "must be from 1s to 5m");
         }

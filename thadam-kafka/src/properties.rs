@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use thadam_plugin::Setup;
 
-use crate::producer;
+use crate::client;
 
 /// Each with its value, and what rests on it.
 const FIXED: &[(&str, &str, &str)] = &[
@@ -26,7 +26,7 @@ const FIXED: &[(&str, &str, &str)] = &[
 const DEFAULTS: &[(&str, &str)] = &[
     ("client.id", "thadam"),
     ("linger.ms", "1"),
-    // A request must get through a slow uplink within `request_timeout`.
+    // On a slow uplink, acknowledgements come often, and a lost connection repeats little.
     ("batch.size", "262144"),
     // Also how often librdkafka repeats that every broker is down.
     ("reconnect.backoff.max.ms", "1000"),
@@ -68,7 +68,7 @@ pub fn apply(
     }
     for (written, value) in properties {
         let (name, value) = (canonical(written), value.text());
-        match vet(name, &value, has_tls) {
+        match check(name, &value, has_tls) {
             Ok(()) => _ = settings.set(name, value),
             Err(problem) => {
                 setup.error(&format!("properties.{written}"), format!("`{written}` {problem}"));
@@ -79,7 +79,7 @@ pub fn apply(
 
 /// librdkafka finds properties that contradict each other only when it makes a producer.
 pub fn check_together(settings: &ClientConfig, setup: &mut Setup<'_>) -> bool {
-    producer::try_out(settings).map_err(|problem| setup.error("properties", problem)).is_ok()
+    client::check_settings(settings).map_err(|problem| setup.error("properties", problem)).is_ok()
 }
 
 /// One name for each property, whichever of librdkafka's spellings was used.
@@ -98,7 +98,7 @@ fn canonical(name: &str) -> &str {
 }
 
 /// The problem never repeats the value, which may be a secret.
-fn vet(name: &str, value: &str, has_tls: bool) -> Result<(), String> {
+fn check(name: &str, value: &str, has_tls: bool) -> Result<(), String> {
     if let Some((_, fixed, why)) = FIXED.iter().find(|(fixed, ..)| *fixed == name) {
         let agrees = value == *fixed || (name, value) == ("acks", "-1");
         return if agrees { Ok(()) } else { Err(format!("is fixed at `{fixed}`: {why}")) };

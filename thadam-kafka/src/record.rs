@@ -8,13 +8,14 @@ use thadam_plugin::event::{Event, EventId};
 use thadam_plugin::template::Template;
 use thadam_plugin::units::Size;
 
-use crate::topics;
-
 pub const ID_HEADER: &CStr = c"thadam-event-id";
 pub const TOPIC_HEADER: &CStr = c"mqtt-topic";
 
 /// More than the protocol puts around a record, and the least `message.max.bytes` may be.
 pub const FRAMING: u64 = 1000;
+
+/// Just under what a broker takes by default.
+pub const USUAL_MAX_BYTES: u64 = 1_000_000;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -44,7 +45,7 @@ impl Record<'_> {
     }
 }
 
-pub struct Layout {
+pub struct RecordBuilder {
     topic: Template,
     key: Option<Template>,
     payload: Payload,
@@ -53,7 +54,7 @@ pub struct Layout {
     key_text: String,
 }
 
-impl Layout {
+impl RecordBuilder {
     pub fn new(
         topic: Template,
         key: Option<Template>,
@@ -65,12 +66,12 @@ impl Layout {
     }
 
     /// The event's record, or the reason to reject it.
-    pub fn record<'a>(&'a mut self, event: &Event<'a>) -> Result<Record<'a>, String> {
+    pub fn build<'a>(&'a mut self, event: &Event<'a>) -> Result<Record<'a>, String> {
         self.topic_text.clear();
         self.topic
             .render(event, &mut self.topic_text, |_, _| Ok(()))
             .map_err(|error| format!("cannot make the topic: {error}"))?;
-        topics::check_name(&self.topic_text)?;
+        check_topic_name(&self.topic_text)?;
 
         self.key_text.clear();
         let has_key = (self.key.as_ref())
@@ -88,11 +89,24 @@ impl Layout {
         };
         if record.size() as u64 > self.max_message_bytes.0 {
             return Err(format!(
-                "the record has {} bytes, and `max_message_bytes` is {}",
+                "the record has {} bytes, and `max_message_bytes` is {}; raise that, and the \
+                 topic's `max.message.bytes` with it",
                 record.size(),
                 self.max_message_bytes.0
             ));
         }
         Ok(record)
     }
+}
+
+pub fn check_topic_name(name: &str) -> Result<(), String> {
+    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'_' | b'-');
+    if (1..=249).contains(&name.len()) && name.bytes().all(is_legal) && !matches!(name, "." | "..")
+    {
+        return Ok(());
+    }
+    Err(format!(
+        "{:?} cannot be a Kafka topic, whose name has 1 to 249 ASCII letters, digits, `.`, `_` and `-`",
+        &name[..name.floor_char_boundary(260)]
+    ))
 }

@@ -1,35 +1,68 @@
 //! What librdkafka's threads report about records and connections.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::message::Headers;
+use rdkafka::message::{BorrowedMessage, Headers};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
-use rdkafka::{ClientContext, Message};
+use rdkafka::{ClientContext, Message, Statistics};
 use tokio::sync::{Notify, watch};
 
+use crate::traffic::Traffic;
+
 /// A record that Kafka did not acknowledge.
-pub struct Refusal {
-    pub number: usize,
+pub struct FailedRecord {
+    /// Its place in its round.
+    pub place: usize,
     pub code: Code,
     pub topic: String,
     pub partition: i32,
     pub size: usize,
+    pub has_key: bool,
 }
 
-impl Refusal {
-    pub fn is_for_size(&self) -> bool {
-        matches!(self.code, Code::MessageSizeTooLarge | Code::MessageBatchTooLarge)
-    }
+/// What a record failed for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    /// Only because another record failed.
+    OtherRecord,
+    /// To be believed only of a record that travelled alone. librdkafka also says it of a bad
+    /// timestamp that several records share, and of every record in a request with one invalid one.
+    Content,
+    Size,
+    Timestamp,
+    /// Its topic takes no record from this sink.
+    Topic,
+    Cluster,
+}
 
-    /// Whether it was held back only because another record failed.
-    pub fn is_bystander(&self) -> bool {
-        matches!(
-            self.code,
-            Code::InvalidDifferentRecord | Code::PurgeQueue | Code::PurgeInflight | Code::Fatal
-        )
+impl FailedRecord {
+    pub fn cause(&self) -> Cause {
+        match self.code {
+            Code::InvalidDifferentRecord | Code::PurgeQueue | Code::PurgeInflight | Code::Fatal => {
+                Cause::OtherRecord
+            }
+            Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => Cause::Size,
+            Code::InvalidTimestamp => Cause::Timestamp,
+            Code::InvalidRecord => Cause::Content,
+            code if is_about_topic(code) => Cause::Topic,
+            _ => Cause::Cluster,
+        }
     }
+}
+
+/// Whether an error is of one topic, and lasts until a person mends it.
+pub fn is_about_topic(code: Code) -> bool {
+    matches!(
+        code,
+        Code::TopicAuthorizationFailed
+            | Code::UnknownTopicOrPartition
+            | Code::UnknownTopic
+            | Code::InvalidTopic
+            | Code::PolicyViolation
+    )
 }
 
 pub fn code_of(error: &KafkaError) -> Code {
@@ -43,21 +76,29 @@ pub struct Context {
     _alive: Option<watch::Receiver<()>>,
 }
 
+/// On the records of one round, and on the connections.
 #[derive(Default)]
 pub struct Reports {
+    /// By their places in the round. The sink takes them out as they come.
     pub acknowledged: Vec<usize>,
-    pub refused: Vec<Refusal>,
+    pub failed: Vec<FailedRecord>,
+    /// How many records have been reported on.
+    pub count: usize,
     /// The count at which to wake the sink.
     pub awaited: usize,
     /// How often every broker was found down since the cluster last answered.
     pub outages: u32,
     pub last_error: Option<String>,
     pub login_error: Option<String>,
+    pub traffic: Traffic,
 }
 
 impl Reports {
-    pub fn count(&self) -> usize {
-        self.acknowledged.len() + self.refused.len()
+    /// The cluster has answered, so the errors before that are past.
+    pub fn clear_errors(&mut self) {
+        self.outages = 0;
+        self.last_error = None;
+        self.login_error = None;
     }
 }
 
@@ -75,6 +116,10 @@ impl ClientContext for Context {
     /// What matters also comes to `error`, and reaches the log as the sink's failure.
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!("librdkafka: {facility}: {message}");
+    }
+
+    fn stats(&self, statistics: Statistics) {
+        self.reports().traffic.observe(statistics, Instant::now());
     }
 
     fn error(&self, error: KafkaError, why: &str) {
@@ -100,26 +145,29 @@ impl ClientContext for Context {
 impl ProducerContext for Context {
     type DeliveryOpaque = usize;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, number: usize) {
+    fn delivery(&self, result: &DeliveryResult<'_>, place: usize) {
         let mut reports = self.reports();
         match result {
-            Ok(_) => reports.acknowledged.push(number),
-            Err((error, message)) => {
-                let headers = message.headers().into_iter().flat_map(Headers::iter);
-                let header_bytes: usize = headers
-                    .map(|header| header.key.len() + header.value.map_or(0, <[u8]>::len))
-                    .sum();
-                reports.refused.push(Refusal {
-                    number,
-                    code: code_of(error),
-                    topic: message.topic().to_owned(),
-                    partition: message.partition(),
-                    size: message.key_len() + message.payload_len() + header_bytes,
-                });
-            }
+            Ok(_) => reports.acknowledged.push(place),
+            Err((error, message)) => reports.failed.push(failed_record(place, error, message)),
         }
-        if reports.count() == reports.awaited {
+        reports.count += 1;
+        if reports.count == reports.awaited {
             self.changed.notify_one();
         }
+    }
+}
+
+fn failed_record(place: usize, error: &KafkaError, message: &BorrowedMessage<'_>) -> FailedRecord {
+    let headers = message.headers().into_iter().flat_map(Headers::iter);
+    let header_bytes: usize =
+        headers.map(|header| header.key.len() + header.value.map_or(0, <[u8]>::len)).sum();
+    FailedRecord {
+        place,
+        code: code_of(error),
+        topic: message.topic().to_owned(),
+        partition: message.partition(),
+        size: message.key_len() + message.payload_len() + header_bytes,
+        has_key: message.key().is_some(),
     }
 }

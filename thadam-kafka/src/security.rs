@@ -8,7 +8,7 @@ use serde::Deserialize;
 use thadam_plugin::Setup;
 use thadam_plugin::secret::{self, CredentialFile};
 
-use crate::producer;
+use crate::client;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -99,7 +99,7 @@ impl Security {
             && unusable.is_empty()
         {
             tls.apply(settings.set("security.protocol", "ssl"));
-            unusable.extend(producer::try_out(&settings).err().map(|why| self.blame(&why)));
+            unusable.extend(client::check_settings(&settings).err().map(|why| self.blame(&why)));
         }
         for Unusable { key, problem } in unusable.into_iter().chain(password) {
             setup.unusable(key, problem);
@@ -172,6 +172,12 @@ impl TlsFiles {
     }
 
     fn apply(&self, settings: &mut ClientConfig) {
+        // The OpenSSL that is built in reads these variables, but does not know where a platform
+        // keeps its roots. librdkafka does, but when told to look there it ignores the variables.
+        let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+        if !is_set("SSL_CERT_FILE") && !is_set("SSL_CERT_DIR") {
+            settings.set("ssl.ca.location", "probe");
+        }
         for (_, property, path) in self.files() {
             settings.set(property, path.path().to_string_lossy());
         }

@@ -3,109 +3,176 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use rdkafka::error::RDKafkaErrorCode as Code;
 use thadam_plugin::Failure;
 use thadam_plugin::dataset::Dataset;
 use thadam_plugin::template::{Piece, Template};
-use tokio::time::Instant;
 
 use crate::producer::Producer;
+use crate::record::check_topic_name;
 
-const MISSING_FOR: Duration = Duration::from_secs(300);
+/// How long what a topic has refused is not tried again.
+const REMEMBER_FOR: Duration = Duration::from_secs(60);
 
-/// Events can name any number of missing topics, so only this many are remembered.
-const MOST_MISSING: usize = 4096;
+/// Events can name any number of topics that do not exist, so beyond this many they are looked up
+/// each time.
+const MOST_REMEMBERED: usize = 4096;
 
 #[derive(Default)]
 pub struct Topics {
     /// Those that the config names. Empty if events name them.
     configured: BTreeSet<String>,
-    missing_until: HashMap<String, Instant>,
+    /// A name that the template could give. librdkafka can ask about one topic or about all, so
+    /// this is what it asks about until an event has named one.
+    example: String,
+    /// Those that the cluster had when it was last asked, and that have refused nothing since.
+    usable: BTreeSet<String>,
+    unusable: HashMap<String, Unusable>,
+    /// When each called a record without a key invalid. To learn that of every such record would
+    /// take a reconnection each, and hold up the rest.
+    keyless_refused_at: HashMap<String, Instant>,
 }
 
-/// The topics of a template, or why no event could make a valid one of it.
-pub fn named_by(template: &Template, datasets: &[Arc<Dataset>]) -> Result<Topics, String> {
-    let mut topics = Topics::default();
-    for dataset in datasets {
-        let (mut name, mut from_events) = (String::new(), false);
-        for piece in template.pieces() {
-            match piece {
-                Piece::Text(text) => name.push_str(text),
-                Piece::Dataset => name.push_str(dataset.id()),
-                Piece::Level(_) | Piece::Topic | Piece::EventId => {
-                    name.push('x');
-                    from_events = true;
-                }
-            }
-        }
-        check_name(&name)?;
-        if !from_events {
-            topics.configured.insert(name);
-        }
-    }
-    Ok(topics)
-}
-
-pub fn check_name(name: &str) -> Result<(), String> {
-    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'_' | b'-');
-    if (1..=249).contains(&name.len()) && name.bytes().all(is_legal) && !matches!(name, "." | "..")
-    {
-        return Ok(());
-    }
-    Err(format!(
-        "{:?} cannot be a Kafka topic, whose name has 1 to 249 ASCII letters, digits, `.`, `_` and `-`",
-        &name[..name.floor_char_boundary(260)]
-    ))
+struct Unusable {
+    code: Code,
+    since: Instant,
 }
 
 impl Topics {
-    /// Readies a new producer. Fails unless the cluster answers, and has every topic that the
-    /// config names.
-    pub async fn verify(&self, producer: &mut Producer) -> Result<(), Failure> {
-        for topic in &self.configured {
-            require(producer, topic).await?;
-        }
-        if self.configured.is_empty() {
-            producer.ping().await?;
-        }
-        // librdkafka asks for its producer id after an answer from a broker that it means to keep,
-        // which the first is not, or else half a second later.
-        self.probe(producer).await
-    }
-
-    /// Fails unless the cluster still answers, as cheaply as can be.
-    pub async fn probe(&self, producer: &mut Producer) -> Result<(), Failure> {
-        match (self.configured.first(), producer.any_topic()) {
-            (Some(topic), _) => require(producer, topic).await,
-            (None, Some(topic)) => producer.has_topic(&topic).await.map(drop),
-            (None, None) => producer.ping().await,
-        }
-    }
-
-    pub async fn exists(&mut self, producer: &mut Producer, topic: &str) -> Result<bool, Failure> {
-        if !self.configured.is_empty() || producer.has_found(topic) {
-            return Ok(true);
-        }
-        if self.missing_until.get(topic).is_some_and(|until| Instant::now() < *until) {
-            return Ok(false);
-        }
-        let exists = producer.has_topic(topic).await?;
-        if !exists {
-            if self.missing_until.len() >= MOST_MISSING {
-                self.missing_until.clear();
+    /// The topics of a template, or why no event could make a valid one of it.
+    pub fn named_by(template: &Template, datasets: &[Arc<Dataset>]) -> Result<Self, String> {
+        let mut topics = Self::default();
+        for dataset in datasets {
+            let (mut name, mut from_events) = (String::new(), false);
+            for piece in template.pieces() {
+                match piece {
+                    Piece::Text(text) => name.push_str(text),
+                    Piece::Dataset => name.push_str(dataset.id()),
+                    Piece::Level(_) | Piece::Topic | Piece::EventId => {
+                        name.push('x');
+                        from_events = true;
+                    }
+                }
             }
-            self.missing_until.insert(topic.to_owned(), Instant::now() + MISSING_FOR);
+            check_topic_name(&name)?;
+            if from_events {
+                topics.example = name;
+            } else {
+                topics.configured.insert(name);
+            }
         }
-        Ok(exists)
+        Ok(topics)
+    }
+
+    pub fn are_named_by_events(&self) -> bool {
+        self.configured.is_empty()
+    }
+
+    /// Fails unless the cluster answers, and has one of the topics that the config names.
+    pub async fn check_cluster(&self, producer: &mut Producer) -> Result<(), Failure> {
+        let mut problem = None;
+        for topic in &self.configured {
+            match producer.look_up(topic).await? {
+                Some(code) => problem = Some(describe(topic, code)),
+                None => return Ok(()),
+            }
+        }
+        match problem {
+            Some(problem) => Err(Failure::transient(problem)),
+            None => producer.ping(self.usable.first().unwrap_or(&self.example)).await,
+        }
+    }
+
+    /// Why the topic takes no records. If there is no reason, the producer is ready for them.
+    pub async fn problem_with(
+        &mut self,
+        topic: &str,
+        producer: &mut Producer,
+    ) -> Result<Option<Code>, Failure> {
+        if let Some(unusable) = self.unusable.get(topic) {
+            return Ok(Some(unusable.code));
+        }
+        if producer.has_found(topic) {
+            return Ok(None);
+        }
+        self.look_up(topic, producer).await
+    }
+
+    /// Whether the cluster still offers any topic that the sink has a use for.
+    pub async fn any_is_usable(&mut self, producer: &mut Producer) -> Result<bool, Failure> {
+        let known = self.usable.union(&self.configured);
+        let candidates: Vec<String> =
+            known.filter(|topic| !self.unusable.contains_key(*topic)).cloned().collect();
+        for topic in candidates {
+            if self.look_up(&topic, producer).await?.is_none() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub fn note_unusable(&mut self, topic: &str, code: Code) {
+        self.usable.remove(topic);
+        self.unusable.insert(topic.to_owned(), Unusable { code, since: Instant::now() });
+    }
+
+    pub fn needs_key(&self, topic: &str) -> bool {
+        self.keyless_refused_at.contains_key(topic)
+    }
+
+    pub fn note_needs_key(&mut self, topic: &str) {
+        self.keyless_refused_at.insert(topic.to_owned(), Instant::now());
+    }
+
+    /// Call it only between writes, or a topic's later events could overtake its earlier ones.
+    pub fn forget_old_problems(&mut self) {
+        self.unusable.retain(|_, unusable| unusable.since.elapsed() < REMEMBER_FOR);
+        self.keyless_refused_at.retain(|_, at| at.elapsed() < REMEMBER_FOR);
+    }
+
+    pub fn forget_problems(&mut self) {
+        self.unusable.clear();
+        self.keyless_refused_at.clear();
+    }
+
+    async fn look_up(
+        &mut self,
+        topic: &str,
+        producer: &mut Producer,
+    ) -> Result<Option<Code>, Failure> {
+        let problem = producer.look_up(topic).await?;
+        match problem {
+            Some(code) if self.unusable.len() < MOST_REMEMBERED => self.note_unusable(topic, code),
+            Some(_) => _ = self.usable.remove(topic),
+            None => _ = self.usable.insert(topic.to_owned()),
+        }
+        Ok(problem)
     }
 }
 
-async fn require(producer: &mut Producer, topic: &str) -> Result<(), Failure> {
-    if producer.has_topic(topic).await? {
-        return Ok(());
+/// Says what is wrong with a topic, and what to do.
+pub fn describe(topic: &str, code: Code) -> String {
+    match code {
+        Code::UnknownTopicOrPartition | Code::UnknownTopic => {
+            format!("Kafka has no topic `{topic}`; create it")
+        }
+        // With ACLs, a login is not told whether a topic exists unless it may use it.
+        Code::TopicAuthorizationFailed => format!(
+            "Kafka denies access to topic `{topic}`; see that it exists, and grant this login \
+             Write on it"
+        ),
+        _ => format!("Kafka takes no records for topic `{topic}`: {code}; choose another `topic`"),
     }
-    Err(Failure::transient(format!(
-        "Kafka has no topic `{topic}`; create it, and the events that wait for it will follow"
-    )))
+}
+
+pub fn describe_invalid(topic: &str, has_key: bool) -> String {
+    if has_key {
+        return format!("Kafka found the record invalid for topic `{topic}`; its log says why");
+    }
+    format!(
+        "Kafka found a record without a key invalid for topic `{topic}`, as it does if the topic \
+         is compacted; set a `key` whose levels every event has"
+    )
 }

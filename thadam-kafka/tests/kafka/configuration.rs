@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use conformance::{Authority, Scratch};
 use thadam_core::config::Strictness;
 
-use crate::rig::{config, load};
+use crate::support::{config, load};
 
 #[track_caller]
 fn problems(folder: &Scratch, bootstrap: &str, keys: &str) -> String {

@@ -1,8 +1,11 @@
 //! Records that Kafka will not take, and clusters that fail.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::thread;
 use std::time::Duration;
 
-use conformance::{InProcess, Relay, Scratch, holds_for};
+use conformance::{InProcess, Relay, Scratch, holds_for, wait_until};
 use rdkafka::types::RDKafkaApiKey;
 use rdkafka::types::RDKafkaRespErr::{
     RD_KAFKA_RESP_ERR_INVALID_RECORD as INVALID_RECORD,
@@ -11,34 +14,18 @@ use rdkafka::types::RDKafkaRespErr::{
     RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED as DENIED,
 };
 use thadam_core::plugin::Severity;
-use thadam_core::runtime::status::State;
 
 use crate::mock::{Mock, TOPIC};
-use crate::reader::{Record, assert_all_in_order, read};
-use crate::rig::{KEYED, Rig, append, readings, start};
+use crate::reader::{assert_all_in_order, numbers, read};
+use crate::support::{
+    KEYED, TestSink, append, config, readings, registry, sized_reading, start, wait_for_delivery,
+    wait_for_error,
+};
 
 const IMPATIENT: &str = "topic: readings, key: '{robot}', request_timeout: 1s";
 
 fn small_large_small() -> [String; 3] {
-    [(1, 0), (2, 20_000), (3, 0)]
-        .map(|(n, size)| format!(r#"{{"robot":"r1","n":{n},"text":"{}"}}"#, "x".repeat(size)))
-}
-
-fn numbers(records: &[Record]) -> Vec<usize> {
-    records.iter().map(Record::n).collect()
-}
-
-#[track_caller]
-fn wait_for_error(pipeline: &InProcess, text: &str) {
-    pipeline.wait_status(|status| {
-        let sink = &status.sinks[0].plugin;
-        sink.state == State::Retrying && sink.last_error.as_ref().is_some_and(|e| e.contains(text))
-    });
-}
-
-#[track_caller]
-fn wait_for_delivery(pipeline: &InProcess, count: u64) {
-    pipeline.wait_status(|status| status.ready && status.sinks[0].delivered == count);
+    [(1, 0), (2, 20_000), (3, 0)].map(|(n, bytes)| sized_reading(n, bytes))
 }
 
 #[test]
@@ -59,10 +46,10 @@ fn only_the_record_over_max_message_bytes_goes_to_quarantine() {
 fn a_record_too_large_for_the_broker_is_found_among_its_batch_mates() {
     let mock = Mock::new(1);
     // The first goes by itself, and the linger puts the others in one request. Then they part.
-    let mut rig =
-        Rig::opened(&mock.bootstrap(), &format!("{KEYED}, properties: {{ linger.ms: 500 }}"));
+    let mut sink =
+        TestSink::opened(&mock.bootstrap(), &format!("{KEYED}, properties: {{ linger.ms: 500 }}"));
     mock.fail_next(&[NO_ERROR, TOO_LARGE, TOO_LARGE]);
-    let rejections = rig.send(&small_large_small());
+    let rejections = sink.send(&small_large_small());
 
     assert_eq!(numbers(&mock.records()), [1, 3]);
     assert_eq!(rejections.len(), 1);
@@ -72,10 +59,10 @@ fn a_record_too_large_for_the_broker_is_found_among_its_batch_mates() {
 #[test]
 fn records_that_are_too_large_only_together_all_arrive() {
     let mock = Mock::new(1);
-    let mut rig =
-        Rig::opened(&mock.bootstrap(), &format!("{KEYED}, properties: {{ linger.ms: 500 }}"));
+    let mut sink =
+        TestSink::opened(&mock.bootstrap(), &format!("{KEYED}, properties: {{ linger.ms: 500 }}"));
     mock.fail_next(&[NO_ERROR, TOO_LARGE, NO_ERROR, TOO_LARGE]);
-    assert_eq!(rig.send(&readings(0..200)), []);
+    assert_eq!(sink.send(&readings(0..200)), []);
     assert_eq!(numbers(&mock.records()), Vec::from_iter(0..200));
 }
 
@@ -83,28 +70,40 @@ fn records_that_are_too_large_only_together_all_arrive() {
 fn an_invalid_record_is_rejected_and_the_one_behind_it_arrives() {
     let mock = Mock::new(1);
     let keys = format!("{KEYED}, properties: {{ batch.num.messages: 1 }}");
-    let mut rig = Rig::opened(&mock.bootstrap(), &keys);
+    let mut sink = TestSink::opened(&mock.bootstrap(), &keys);
     // The request behind it is under way, and is answered once the producer has stopped.
     for (error, delay_ms) in [(NO_ERROR, 0), (INVALID_RECORD, 500), (OUT_OF_ORDER, 1000)] {
         mock.answer_late(error, delay_ms);
     }
-    let rejections = rig.send(&readings(0..3));
+    let rejections = sink.send(&readings(0..3));
 
     assert_eq!(rejections.len(), 1);
     assert_eq!(numbers(&mock.records()), [0, 2]);
 }
 
 #[test]
+fn records_that_are_called_invalid_together_are_not_blamed_together() {
+    let mock = Mock::new(1);
+    let keys = format!("{KEYED}, properties: {{ linger.ms: 500 }}");
+    let mut sink = TestSink::opened(&mock.bootstrap(), &keys);
+    // Each producer's first record goes by itself. So 1 to 4 fail together, and then 3 alone.
+    mock.fail_next(&[NO_ERROR, INVALID_RECORD, NO_ERROR, NO_ERROR, INVALID_RECORD]);
+
+    assert_eq!(sink.send(&readings(0..5)).len(), 1);
+    assert_eq!(numbers(&mock.records()), [0, 1, 2, 4]);
+}
+
+#[test]
 fn no_record_overtakes_one_that_failed_and_a_retry_sends_only_the_rest() {
     let mock = Mock::new(1);
     let keys = format!("{KEYED}, properties: {{ batch.num.messages: 10 }}");
-    let mut rig = Rig::opened(&mock.bootstrap(), &keys);
-    let mut batch = rig.batch(&readings(0..200));
+    let mut sink = TestSink::opened(&mock.bootstrap(), &keys);
+    let mut batch = sink.batch(&readings(0..200));
     mock.fail_next(&[NO_ERROR, NO_ERROR, DENIED]);
 
-    assert_eq!(rig.write(&mut batch).unwrap_err().severity, Severity::Interrupted);
-    rig.open().unwrap();
-    assert_eq!(rig.write(&mut batch), Ok(vec![]));
+    assert_eq!(sink.write(&mut batch).unwrap_err().severity, Severity::Interrupted);
+    sink.open().unwrap();
+    assert_eq!(sink.write(&mut batch), Ok(vec![]));
     assert_eq!(numbers(&mock.records()), Vec::from_iter(0..200));
 }
 
@@ -187,25 +186,28 @@ fn an_idle_sink_notices_a_frozen_link() {
     let (mock, folder) = (Mock::new(1), Scratch::default());
     let relay = Relay::start(mock.address()).unwrap();
     mock.advertise(&relay);
-    let pipeline = start(&folder, &relay.address().to_string(), IMPATIENT, &[]);
-    pipeline.wait_ready();
+    for keys in [IMPATIENT, "topic: '{robot}', request_timeout: 1s"] {
+        let pipeline = start(&folder, &relay.address().to_string(), keys, &[]);
+        pipeline.wait_ready();
 
-    relay.freeze();
-    wait_for_error(&pipeline, "Kafka");
-    relay.restore().unwrap();
-    pipeline.wait_ready();
+        relay.freeze();
+        wait_for_error(&pipeline, "Kafka");
+        relay.restore().unwrap();
+        pipeline.wait_ready();
+    }
 }
 
 #[test]
 fn no_record_overtakes_a_new_producers_first_request() {
     let mock = Mock::new(1);
     let keys = format!("{KEYED}, properties: {{ batch.num.messages: 1 }}");
-    let mut rig = Rig::opened(&mock.bootstrap(), &keys);
-    let mut batch = rig.batch(&[0, 1, 2].map(|n| format!(r#"{{"robot":"r1","n":{n}}}"#)));
+    let mut sink = TestSink::opened(&mock.bootstrap(), &keys);
+    let mut batch = sink.batch(&[0, 1, 2].map(|n| format!(r#"{{"robot":"r1","n":{n}}}"#)));
     mock.answer_late(DENIED, 300);
 
-    rig.write(&mut batch).unwrap_err();
-    assert_eq!(rig.write(&mut batch), Ok(vec![]));
+    sink.write(&mut batch).unwrap_err();
+    sink.open().unwrap();
+    assert_eq!(sink.write(&mut batch), Ok(vec![]));
     assert_eq!(numbers(&mock.records()), [0, 1, 2]);
 }
 
@@ -214,8 +216,50 @@ fn a_linger_beyond_the_timeout_holds_nothing_up() {
     let mock = Mock::new(1);
     let keys = "topic: readings, request_timeout: 5s, \
                 properties: { linger.ms: 60000, batch.num.messages: 10 }";
-    let mut rig = Rig::opened(&mock.bootstrap(), keys);
+    let mut sink = TestSink::opened(&mock.bootstrap(), keys);
     // The last five cannot leave until the first ten are answered.
     mock.answer_late(NO_ERROR, 300);
-    assert_eq!(rig.send(&readings(0..15)), []);
+    assert_eq!(sink.send(&readings(0..15)), []);
+}
+
+#[test]
+fn a_missing_topic_of_one_dataset_holds_up_no_other() {
+    let (mock, folder) = (Mock::new(1), Scratch::default());
+    mock.cluster().create_topic("edge.imu", 1, 1).unwrap();
+    let two_datasets = config(&mock.bootstrap(), "topic: 'edge.{dataset}'")
+        .replace("datasets: [", "datasets: [{ id: alarms, match: { source: in } }, ");
+    append(&folder, &readings(0..10));
+    let pipeline = InProcess::start(&folder, &two_datasets, &registry());
+
+    pipeline
+        .wait_status(|status| (status.sinks[0].delivered, status.sinks[0].quarantined) == (10, 10));
+    assert_eq!(numbers(&read(&mock.bootstrap(), "edge.imu")), Vec::from_iter(0..10));
+    assert!(pipeline.quarantined()[0].reason.contains("no topic `edge.alarms`"));
+}
+
+#[test]
+fn answers_that_always_come_after_the_timeout_are_waited_for_in_the_end() {
+    let mock = Mock::new(1);
+    let mut sink = TestSink::opened(&mock.bootstrap(), IMPATIENT);
+    let mut batch = sink.batch(&readings(0..1));
+    (0..4).for_each(|_| mock.answer_late(NO_ERROR, 1800));
+
+    assert!((0..4).any(|_| sink.write(&mut batch) == Ok(vec![])));
+}
+
+#[test]
+fn events_count_as_delivered_while_the_rest_of_their_batch_is_unanswered() {
+    let mock = Mock::new(1);
+    let keys = "topic: readings, properties: { batch.num.messages: 10, linger.ms: 500 }";
+    let mut sink = TestSink::opened(&mock.bootstrap(), keys);
+    let (mut batch, delivered) = (sink.batch(&readings(0..20)), Arc::<AtomicU64>::default());
+    batch.count_into(delivered.clone());
+    mock.answer_late(NO_ERROR, 0);
+    mock.answer_late(NO_ERROR, 3000);
+
+    thread::scope(|scope| {
+        scope.spawn(|| wait_until("half are counted", || delivered.load(Relaxed) == 10));
+        assert_eq!(sink.write(&mut batch), Ok(vec![]));
+    });
+    assert_eq!(delivered.load(Relaxed), 20);
 }

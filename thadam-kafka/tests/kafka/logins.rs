@@ -8,7 +8,7 @@ use conformance::{Authority, Relay, Scratch};
 
 use crate::mock::Mock;
 use crate::reader::assert_all_in_order;
-use crate::rig::{KEYED, Rig, readings};
+use crate::support::{KEYED, TestSink, readings};
 
 const LOGIN: &str =
     "topic: readings, sasl: { mechanism: plain, username: edge, password_file: pw }";
@@ -67,12 +67,12 @@ fn a_refused_login_is_fatal_and_a_corrected_password_heals_it() {
         }
     });
 
-    let mut rig = Rig::new(&folder, &address.to_string(), LOGIN);
-    let failure = rig.open().unwrap_err();
+    let mut sink = TestSink::new(&folder, &address.to_string(), LOGIN);
+    let failure = sink.open().unwrap_err();
     assert!(failure.is_fatal() && failure.message.contains("pw: No such file"), "{failure}");
 
     folder.write("pw", "hunter2\n");
-    let failure = rig.open().unwrap_err();
+    let failure = sink.open().unwrap_err();
     assert!(failure.is_fatal(), "{failure}");
     assert!(failure.message.contains("Invalid login"), "{failure}");
     assert!(
@@ -80,8 +80,8 @@ fn a_refused_login_is_fatal_and_a_corrected_password_heals_it() {
     );
 
     folder.write("pw", " right \r\n");
-    rig.open().unwrap();
-    assert_eq!(rig.send(&readings(0..10)), []);
+    sink.open().unwrap();
+    assert_eq!(sink.send(&readings(0..10)), []);
     mock.advertise_port(broker.port());
     assert_all_in_order(&mock.records(), 10);
 }
@@ -92,7 +92,7 @@ fn a_broker_without_sasl_is_a_failed_login_for_every_mechanism() {
     folder.write("pw", "hunter2");
     for mechanism in ["plain", "scram-sha-256", "scram-sha-512"] {
         let keys = LOGIN.replace("plain", mechanism);
-        let failure = Rig::new(&folder, &mock.bootstrap(), &keys).open().unwrap_err();
+        let failure = TestSink::new(&folder, &mock.bootstrap(), &keys).open().unwrap_err();
         assert!(failure.is_fatal() && failure.message.contains("`sasl.mechanism`"), "{failure}");
     }
 }
@@ -110,13 +110,14 @@ fn mutual_tls_works_and_an_unknown_authority_does_not() {
     let bootstrap = relay.address().to_string();
 
     // A bare `tls:` turns it on too.
-    let failure = Rig::new(&folder, &bootstrap, &format!("{KEYED}, tls: ")).open().unwrap_err();
+    let failure =
+        TestSink::new(&folder, &bootstrap, &format!("{KEYED}, tls: ")).open().unwrap_err();
     assert!(failure.message.contains("certificate verify failed"), "{failure}");
 
     let keys = format!("{KEYED}, tls: {{ ca: ca.pem, cert: cert.pem, key: key.pem }}");
-    let mut rig = Rig::new(&folder, &bootstrap, &keys);
-    rig.open().unwrap();
-    assert_eq!(rig.send(&readings(0..10)), []);
+    let mut sink = TestSink::new(&folder, &bootstrap, &keys);
+    sink.open().unwrap();
+    assert_eq!(sink.send(&readings(0..10)), []);
     assert_eq!(relay.last_handshake().unwrap().client_certificate, Some(client.der()));
     mock.advertise_port(mock.address().port());
     assert_all_in_order(&mock.records(), 10);

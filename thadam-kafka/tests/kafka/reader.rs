@@ -15,7 +15,7 @@ pub struct Record {
     pub key: Option<String>,
     pub value: Option<Vec<u8>>,
     pub headers: BTreeMap<String, String>,
-    pub timestamp_ms: i64,
+    pub timestamp_ms: Option<i64>,
 }
 
 impl Record {
@@ -36,7 +36,7 @@ impl Record {
             key: message.key().map(text),
             value: message.payload().map(<[u8]>::to_vec),
             headers: headers.map(|h| (h.key.to_owned(), text(h.value.unwrap()))).collect(),
-            timestamp_ms: message.timestamp().to_millis().unwrap(),
+            timestamp_ms: message.timestamp().to_millis(),
         }
     }
 }
@@ -70,6 +70,17 @@ pub fn read(bootstrap: &str, topic: &str) -> Vec<Record> {
         }
     }
     records
+}
+
+pub fn numbers(records: &[Record]) -> Vec<usize> {
+    records.iter().map(Record::n).collect()
+}
+
+/// As [`assert_all_in_order`], and that none was repeated.
+#[track_caller]
+pub fn assert_each_once(records: &[Record], count: usize) {
+    assert_eq!(records.len(), count);
+    assert_all_in_order(records, count);
 }
 
 /// Checks that readings `0..count` all arrived, and each key's for the first time in order.

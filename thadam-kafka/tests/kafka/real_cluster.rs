@@ -1,18 +1,17 @@
 //! The conformance suite on a cluster that is not ours: the one at `THADAM_TEST_KAFKA_BOOTSTRAP`,
 //! or else Apache Kafka in a container.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use conformance::suite::{Case, Suite};
-use conformance::{Port, Relay, wait_until};
-use rdkafka::ClientConfig;
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use conformance::{Port, Relay};
 use testcontainers::bollard::models::PortBinding;
 use testcontainers::core::WaitFor;
 use testcontainers::runners::AsyncRunner;
 use testcontainers::{GenericImage, ImageExt};
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::Builder;
 
+use crate::admin::Admin;
 use crate::conformance_suite::Topic;
 
 const IMAGE: &str = "apache/kafka:3.9.1";
@@ -20,16 +19,15 @@ const IMAGE: &str = "apache/kafka:3.9.1";
 #[test]
 #[ignore = "needs Docker and the apache/kafka image, or THADAM_TEST_KAFKA_BOOTSTRAP"]
 fn the_sink_conforms_on_apache_kafka() {
-    let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
     match std::env::var("THADAM_TEST_KAFKA_BOOTSTRAP") {
-        Ok(bootstrap) => on_running_cluster(&runtime, &bootstrap),
-        Err(_) => in_container(&runtime),
+        Ok(bootstrap) => on_running_cluster(&bootstrap),
+        Err(_) => in_container(),
     }
 }
 
-fn on_running_cluster(runtime: &Runtime, bootstrap: &str) {
+fn on_running_cluster(bootstrap: &str) {
     let reason = "its brokers advertise their own addresses, so no relay can stand before them";
-    Suite::new(|| Topic::new(bootstrap, &new_topic(runtime, bootstrap), None))
+    Suite::new(|| Topic::new(bootstrap, &Admin::new(bootstrap).new_topic(), None))
         .skip(Case::WithheldAcknowledgement, reason)
         .skip(Case::CutMidBatch, reason)
         .skip(Case::Retry, reason)
@@ -37,7 +35,8 @@ fn on_running_cluster(runtime: &Runtime, bootstrap: &str) {
         .run();
 }
 
-fn in_container(runtime: &Runtime) {
+fn in_container() {
+    let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
     // The broker advertises the relay, which is pointed at it once Docker has picked a port.
     let nowhere = Port::reserve().unwrap();
     let relay = Relay::start(nowhere.address()).unwrap();
@@ -79,23 +78,7 @@ fn in_container(runtime: &Runtime) {
 
     Suite::new(|| {
         relay.restore().unwrap();
-        Topic::new(&bootstrap, &new_topic(runtime, &bootstrap), Some(&relay))
+        Topic::new(&bootstrap, &Admin::new(&bootstrap).new_topic(), Some(&relay))
     })
     .run();
-}
-
-/// Asks for a topic in both ways, since a cluster may allow only one of them.
-fn new_topic(runtime: &Runtime, bootstrap: &str) -> String {
-    let name = format!("thadam-test-{}", SystemTime::UNIX_EPOCH.elapsed().unwrap().as_nanos());
-    let admin: AdminClient<_> =
-        ClientConfig::new().set("bootstrap.servers", bootstrap).create().unwrap();
-    let patience = Duration::from_secs(5);
-    let topic = NewTopic::new(&name, 3, TopicReplication::Fixed(-1));
-    let options = AdminOptions::new().request_timeout(Some(patience));
-    let created = runtime.block_on(admin.create_topics([&topic], &options));
-    wait_until(&format!("{name} exists (asking for it gave {created:?})"), || {
-        let metadata = admin.inner().fetch_metadata(Some(&name), patience);
-        metadata.is_ok_and(|metadata| metadata.topics()[0].error().is_none())
-    });
-    name
 }

@@ -1,7 +1,7 @@
-//! A producer's way into one topic.
+//! librdkafka's handle of one topic, which the crate does not offer.
 //!
-//! It holds librdkafka's handle of the topic, which the crate does not offer. The crate's `send`
-//! allocates the name for each record, and looks it up under the producer's one write lock.
+//! The crate's `send` allocates the topic's name for each record, and looks it up under the
+//! producer's one write lock.
 
 use std::ffi::{CString, c_int, c_void};
 use std::ptr::{self, NonNull};
@@ -16,26 +16,26 @@ use rdkafka::bindings::{
     rd_kafka_topic_destroy, rd_kafka_topic_new, rd_kafka_topic_t,
 };
 use rdkafka::error::RDKafkaErrorCode as Code;
-use rdkafka::producer::{Producer as _, ThreadedProducer};
+use rdkafka::producer::Producer as _;
 
+use crate::client::Client;
 use crate::record::{ID_HEADER, Record, TOPIC_HEADER};
-use crate::reports::Context;
 
-pub struct Outlet {
+pub struct TopicHandle {
     handle: NonNull<rd_kafka_topic_t>,
     /// The producer must outlive the handle.
-    client: ThreadedProducer<Context>,
+    client: Client,
     /// For each partition, the round in which it was first given a record with a key.
     first_rounds: Vec<Option<u64>>,
 }
 
 // SAFETY: librdkafka's handles may be used from any thread, and it locks them itself.
-unsafe impl Send for Outlet {}
+unsafe impl Send for TopicHandle {}
 // SAFETY: as for `Send`.
-unsafe impl Sync for Outlet {}
+unsafe impl Sync for TopicHandle {}
 
-impl Outlet {
-    pub fn new(client: &ThreadedProducer<Context>, topic: &str, partitions: usize) -> Option<Self> {
+impl TopicHandle {
+    pub fn new(client: &Client, topic: &str, partitions: usize) -> Option<Self> {
         let (producer, name) = (client.client().native_ptr(), CString::new(topic).ok()?);
         // SAFETY: the producer is live, and copies the C string. Null asks for its own settings.
         let handle = unsafe { rd_kafka_topic_new(producer, name.as_ptr(), ptr::null_mut()) };
@@ -60,8 +60,8 @@ impl Outlet {
         admitted
     }
 
-    /// Queues a copy of the record, whose report will carry `number`.
-    pub fn send(&self, number: usize, record: &Record<'_>, time_ms: i64) -> Result<(), Code> {
+    /// Queues a copy of the record, whose report will carry `place`.
+    pub fn send(&self, place: usize, record: &Record<'_>, time_ms: i64) -> Result<(), Code> {
         let id = record.id.hex();
         let (id, mqtt_topic) = (id.as_str(), record.mqtt_topic);
         // SAFETY: the producer and the handle are live. Each tag is followed by the types that
@@ -77,7 +77,7 @@ impl Outlet {
                 HEADER, ID_HEADER.as_ptr(), id.as_ptr(), id.len().cast_signed(),
                 HEADER, TOPIC_HEADER.as_ptr(), mqtt_topic.as_ptr(), mqtt_topic.len().cast_signed(),
                 TIMESTAMP, time_ms,
-                OPAQUE, number as *mut c_void,
+                OPAQUE, place as *mut c_void,
                 END,
             )
         };
@@ -88,7 +88,7 @@ impl Outlet {
     }
 }
 
-impl Drop for Outlet {
+impl Drop for TopicHandle {
     fn drop(&mut self) {
         // SAFETY: the handle is ours, and its producer is still live.
         unsafe { rd_kafka_topic_destroy(self.handle.as_ptr()) };

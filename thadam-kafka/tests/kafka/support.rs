@@ -10,6 +10,7 @@ use thadam_core::config::{Pipeline, Problems, Strictness};
 use thadam_core::file::FileSourceConfig;
 use thadam_core::message::Message;
 use thadam_core::plugin::{Failure, Registry, Rejection};
+use thadam_core::runtime::status::State;
 use thadam_kafka::KafkaConfig;
 use tokio::runtime::{Builder, Runtime};
 
@@ -43,6 +44,15 @@ pub fn readings(numbers: Range<usize>) -> Vec<String> {
     numbers.map(|n| format!(r#"{{"robot":"r{}","n":{n}}}"#, n % 20)).collect()
 }
 
+/// Readings whose robots are these names in turn, for `topic: '{robot}'`.
+pub fn addressed_to(topics: &[&str], numbers: Range<usize>) -> Vec<String> {
+    numbers.map(|n| format!(r#"{{"robot":"{}","n":{n}}}"#, topics[n % topics.len()])).collect()
+}
+
+pub fn sized_reading(n: usize, bytes: usize) -> String {
+    format!(r#"{{"robot":"r1","n":{n},"text":"{}"}}"#, "x".repeat(bytes))
+}
+
 /// A pipeline that has `lines` to deliver.
 pub fn start(folder: &Scratch, bootstrap: &str, keys: &str, lines: &[String]) -> InProcess {
     append(folder, lines);
@@ -56,21 +66,34 @@ pub fn append(folder: &Scratch, lines: &[String]) {
     file.unwrap().write_all(text.as_bytes()).unwrap();
 }
 
-pub struct Rig {
+#[track_caller]
+pub fn wait_for_error(pipeline: &InProcess, text: &str) {
+    pipeline.wait_status(|status| {
+        let sink = &status.sinks[0].plugin;
+        sink.state == State::Retrying && sink.last_error.as_ref().is_some_and(|e| e.contains(text))
+    });
+}
+
+#[track_caller]
+pub fn wait_for_delivery(pipeline: &InProcess, count: u64) {
+    pipeline.wait_status(|status| status.ready && status.sinks[0].delivered == count);
+}
+
+pub struct TestSink {
     pub pipeline: Pipeline,
     runtime: Runtime,
 }
 
-impl Rig {
+impl TestSink {
     pub fn new(folder: &Scratch, bootstrap: &str, keys: &str) -> Self {
         let pipeline = load(folder, &config(bootstrap, keys), Strictness::Run).unwrap();
         Self { pipeline, runtime: Builder::new_current_thread().enable_all().build().unwrap() }
     }
 
     pub fn opened(bootstrap: &str, keys: &str) -> Self {
-        let mut rig = Self::new(&Scratch::default(), bootstrap, keys);
-        rig.open().unwrap();
-        rig
+        let mut sink = Self::new(&Scratch::default(), bootstrap, keys);
+        sink.open().unwrap();
+        sink
     }
 
     pub fn open(&mut self) -> Result<(), Failure> {
@@ -94,7 +117,7 @@ impl Rig {
     }
 }
 
-impl Drop for Rig {
+impl Drop for TestSink {
     fn drop(&mut self) {
         self.runtime.block_on(self.pipeline.sinks[0].sink.close());
     }
