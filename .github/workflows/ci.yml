@@ -15,7 +15,7 @@ jobs:
     timeout-minutes: 90
     container:
       image: rust:1.95-bookworm
-      # The full-disk tests mount a small filesystem.
+      # The full-disk tests mount a small filesystem, and two Kafka tests make namespaces.
       options: --privileged
     steps:
       - uses: actions/checkout@v4
