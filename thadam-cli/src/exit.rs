@@ -28,7 +28,12 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
     for line in text.lines() {
         writeln!(io::stderr(), "{}", printable(line)).ok();
     }
+    code(error)
+}
+
+/// 2 for a mistake that changed nothing, and 1 for any other error.
+pub fn code(error: &anyhow::Error) -> ExitCode {
     let misused =
         error.is::<Usage>() || matches!(error.downcast_ref(), Some(runtime::Error::Usage(_)));
-    ExitCode::from(if in_config || misused { 2 } else { 1 })
+    ExitCode::from(if error.is::<config::Problems>() || misused { 2 } else { 1 })
 }

@@ -13,7 +13,7 @@ use tracing::{error, info, warn};
 
 use crate::pipeline::{captured, total};
 use crate::signals::{self, StopSignals};
-use crate::{admin, logging, progress};
+use crate::{admin, exit, logging, progress};
 
 const LOOK_FOR_PROGRESS_EVERY: Duration = Duration::from_secs(1);
 
@@ -34,7 +34,7 @@ pub fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
         let ending = serve(pipeline, signals, with_bar).await;
         Ok(ending.map(|()| ExitCode::SUCCESS).unwrap_or_else(|error| {
             error!("{error:#}");
-            ExitCode::FAILURE
+            exit::code(&error)
         }))
     })
 }

@@ -1,3 +1,4 @@
+use conformance::Output;
 use serde_json::{Value, json};
 
 use crate::site::{CONFIG, HOSTILE, Site, assert_harmless, assert_has, files};
@@ -102,7 +103,7 @@ fn a_retry_that_no_dataset_takes_is_not_called_delivered() {
     site.edit("robots/+/imu", "robots/+/gps");
     let _running = site.start_ready();
     let outcome = site.ask("quarantine retry --json", 1).json();
-    assert_eq!([&outcome["delivered"], &outcome["rejected"]], [0, 2]);
+    assert_eq!([&outcome["delivered"], &outcome["rejected"], &outcome["unmatched"]], [0, 2, 2]);
 }
 
 #[test]
@@ -140,4 +141,85 @@ fn a_wrong_sink_or_id_is_named_and_changes_nothing() {
         assert_eq!(entries(&site), before);
         running.kill();
     }
+}
+
+#[test]
+fn the_entries_of_a_renamed_sink_are_shown_and_retried_under_its_new_id_on_request() {
+    let site = Site::new().with(ARCHIVE);
+    reject_two(&site).terminate();
+    site.edit("id: uplink", "id: cloud");
+    site.edit("type: i32", "type: str");
+    // The new id must not find the messages in the WAL.
+    for folder in ["data/wal", "data/cursors"] {
+        std::fs::remove_dir_all(site.path(folder)).unwrap();
+    }
+    let _running = site.start_ready();
+    assert_eq!(site.status()["removed_sinks"], json!([{ "id": "uplink", "quarantined": 2 }]));
+    let advice = "thadam quarantine retry thadam.yaml --sink uplink --to NEW_ID";
+    assert_has(&site.ask("status", 0).stdout, advice);
+    assert_has(&site.ask("quarantine retry", 0).stdout, advice);
+    for (options, refusal) in [
+        ("--sink uplink", "add --to"),
+        ("--sink uplink --to clod", "no sink `clod`"),
+        ("--sink archive --to cloud", "still has the sink `archive`"),
+    ] {
+        assert_has(&site.ask(&format!("quarantine retry {options}"), 2).stderr, refusal);
+    }
+
+    let retried = site.ask("quarantine retry --sink uplink --to cloud", 0).stdout;
+    assert_eq!(retried, "Delivered 2 entries.\n");
+    assert_eq!(site.envelopes(2)[1]["n"], "eight");
+    assert_eq!((entries(&site).len(), &site.status()["removed_sinks"]), (0, &json!([])));
+}
+
+#[test]
+fn status_gives_the_replay_that_fetches_what_was_dropped() {
+    let thadam = files("in.jsonl", "out.jsonl");
+    thadam.write(CONFIG, thadam.read(CONFIG) + "quarantine: { max_disk: 64KiB }\n");
+    thadam.write("in.jsonl", format!("{}\n", json!({ "n": "x".repeat(70_000) })));
+    thadam.exec(&["run", CONFIG]).expect_code(0);
+    let status = thadam.exec(&["status", CONFIG]).stdout;
+    assert_has(&status, "1 event dropped");
+    let (_, replay) = status.lines().find_map(|line| line.split_once("for: thadam ")).unwrap();
+
+    thadam.write(CONFIG, thadam.read(CONFIG).replace("i32", "str"));
+    thadam.exec(&replay.split(' ').collect::<Vec<_>>()).expect_code(0);
+    thadam.exec(&["run", CONFIG]).expect_code(0);
+    assert_eq!(thadam.json_lines("out.jsonl").len(), 1);
+    assert!(!thadam.exec(&["status", CONFIG]).stdout.contains("replay"));
+}
+
+#[test]
+fn a_list_that_is_short_of_a_damaged_file_says_so_and_fails() {
+    let thadam = files("in.jsonl", "out.jsonl");
+    thadam.write("in.jsonl", "x\n");
+    thadam.exec(&["run", CONFIG]).expect_code(0);
+    let file = thadam.path("data/quarantine/out").read_dir().unwrap().next().unwrap().unwrap();
+    std::fs::write(file.path(), "damaged").unwrap();
+    for action in ["list", "retry"] {
+        let output = thadam.exec(&["quarantine", action, CONFIG]).expect_code(1);
+        assert_has(&output.stderr, "is damaged");
+        assert_eq!(output.stdout, "");
+    }
+}
+
+#[test]
+fn a_data_directory_knows_the_name_as_it_is_written() {
+    let thadam = files("in.jsonl", "out.jsonl");
+    let config = thadam.read(CONFIG);
+    let named = |name: &str| thadam.write(CONFIG, config.replace("name: files", name));
+    let run = |value: &str| Output::of(thadam.command(&["run", CONFIG]).env("BOX", value), "");
+    let leave_a_retry =
+        || Output::of(thadam.command(&["quarantine", "retry", CONFIG]).env("BOX", "any"), "");
+    thadam.write("in.jsonl", "x\n");
+    named("name: '${env:BOX}'");
+    run("one").expect_code(0);
+    leave_a_retry().expect_code(0);
+    run("two").expect_code(0);
+
+    leave_a_retry().expect_code(0);
+    named("name: two");
+    assert_has(&run("two").expect_code(2).stderr, "pipeline.renamed_from to `${env:BOX}`");
+    named("name: two, renamed_from: '${env:BOX}'");
+    thadam.exec(&["run", CONFIG]).expect_code(0);
 }

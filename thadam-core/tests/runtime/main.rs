@@ -1,6 +1,11 @@
 //! The runtime, driven through plugins that live in memory and do as each test says.
 
+mod control;
 mod delivery;
+mod keep_going;
 mod memory;
+mod name;
 mod power_cuts;
 mod quarantine;
+mod retry_counts;
+mod unreadable;

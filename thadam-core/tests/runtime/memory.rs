@@ -14,6 +14,7 @@ use thadam_core::message::Message;
 use thadam_core::plugin::*;
 use thadam_core::runtime::status::Status;
 use thadam_core::runtime::{Error, Observer, Operator, Running, Selection};
+use thadam_plugin::attribute::AttributeWriter;
 use thadam_wal::Dir;
 use thadam_wal::sim::SimDisk;
 use tokio::sync::{Notify, oneshot};
@@ -46,7 +47,10 @@ pub struct Input(Arc<(Mutex<Queue>, Notify)>);
 
 #[derive(Default)]
 pub struct Queue {
-    frames: VecDeque<Vec<String>>,
+    /// Each with its topic.
+    frames: VecDeque<(String, Vec<String>)>,
+    /// What every message comes with.
+    pub attributes: AttributeWriter,
     /// Each payload, and how many operations the disk had seen by then.
     pub acknowledged: Vec<(String, u64)>,
     pub disk: Option<SimDisk>,
@@ -59,9 +63,12 @@ impl Input {
     }
 
     pub fn send(&self, payloads: impl IntoIterator<Item = impl ToString>) {
-        self.queue()
-            .frames
-            .push_back(payloads.into_iter().map(|payload| payload.to_string()).collect());
+        self.send_on("a/b", payloads);
+    }
+
+    pub fn send_on(&self, topic: &str, payloads: impl IntoIterator<Item = impl ToString>) {
+        let payloads = payloads.into_iter().map(|payload| payload.to_string()).collect();
+        self.queue().frames.push_back((topic.to_owned(), payloads));
         self.0.1.notify_one();
     }
 
@@ -84,10 +91,12 @@ impl Source for Input {
                 (queue.frames.front().cloned(), queue.ended)
             };
             match frame {
-                Some(frame) => {
-                    frame
-                        .iter()
-                        .for_each(|payload| capture.push(Message::new("a/b", payload.as_bytes())));
+                Some((topic, frame)) => {
+                    let attributes = self.queue().attributes.clone();
+                    for payload in &frame {
+                        let message = Message::new(&topic, payload.as_bytes());
+                        capture.push(message.with_attributes(attributes.attributes()));
+                    }
                     capture.commit().await;
                     let mut queue = self.queue();
                     queue.frames.pop_front();
@@ -114,7 +123,11 @@ pub struct Destination {
     pub needs_events: usize,
     /// Events whose payload holds this are refused.
     pub refuses: Option<&'static str>,
+    /// A write does not return while somebody else holds this.
+    pub turn: Arc<tokio::sync::Mutex<()>>,
     pub batches: Vec<BatchId>,
+    /// The attributes of every event that it was handed.
+    pub attributes: Vec<String>,
     pub envelopes: Vec<Value>,
     /// For each envelope, how many operations the disk had seen when it arrived.
     pub arrivals: Vec<u64>,
@@ -142,10 +155,15 @@ impl Sink for Output {
     }
 
     async fn write(&mut self, batch: &mut Batch) -> Result<Vec<Rejection>, Failure> {
+        self.get().batches.push(batch.id());
+        let turn = Arc::clone(&self.get().turn);
+        drop(turn.lock().await);
         let mut destination = self.get();
-        destination.batches.push(batch.id());
         let (mut events, mut taken, mut rejections) = (batch.events(), Vec::new(), Vec::new());
         while let Some(event) = events.read() {
+            destination
+                .attributes
+                .extend(event.captured.message.attributes.map(|it| format!("{it:?}")));
             let payload = String::from_utf8_lossy(event.captured.message.payload);
             match destination.refuses.filter(|text| payload.contains(text)) {
                 Some(_) => rejections.push(Rejection::refused(event.key, "not authorised")),
@@ -172,6 +190,8 @@ pub struct Site {
     pub input: Input,
     pub a: Output,
     pub b: Output,
+    /// The keys of `pipeline`, but for `data_dir`.
+    pub name: &'static str,
     pub source_id: &'static str,
     pub datasets: &'static str,
     pub settings: &'static str,
@@ -198,6 +218,7 @@ impl Site {
             input,
             a,
             b,
+            name: "name: test",
             source_id: "in",
             datasets,
             settings: "",
@@ -205,9 +226,9 @@ impl Site {
     }
 
     pub fn pipeline(&self) -> Pipeline {
-        let Self { source_id, datasets, settings, .. } = self;
+        let Self { name, source_id, datasets, settings, .. } = self;
         let text = format!(
-            "version: 1\npipeline: {{ name: test, data_dir: data }}\n\
+            "version: 1\npipeline: {{ {name}, data_dir: data }}\n\
              sources: [{{ id: {source_id}, kind: memory, config: {{}} }}]\ndatasets: {datasets}\n\
              sinks: [{{ id: a, kind: memory, config: {{}} }}, {{ id: b, kind: memory, config: {{}} }}]\n{settings}"
         );
@@ -294,6 +315,16 @@ impl Started {
 
 pub fn of_sink(sink: &str) -> Selection {
     Selection { sink: Some(sink.to_owned()), id: None }
+}
+
+pub fn with_id(id: &str) -> Selection {
+    Selection { sink: None, id: Some(id.to_owned()) }
+}
+
+/// Payloads that are not JSON, and do not compress.
+pub fn noise(count: usize) -> Vec<String> {
+    let mut random = fastrand::Rng::with_seed(count as u64);
+    (0..count).map(|_| (0..1000).map(|_| random.alphabetic()).collect()).collect()
 }
 
 pub fn numbered(numbers: impl IntoIterator<Item = u64>) -> Vec<String> {

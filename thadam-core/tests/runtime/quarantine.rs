@@ -1,19 +1,10 @@
 use std::time::SystemTime;
 
 use thadam_core::plugin::Failure;
+use thadam_core::runtime::Error;
 use thadam_core::runtime::status::State;
-use thadam_core::runtime::{Error, Selection};
 
 use crate::memory::*;
-
-fn with_id(id: &str) -> Selection {
-    Selection { sink: None, id: Some(id.to_owned()) }
-}
-
-/// Payloads that are not JSON, and do not compress.
-fn noise(count: usize) -> Vec<String> {
-    (0..count).map(|_| std::iter::repeat_with(fastrand::alphabetic).take(1000).collect()).collect()
-}
 
 #[test]
 fn a_retry_sends_just_that_event_to_just_that_sink_through_the_mended_config() {

@@ -1,0 +1,106 @@
+//! Parts of quarantine that cannot be read for a while.
+
+use std::fs;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+
+use crate::memory::*;
+
+/// A stopped pipeline, in which sink `a` has one entry that a retry would deliver.
+fn with_one_entry() -> (Site, PathBuf) {
+    let site = Site::new(ANY);
+    site.a.get().refuses = Some("7");
+    let pipeline = site.start();
+    site.input.send(numbered([7]));
+    pipeline.settled(1);
+    pipeline.stop();
+    site.a.get().refuses = None;
+    let data = site.storage().data_dir;
+    (site, data)
+}
+
+fn only_file(folder: &Path) -> PathBuf {
+    folder.read_dir().unwrap().next().unwrap().unwrap().path()
+}
+
+/// Puts what `make` makes at `path`. Returns what puts the original back, in one step.
+fn swap(site: &Site, path: PathBuf, make: fn(&Path)) -> impl FnOnce() + use<> {
+    let aside = site.folder.path().join("aside");
+    fs::rename(&path, &aside).unwrap();
+    make(&path);
+    move || renameat_with(CWD, &aside, CWD, &path, RenameFlags::EXCHANGE).unwrap()
+}
+
+/// Opens, but fails every read.
+fn directory(path: &Path) {
+    fs::create_dir(path).unwrap();
+}
+
+/// Cannot be opened or listed.
+fn link_to_itself(path: &Path) {
+    std::os::unix::fs::symlink(path, path).unwrap();
+}
+
+#[test]
+fn a_file_that_cannot_be_read_is_reported_kept_and_retried_once_it_can_be() {
+    let (site, data) = with_one_entry();
+    site.operator().retry(&of_sink("a")).unwrap();
+    let file = only_file(&data.join("quarantine/a"));
+    let restore = swap(&site, file.clone(), directory);
+
+    let pipeline = site.start();
+    site.input.send(["x"]);
+    let status = pipeline.settled(1);
+    assert_eq!(status.sinks[0].quarantined, 2);
+    assert!(status.disk.quarantine_error.unwrap().contains(file.to_str().unwrap()));
+    let unread = site.operator().quarantined(&of_sink("a"), |_| ControlFlow::Continue(())).unwrap();
+    assert_eq!(unread.entries, 1);
+    let refusal = site.operator().purge(&of_sink("a")).unwrap_err().to_string();
+    assert!(refusal.starts_with("1 entries were purged, but"), "{refusal}");
+
+    restore();
+    let status = pipeline.until(|status| status.sinks[0].quarantined == 0);
+    assert_eq!((site.a.numbers(), status.disk.quarantine_error), (vec![7], None));
+}
+
+#[test]
+fn a_folder_that_cannot_be_listed_stops_no_start_and_is_not_taken_for_an_empty_one() {
+    for folder in ["quarantine", "quarantine/a"] {
+        let (site, data) = with_one_entry();
+        let restore = swap(&site, data.join(folder), link_to_itself);
+        let pipeline = site.start();
+        site.input.send(numbered([1]));
+        assert!(pipeline.settled(1).disk.quarantine_error.is_some());
+        assert!(site.operator().retry(&of_sink("a")).is_err());
+
+        restore();
+        pipeline.until(|status| {
+            status.sinks[0].quarantined == 1 && status.disk.quarantine_error.is_none()
+        });
+        assert_eq!(site.held("a").len(), 1);
+    }
+}
+
+#[test]
+fn counts_that_cannot_be_read_are_added_to_once_they_can_be() {
+    let (site, data) = with_one_entry();
+    site.operator().purge(&of_sink("a")).unwrap();
+    let restore = swap(&site, data.join("quarantine-counts/a.counts"), link_to_itself);
+    let pipeline = site.start();
+    site.input.send(["x"]);
+    assert!(pipeline.settled(1).disk.quarantine_error.unwrap().contains("a.counts"));
+    site.operator().purge(&of_sink("a")).unwrap();
+    restore();
+    pipeline.until(|status| status.disk.quarantine_error.is_none());
+    pipeline.stop();
+    assert_eq!(site.operator().status().unwrap().sinks[0].quarantine_purged, 2);
+}
+
+#[test]
+fn a_stray_file_among_the_folders_is_no_error() {
+    let (site, data) = with_one_entry();
+    fs::write(data.join("quarantine/notes.txt"), "").unwrap();
+    assert_eq!(site.operator().purge(&Default::default()).unwrap(), 1);
+}
