@@ -46,12 +46,18 @@ impl Admin {
         let mut topic = NewTopic::new(name, partitions, TopicReplication::Fixed(-1));
         topic.config.extend(settings);
         let options = AdminOptions::new().request_timeout(Some(limit));
-        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-        let created = runtime.block_on(self.0.create_topics([&topic], &options));
+        let created = block_on(self.0.create_topics([&topic], &options));
         wait_until(&format!("{name} exists (asking for it gave {created:?})"), || {
             let metadata = self.0.inner().fetch_metadata(Some(name), limit);
             metadata.is_ok_and(|metadata| metadata.topics()[0].error().is_none())
         });
+    }
+
+    pub fn delete_topic(&self, name: &str) {
+        let deleted = block_on(self.0.delete_topics(&[name], &AdminOptions::new()));
+        assert_eq!(deleted.unwrap(), [Ok(name.to_owned())]);
+        // A broker applies changes in order.
+        self.new_topic();
     }
 
     /// Adds a rule for the topics whose names start with `prefix`, and waits until it is in force.
@@ -97,4 +103,8 @@ impl Admin {
         // A broker applies changes in order, so once it has a later topic it has the rule.
         self.new_topic();
     }
+}
+
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(future)
 }

@@ -113,3 +113,23 @@ fn a_sink_with_a_templated_topic_asks_only_about_its_own_topics() {
         );
     }
 }
+
+#[test]
+#[ignore = "needs Java and Kafka's jars"]
+fn a_topic_that_is_deleted_while_in_use_holds_up_no_other() {
+    let (kafka, folder) = (Kafka::start(), Scratch::default());
+    let topics = ["kept", "deleted"];
+    topics.iter().for_each(|topic| kafka.admin().create_topic(topic, 1, &[]));
+    let keys = "topic: '{robot}', request_timeout: 5s";
+    let pipeline = start(&folder, &kafka.open_address(), keys, &addressed_to(&topics, 0..10));
+    wait_for_delivery(&pipeline, 10);
+
+    kafka.admin().delete_topic("deleted");
+    append(&folder, &addressed_to(&topics, 10..20));
+    wait_for_delivery(&pipeline, 15);
+    append(&folder, &addressed_to(&topics, 20..30));
+
+    pipeline
+        .wait_status(|status| (status.sinks[0].delivered, status.sinks[0].quarantined) == (20, 10));
+    assert_eq!(numbers(&kafka.read("kept")), Vec::from_iter((0..30).step_by(2)));
+}
