@@ -97,7 +97,7 @@ impl KafkaSink {
                     }
                 }
                 Pass::Skipped(reason) => {
-                    self.require_usable_topic(batch, reason).await?;
+                    self.require_usable_topic(reason).await?;
                     unusable = UnusableTopics::Reject;
                 }
             }
@@ -203,20 +203,12 @@ impl KafkaSink {
     }
 
     /// Events are to blame for their topic only while another topic works. Otherwise they wait.
-    async fn require_usable_topic(
-        &mut self,
-        batch: &mut Batch,
-        reason: String,
-    ) -> Result<(), Failure> {
+    async fn require_usable_topic(&mut self, reason: String) -> Result<(), Failure> {
         if self.topics.any_is_usable(opened(&mut self.producer)?).await? {
             return Ok(());
         }
         if !self.topics.are_named_by_events() {
             return Err(Failure::transient(reason));
-        }
-        // What came out of quarantine can go back there, and must not hold up the live events.
-        if batch.is_late() {
-            return Ok(());
         }
         // The events behind these may name a topic that works.
         Err(Failure::refused(reason))

@@ -9,9 +9,7 @@ use super::child::{self, READINGS};
 use super::server::{Kafka, PASSWORD};
 use crate::admin::Rule;
 use crate::reader::{assert_each_once, numbers};
-use crate::support::{
-    KEYED, TestSink, addressed_to, append, readings, start, wait_for_delivery, wait_for_error,
-};
+use crate::support::{KEYED, TestSink, addressed_to, append, readings, start, wait_for_delivery};
 
 #[test]
 #[ignore = "needs Java and Kafka's jars"]
@@ -122,7 +120,10 @@ fn while_every_topic_is_denied_the_events_wait() {
         let (folder, keys) = (Scratch::default(), format!("topic: {template}, {}", kafka.login()));
         let lines = |numbers| addressed_to(&[topic], numbers);
         let pipeline = start(&folder, &kafka.login_address(), &keys, &lines(0..100));
-        wait_for_error(&pipeline, "grant this login Write");
+        pipeline.wait_status(|status| {
+            let error = status.sinks[0].plugin.last_error.as_ref();
+            !status.ready && error.is_some_and(|error| error.contains("grant this login Write"))
+        });
         admin.add_acl(Rule::AllowWrite, topic);
         wait_for_delivery(&pipeline, 100);
 
