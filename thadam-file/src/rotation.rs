@@ -13,6 +13,9 @@ const COMPRESSED: [&str; 5] = [".gz", ".bz2", ".xz", ".zst", ".zip"];
 /// A number with this many digits in a file's name is a date.
 const DATE_DIGITS: usize = 8;
 
+/// A folder that never stops changing must not hold up the log.
+const MOST_LISTINGS: usize = 10;
+
 /// Where reading goes on.
 pub enum Next {
     /// At the position: it is the same file, or a copy that took its place.
@@ -32,6 +35,8 @@ impl Next {
 
 /// Where to go on from `position`, at a start or once the open file has lost what was read.
 pub fn find(path: &Path, position: &Position) -> io::Result<Next> {
+    // Opened before the listing, so that a rotation between the two hides no file.
+    let at_path = File::open(path);
     let folder =
         if position.is_for(path) { Folder::list(path, position)? } else { Folder::default() };
     let own = folder.files.iter().find(|file| folder.was_read(file, position));
@@ -43,7 +48,7 @@ pub fn find(path: &Path, position: &Position) -> io::Result<Next> {
             return Ok(Next::Same(file));
         }
     }
-    let at_path = match File::open(path) {
+    let at_path = match at_path {
         Ok(file) if has_read && position.is_in(&file)? => return Ok(Next::Same(file)),
         other => other,
     };
@@ -119,12 +124,14 @@ struct Neighbour {
 
 impl Neighbour {
     fn open(&self) -> io::Result<File> {
-        File::open(&self.path).map_err(|error| {
-            // A file that has just been rotated again is found by the next attempt.
-            let is_gone = error.kind() == ErrorKind::NotFound;
-            let kind = if is_gone { ErrorKind::Other } else { error.kind() };
-            io::Error::new(kind, format!("it was rotated to {}: {error}", self.path.display()))
-        })
+        let error = match unless_missing(File::open(&self.path)) {
+            Ok(Some(file)) if is_same_file(&file.metadata()?, &self.metadata) => return Ok(file),
+            // The next attempt finds it.
+            Ok(_) => io::Error::other("it has just been rotated again"),
+            Err(error) => error,
+        };
+        let message = format!("it was rotated to {}: {error}", self.path.display());
+        Err(io::Error::new(error.kind(), message))
     }
 
     /// Its name before it was compressed, if it was.
@@ -134,7 +141,24 @@ impl Neighbour {
 }
 
 impl Folder {
+    /// A listing can miss a file that is renamed meanwhile, so it takes two that agree.
     fn list(path: &Path, position: &Position) -> io::Result<Self> {
+        let mut last = Self::list_once(path, position)?;
+        for _ in 1..MOST_LISTINGS {
+            let again = Self::list_once(path, position)?;
+            if again.names().eq(last.names()) {
+                break;
+            }
+            last = again;
+        }
+        Ok(last)
+    }
+
+    fn names(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.files.iter().map(|file| (file.name.as_str(), file.metadata.ino()))
+    }
+
+    fn list_once(path: &Path, position: &Position) -> io::Result<Self> {
         let log = resolve(path);
         let log_name = log.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let mut folder = Self { log_name, files: Vec::new() };

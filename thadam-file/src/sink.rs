@@ -1,9 +1,9 @@
 //! The `file` sink: each envelope is a line of a file, or of standard output.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufReader, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -12,7 +12,7 @@ use thadam_plugin::dataset::ENVELOPE_START;
 use thadam_plugin::{Batch, Class, Failure, Rejection, Setup, Sink, SinkConfig, async_trait};
 
 use crate::failure::failure;
-use crate::path::{self, folder_of, is_same_file, is_stream, unbuffered};
+use crate::path::{self, folder_of, is_at, is_stream, unbuffered};
 
 /// How much is written at a time.
 const CHUNK_BYTES: usize = 64 << 10;
@@ -137,12 +137,6 @@ impl FileSink {
             (Some(path), _) => failure("write to", path.display(), error),
         }
     }
-}
-
-/// Whether the file has not been rotated or deleted.
-fn is_at(file: &File, path: &Path) -> bool {
-    let both = file.metadata().ok().zip(fs::metadata(path).ok());
-    both.is_some_and(|(open, named)| is_same_file(&open, &named))
 }
 
 /// Cuts off an envelope that a crash left unfinished: it was not delivered, so it comes again.

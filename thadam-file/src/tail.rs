@@ -12,6 +12,7 @@ use std::time::Duration;
 use thadam_plugin::{Capture, Monitor};
 
 use crate::lines::{Lines, Place};
+use crate::path::is_at;
 use crate::position::{PROOF_BYTES, Position, Stat, fingerprint, read_head};
 use crate::rotation::{self, Next};
 
@@ -88,6 +89,10 @@ impl Tail {
     /// Captures some lines.
     pub fn read(&mut self, capture: &mut Capture) -> io::Result<Progress> {
         let stat = Stat::of(&self.file.metadata()?);
+        if let Some(copy) = self.find_unread_copy(stat)? {
+            self.move_to(copy)?;
+            return Ok(Progress::More);
+        }
         let Some(new) = self.fill()? else { return self.recover() };
         let input = &self.window[new..];
         let at_end = input.len() < self.wanted;
@@ -139,6 +144,16 @@ impl Tail {
         }
     }
 
+    /// While nothing has been read, no proof shows that the file was copied and truncated.
+    fn find_unread_copy(&self, now: Stat) -> io::Result<Option<Next>> {
+        let is_untouched = self.position.seen == Some(now);
+        if self.position.offset > 0 || is_untouched || !is_at(&self.file, &self.path) {
+            return Ok(None);
+        }
+        let next = rotation::find(&self.path, &self.position)?;
+        Ok((next.file().metadata()?.ino() != self.position.inode).then_some(next))
+    }
+
     /// The file no longer has what was read.
     fn recover(&mut self) -> io::Result<Progress> {
         if self.may_become_a_copy(&self.file)? {
@@ -184,6 +199,12 @@ impl Tail {
         let mut position = Position::at_start(&self.path, &metadata);
         self.lines.place = if let Next::Later { missed, .. } = next {
             self.count_missed(missed);
+            // It may have been copied and truncated since it was chosen, so the next read looks.
+            if let (Some(new), Some(old)) = (&mut position.seen, self.position.seen)
+                && self.position.is_for(&self.path)
+            {
+                new.modified = new.modified.min(old.modified);
+            }
             // The writer goes on with its line, whatever became of the start of it.
             let lost_a_start = (missed > 0 && position.inode == self.position.inode)
                 || (self.is_copy && self.lines.place == Place::InBrokenLine);

@@ -158,6 +158,18 @@ fn what_was_copied_away_before_a_truncation_is_read_from_the_copy() {
 }
 
 #[test]
+fn an_empty_file_that_is_written_and_truncated_between_two_looks_is_read_from_its_copy() {
+    let folder = with_input("");
+    backdate(&folder, "in", 10);
+    let pipeline = follow(&folder);
+    pipeline.wait_ready();
+    // All that a look finds afterwards: the copy, and a file that was changed.
+    folder.write("in.1", "a\n");
+    append(&folder, "in", "b\n");
+    expect(&folder, &["a", "b"]);
+}
+
+#[test]
 fn no_part_of_a_line_that_a_truncation_splits_is_good() {
     let folder = with_input("1\n10");
     let pipeline = follow(&folder);
