@@ -4,13 +4,17 @@
 #![no_main]
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use libfuzzer_sys::fuzz_target;
 use thadam_data::body::BodyReader;
 use thadam_wal::sim::SimDisk;
-use thadam_wal::{Cursor, Error, Finding, Inspection, OnFull, Options, Read, Resume, Wal};
+use thadam_wal::{
+    Cursor, Error, Everything, Finding, Found, Inspection, NewFrame, OnFull, Options, Read, Resume,
+    Wal,
+};
 
 const SEGMENT_HEADER_BYTES: usize = 28;
 
@@ -95,11 +99,14 @@ fn check(disk: &SimDisk) {
     inspection.scan(0, note).unwrap();
 
     let options = Options { max_disk: 1 << 30, on_full: OnFull::Block, retain_for: None };
-    let open = || Wal::open(&disk.dir(), options.clone(), &[("out", Resume::Oldest)]).unwrap();
+    let open = || {
+        let found = Found::in_dir(&disk.dir()).unwrap();
+        Wal::open(found, options.clone(), &[("out", Resume::Oldest)], Arc::new(Everything)).unwrap()
+    };
     let (wal, mut cursors) = open();
     assert_eq!(read_all(&wal, &mut cursors[0]), verified);
 
-    wal.appender().commit(b"new", 1, SystemTime::UNIX_EPOCH).unwrap();
+    wal.appender().commit(NewFrame::new(b"new", 1, SystemTime::UNIX_EPOCH)).unwrap();
     let (wal, mut cursors) = open();
     let after = read_all(&wal, &mut cursors[0]);
     assert_eq!(after.split_last().unwrap().1, verified);
@@ -107,11 +114,12 @@ fn check(disk: &SimDisk) {
 
 /// The messages of each intact frame.
 fn read_all(wal: &Wal, cursor: &mut Cursor) -> Vec<Range<u64>> {
-    let (mut frames, mut next, mut waiting) = (Vec::new(), None, wal.backlog("out").waiting);
+    let waiting = wal.log().backlog("out").waiting;
+    let (mut frames, mut next, mut waiting) = (Vec::new(), None, waiting);
     loop {
         let mut body = Vec::new();
         let messages = match cursor.read(&mut body).unwrap() {
-            Read::Frame { messages } => {
+            Read::Frame { messages, .. } => {
                 BodyReader::new(&body, messages.start).for_each(drop);
                 frames.push(messages.clone());
                 messages

@@ -4,16 +4,42 @@ use std::mem;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::SystemTime;
 
+use crate::error::Result;
 use crate::format::{Packer, nanoseconds, recycle};
 use crate::index::RECENT_BYTES;
-use crate::writer::Draft;
-use crate::{Result, Wal, lock};
+use crate::lock;
+use crate::writer::{Draft, Writer};
 
 /// Holds at most one frame for each appender.
-#[derive(Default)]
 pub struct Commits {
+    pub writer: Mutex<Writer>,
     queue: Mutex<Queue>,
     finished: Condvar,
+}
+
+impl Commits {
+    pub fn new(writer: Writer) -> Commits {
+        Commits { writer: writer.into(), queue: Mutex::default(), finished: Condvar::new() }
+    }
+}
+
+/// Messages to be appended as one frame.
+#[derive(Clone, Copy)]
+pub struct NewFrame<'a> {
+    pub body: &'a [u8],
+    pub count: u32,
+    /// When the last of them was captured.
+    pub time: SystemTime,
+    /// How many of them each cursor is owed, in the order of opening. One left out is owed all.
+    pub owed: &'a [u32],
+    /// A log that is at its `max_disk` takes it all the same.
+    pub beyond_budget: bool,
+}
+
+impl<'a> NewFrame<'a> {
+    pub fn new(body: &'a [u8], count: u32, time: SystemTime) -> Self {
+        NewFrame { body, count, time, owed: &[], beyond_budget: false }
+    }
 }
 
 #[derive(Default)]
@@ -28,24 +54,24 @@ struct Queue {
 
 /// One thread's way to append. Appenders that commit together share a sync.
 pub struct Appender {
-    wal: Wal,
+    commits: Arc<Commits>,
     packer: Packer,
     packed: Vec<u8>,
     group: Vec<Draft>,
 }
 
 impl Appender {
-    pub(crate) fn new(wal: Wal) -> Appender {
-        Appender { wal, packer: Packer::default(), packed: Vec::new(), group: Vec::new() }
+    pub(crate) fn new(commits: Arc<Commits>) -> Appender {
+        Appender { commits, packer: Packer::default(), packed: Vec::new(), group: Vec::new() }
     }
 
-    /// Appends `count` messages as one frame, and blocks until it is synced. `time` is when the
-    /// last of them was captured.
+    /// Appends a frame, and blocks until it is synced.
     ///
     /// After an error, calling again is safe, and succeeds once the cause is gone, unless the body
     /// is over [`MAX_BODY_BYTES`](crate::MAX_BODY_BYTES). A frame larger than `max_disk` is taken
     /// once the log holds nothing else.
-    pub fn commit(&mut self, body: &[u8], count: u32, time: SystemTime) -> Result<()> {
+    pub fn commit(&mut self, frame: NewFrame<'_>) -> Result<()> {
+        let NewFrame { body, count, time, owed, beyond_budget } = frame;
         if count == 0 {
             return Ok(());
         }
@@ -55,8 +81,10 @@ impl Appender {
             body: (body.len() < RECENT_BYTES).then(|| Arc::from(body)),
             count,
             time: nanoseconds(time),
+            owed: owed.into(),
+            beyond_budget,
         };
-        let commits = &*self.wal.commits;
+        let commits = &*self.commits;
         let mut queue = lock(&commits.queue);
         let ticket = queue.taken + queue.waiting.len() as u64;
         queue.waiting.push(draft);
@@ -77,7 +105,7 @@ impl Appender {
             queue.writing = true;
             drop(queue);
 
-            let outcome = lock(&self.wal.writer).append(&self.group);
+            let outcome = lock(&commits.writer).append(&self.group);
 
             queue = lock(&commits.queue);
             queue.writing = false;

@@ -1,158 +1,220 @@
 //! Reading the log in order, and recording what was delivered.
 
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use tracing::warn;
 
-use crate::Result;
-use crate::format::Unpacker;
-use crate::index::Position;
+use crate::claims::Claimed;
+use crate::error::Result;
 use crate::log::Log;
-use crate::segment::Segment;
-use crate::walk::{Bytes, Piece, Walk};
-use crate::window::Window;
-
-const MAX_DAMAGE_BYTES: u64 = 1 << 20;
+use crate::numbers::{Numbers, numbers, within};
+use crate::position::Position;
+use crate::reader::{Content, Reader, Stretch};
 
 /// What a cursor read.
 #[derive(Debug)]
 pub enum Read {
     /// A frame, whose body was appended to the buffer.
-    Frame { messages: Range<u64> },
+    Frame {
+        messages: Range<u64>,
+        /// Those that this cursor is to deliver now.
+        claimed: Numbers,
+        /// Newer messages were delivered while the disk would not give these.
+        late: bool,
+    },
     /// Synced bytes that fail their checksum; at most 1 MiB of them were appended to the buffer.
     /// There are none if the file was cut short or removed.
-    Damage { messages: Range<u64>, place: String },
-    /// Everything synced has been read.
+    Damage {
+        messages: Range<u64>,
+        /// How many of them this cursor may have claimed.
+        lost: u64,
+        place: String,
+    },
+    /// Everything synced has been read, but for what the disk would not give.
     End,
 }
 
 pub struct Cursor {
     log: Arc<Log>,
     slot: usize,
-    /// Where the last read ended, which saves searching for the next frame.
-    walk: Option<Walk>,
-    window: Option<Window>,
-    unpacker: Unpacker,
+    name: String,
+    reader: Reader,
 }
 
 impl Cursor {
-    pub(crate) fn new(log: Arc<Log>, slot: usize) -> Cursor {
-        Cursor { log, slot, walk: None, window: None, unpacker: Unpacker::default() }
+    pub(crate) fn new(log: Arc<Log>, slot: usize, name: &str) -> Cursor {
+        Cursor { log, slot, name: name.to_owned(), reader: Reader::default() }
     }
 
-    /// Reads the next synced frame.
+    /// Reads the next synced frame. One that the disk would not give is put off, until
+    /// [`retry_unreadable`](Self::retry_unreadable).
     pub fn read(&mut self, into: &mut Vec<u8>) -> Result<Read> {
-        let kept = into.len();
+        let (log, kept) = (&*self.log, into.len());
         loop {
-            let index = self.log.index();
-            let from = index.cursors[self.slot].read;
-            let Some((segment, messages)) = index.holding(from) else { return Ok(Read::End) };
-            let recent = index.recent(from).cloned();
+            into.truncate(kept);
+            let index = log.index();
+            let Some(unread) = index.cursors[self.slot].next_unread() else { return Ok(Read::End) };
+            let Some((segment, held)) = index.holding(unread.start) else { return Ok(Read::End) };
+            let (recent, rewinds) = (index.recent(unread.start).cloned(), index.rewinds);
             drop(index);
 
-            let (read, time) = match recent {
+            let mut all_owed = false;
+            let Stretch { messages, content } = match recent {
                 Some(frame) => {
                     into.extend_from_slice(&frame.body);
-                    self.walk = Some(frame.after);
-                    (Read::Frame { messages: from..frame.after.next }, Some(frame.time))
+                    self.reader.walk = Some(frame.after);
+                    let count = frame.after.next - frame.first;
+                    all_owed = frame.owed.get(self.slot).is_some_and(|&it| count == it.into());
+                    let content = Content::Frame { time: frame.time };
+                    Stretch { messages: frame.first..frame.after.next, content }
                 }
-                None => self.read_from_disk(segment, from..messages.end, into)?,
+                None => self.reader.read(
+                    &log.dir,
+                    &*log.claims,
+                    segment,
+                    unread.start..held.end,
+                    into,
+                )?,
             };
-            if self.claim(from, &read, time) {
-                return Ok(read);
+            let read = unread.start..messages.end.min(unread.end);
+            let claimed = match content {
+                Content::Frame { .. } if all_owed => Claimed::owing(read.clone()),
+                Content::Frame { .. } => {
+                    log.claims.claimed(&self.name, &into[kept..], messages.clone())
+                }
+                _ => Claimed::default(),
+            };
+
+            let mut index = log.index();
+            let same = index.rewinds == rewinds && index.still_holds(&segment, read.start);
+            let position = &mut index.cursors[self.slot];
+            if !same || position.next_unread().is_none_or(|now| now.start != read.start) {
+                // A rewind or a reclaim has moved the cursor, or the frame.
+                continue;
             }
-            into.truncate(kept);
+            let sink = &self.name;
+            match content {
+                Content::Frame { time } => {
+                    let time = claimed.first_time.unwrap_or(time);
+                    let claimed = within(&claimed.all(), &read);
+                    let late = position.is_late(read.start);
+                    position.read(read, &claimed, Some(time));
+                    return Ok(Read::Frame { messages, claimed, late });
+                }
+                Content::Damage { place } => {
+                    let lost = position.read_damage(read.clone());
+                    drop(index);
+                    warn!(
+                        sink,
+                        messages = lost,
+                        place,
+                        "the WAL is damaged; delivery goes on after the damage"
+                    );
+                    return Ok(Read::Damage { messages: read, lost, place });
+                }
+                Content::Unreadable(error) => {
+                    let why = format!(
+                        "{error}. The messages there wait until they can be read; to give them \
+                         up, delete that file"
+                    );
+                    let first = position.put_off(read, why.clone());
+                    drop(index);
+                    if first {
+                        warn!(sink, "{why}");
+                    }
+                }
+                Content::Unused => position.read(read, &Numbers::new(), None),
+            }
         }
     }
 
-    /// Moves past what was read, unless a rewind or a drop has moved the cursor meanwhile.
-    fn claim(&self, from: u64, read: &Read, time: Option<u64>) -> bool {
-        let (Read::Frame { messages } | Read::Damage { messages, .. }) = read else { return true };
-        let mut index = self.log.index();
-        let position = &mut index.cursors[self.slot];
-        if position.read != from {
-            return false;
-        }
-        position.read = messages.end;
-        position.in_hand += messages.end - from;
-        position.oldest = position.oldest.or(time);
-        if let Read::Damage { place, .. } = read {
-            let sink = position.name.clone();
-            drop(index);
-            let messages = messages.end - messages.start;
-            warn!(sink, messages, place, "the WAL is damaged; delivery goes on after the damage");
-        }
-        true
+    /// Offers again what the disk would not give. Does nothing while something is in hand.
+    pub fn retry_unreadable(&mut self) {
+        self.with_position(Position::try_again);
     }
 
-    /// Reads the piece that holds the first of `unread`, the rest of the segment's messages.
-    fn read_from_disk(
-        &mut self,
-        segment: Segment,
-        unread: Range<u64>,
-        into: &mut Vec<u8>,
-    ) -> Result<(Read, Option<u64>)> {
-        let window = self.window.get_or_insert_with(|| Window::new(&self.log.dir, segment));
-        window.show(segment);
-        let usable = |walk: &Walk| walk.place.segment == segment.name && walk.next <= unread.start;
-        let mut walk = self.walk.filter(usable).unwrap_or(Walk::start(segment.name));
-        let piece = loop {
-            match walk.step(window, Some(unread.end))? {
-                Some(piece) if piece.messages.end > unread.start => break piece,
-                Some(_) => {}
-                None => return Ok((Read::End, None)),
+    /// Shows `visit` the unread frames of one segment from the number `from` on, each with its
+    /// first number and its claimed messages, and moves nothing. Returns the number after them.
+    pub fn look_ahead(
+        &self,
+        from: u64,
+        mut visit: impl FnMut(&[u8], u64, &Numbers),
+    ) -> Result<u64> {
+        let index = self.log.index();
+        let from = index.cursors[self.slot].next_unread().map_or(from, |it| it.start.max(from));
+        let Some((segment, held)) = index.holding(from) else { return Ok(from) };
+        drop(index);
+        let wanted = from..held.end;
+        let _ = self.log.scan(segment, held.end, &numbers(wanted.clone()), |stretch, body| {
+            if let Content::Frame { .. } = stretch.content {
+                let claimed = self.log.claims.claimed(&self.name, body, stretch.messages.clone());
+                visit(body, stretch.messages.start, &within(&claimed.all(), &wanted));
             }
-        };
-        let Piece { bytes, messages, frame } = &piece;
-        let read = if frame.is_some() && self.unpacker.unpack(window.slice(piece.body())?, into) {
-            Read::Frame { messages: messages.clone() }
-        } else {
-            let end = bytes.end.min(bytes.start + MAX_DAMAGE_BYTES);
-            into.extend_from_slice(window.slice(bytes.start..end)?);
-            let path = self.log.dir.path().join(segment.name.to_string());
-            let place = format!("{}, bytes {} to {}", path.display(), bytes.start, bytes.end);
-            Read::Damage { messages: unread.start..messages.end, place }
-        };
-        window.shrink();
-        self.walk = Some(walk);
-        Ok((read, frame.map(|frame| frame.time)))
+            Ok(ControlFlow::Continue(()))
+        })?;
+        Ok(held.end)
     }
 
     /// Marks everything read so far as delivered. This outlives the process, but not a power cut.
     pub fn advance(&mut self) -> Result<()> {
-        self.log.index().cursors[self.slot].confirm();
-        self.log.record(self.slot).map(drop)
+        self.advance_except(0..0)
     }
 
-    /// Durably passes what was read ahead of its delivery, so that it never comes again. It stays
-    /// [`unconfirmed`](Self::unconfirmed) until the next `advance`. After an error it is still waiting.
-    pub fn advance_durably(&mut self) -> Result<()> {
-        self.log.record_after(self.slot, Position::pass_unconfirmed)?.sync()?;
-        self.log.index().cursors[self.slot].pass_unconfirmed();
+    /// As [`advance`](Self::advance), but `except`, the end of the last frame read, stays in hand.
+    pub fn advance_except(&mut self, except: Range<u64>) -> Result<()> {
+        self.with_position(|position| {
+            position.pass(&except);
+            position.unconfirmed = 0;
+        });
+        self.log.save(self.slot).map(drop)
+    }
+
+    /// Durably passes what was read, but for `except`, ahead of its delivery, so that it never comes
+    /// again. It stays [`unconfirmed`](Self::unconfirmed) until the next `advance`. After an error
+    /// it is still waiting.
+    pub fn advance_durably(&mut self, except: Range<u64>) -> Result<()> {
+        let pass = |position: &mut Position| position.unconfirmed = position.pass(&except);
+        let mut file = self.log.file(self.slot);
+        let mut after = self.with_position(|position| position.clone());
+        pass(&mut after);
+        file.write(&after.saved())?;
+        file.sync()?;
+        self.with_position(pass);
         Ok(())
     }
 
     /// How many messages `advance_durably` passed, in this run or the last, with no `advance` since.
     pub fn unconfirmed(&self) -> u64 {
-        self.log.index().cursors[self.slot].unconfirmed
+        self.with_position(|position| position.unconfirmed)
+    }
+
+    /// Counts what may have come of an unconfirmed delivery, and ends it. The next `advance` or
+    /// `sync` saves both at once.
+    pub fn count_possibly_lost(&mut self, more: u64) {
+        self.with_position(|position| {
+            position.losses.possibly_lost = position.losses.possibly_lost.saturating_add(more);
+            position.unconfirmed = 0;
+        });
     }
 
     /// Makes the last `advance` outlive a power cut. Does nothing if it already would.
     pub fn sync(&mut self) -> Result<()> {
-        self.log.record(self.slot)?.sync()
+        self.log.save(self.slot)?.sync()
+    }
+
+    fn with_position<T>(&self, work: impl FnOnce(&mut Position) -> T) -> T {
+        work(&mut self.log.index().cursors[self.slot])
     }
 }
 
 impl Drop for Cursor {
-    /// What `drop_oldest` removed after it was read has had its last chance of delivery.
+    /// What was reclaimed after it was read has had its last chance of delivery.
     fn drop(&mut self) {
-        let mut index = self.log.index();
-        let position = &mut index.cursors[self.slot];
-        let (messages, sink) = (position.put_back(), position.name.clone());
-        drop(index);
+        let messages = self.with_position(Position::put_back);
         if messages > 0 {
-            warn!(sink, messages, "`drop_oldest` dropped the batch that was being delivered");
+            let sink = &self.name;
+            warn!(sink, messages, "the full WAL dropped the batch that was being delivered");
         }
     }
 }

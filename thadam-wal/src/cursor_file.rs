@@ -1,140 +1,169 @@
-//! The file that holds one cursor's position. It is overwritten in place, within one sector.
+//! The file that holds one cursor's position and counts. It is overwritten in place.
 
-use crate::dir::NamedFile;
-use crate::disk::Mode;
-use crate::format::{ENVELOPE_BYTES, Fields};
+use std::ops::Range;
+
+use crate::dir::Dir;
+use crate::error::{Error, Result};
+use crate::format::{Fields, Magic};
+use crate::numbers::{Numbers, numbers};
+use crate::sector_file::SectorFile;
 use crate::segment::MAX_NUMBER;
-use crate::{Dir, Error, Magic, Result};
 
 /// The subdirectory of the data directory that holds the cursors.
 pub const DIRECTORY: &str = "cursors";
 
-const MAGIC: Magic = Magic::new(*b"THDCUR", 1);
+const MAGIC: Magic = Magic::new(*b"THDCUR", 2);
 const SUFFIX: &str = ".cursor";
-const FILE_BYTES: usize = ENVELOPE_BYTES + 25;
 
-#[derive(Clone, Copy, Default, PartialEq)]
-pub struct Record {
-    /// The number of the first message that has not been delivered.
-    pub position: u64,
+/// As many ranges before the head as fit in a sector.
+const RANGES: usize = 24;
+const UNKNOWN: u64 = u64::MAX;
+
+/// The messages that a cursor was to deliver and never will, since its file was made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Losses {
+    /// Removed by `drop_oldest`.
+    pub dropped: u64,
+    /// In frames that failed their checksum, or whose file was gone.
+    pub damaged: u64,
+    /// History that gave way to capture.
+    pub skipped: u64,
+    /// Passed ahead of a delivery that did not end well.
+    pub possibly_lost: u64,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub struct SavedCursor {
+    /// The numbers that it has yet to pass. The last range, its head, has no end.
+    pub pending: Numbers,
     /// The number after the last synced message. It shows a later loss of the log's end.
     pub log_end: u64,
-    /// How many messages before `position` were passed ahead of a delivery that has not ended.
+    /// How many messages were passed ahead of a delivery that has not ended.
     pub unconfirmed: u64,
     /// Its reader is gone, so it holds nothing back. It resumes from here if the reader returns.
     pub retired: bool,
+    /// How many of the pending messages before `log_end` it claims, if they were all counted.
+    pub waiting: Option<u64>,
+    /// The version of the claims that they were counted under.
+    pub version: u64,
+    pub oldest: Option<u64>,
+    pub losses: Losses,
+    /// In format 1 a segment could be reclaimed ahead of a cursor's file.
+    pub may_lag: bool,
 }
 
-impl Record {
-    fn encode(self) -> Vec<u8> {
-        let numbers = [self.position, self.log_end, self.unconfirmed].map(u64::to_le_bytes);
-        MAGIC.wrap(&[numbers.as_flattened(), &[self.retired.into()]].concat())
+impl SavedCursor {
+    /// The first number that it has yet to pass.
+    pub fn position(&self) -> u64 {
+        self.pending.first().map_or(0, |range| range.start)
     }
 
-    fn load(dir: &Dir, file: &str) -> Result<Record> {
-        let path = dir.path().join(file);
-        let bytes = dir.read(file, FILE_BYTES)?.unwrap_or_default();
-        let mut fields = Fields(MAGIC.open(&bytes, &path)?);
-        match (fields.u64(), fields.u64(), fields.u64(), fields.array()) {
-            (Some(position), Some(log_end @ ..MAX_NUMBER), Some(unconfirmed), Some([retired]))
-                if position <= log_end =>
-            {
-                Ok(Record { position, log_end, unconfirmed, retired: retired != 0 })
-            }
-            _ => Err(Error::Damaged { path }),
+    fn encode(&self) -> Vec<u8> {
+        let mut ranges: Vec<Range<u64>> = self.pending.iter().take(RANGES + 1).cloned().collect();
+        // Ranges that do not fit join the head, so a restart repeats what lies between them.
+        let head = ranges.pop().unwrap_or_default();
+        let waiting = self.waiting.filter(|_| head.end == u64::MAX).unwrap_or(UNKNOWN);
+        ranges.resize(RANGES, 0..0);
+
+        let Losses { dropped, damaged, skipped, possibly_lost } = self.losses;
+        let oldest = self.oldest.unwrap_or(UNKNOWN);
+        let mut bytes = [head.start, self.log_end, self.unconfirmed].map(u64::to_le_bytes).concat();
+        bytes.push(self.retired.into());
+        let counts = [waiting, self.version, oldest, dropped, damaged, skipped, possibly_lost];
+        let bounds = ranges.iter().flat_map(|range| [range.start, range.end]);
+        bytes.extend(counts.into_iter().chain(bounds).flat_map(u64::to_le_bytes));
+        bytes
+    }
+
+    fn decode(bytes: &[u8]) -> Option<SavedCursor> {
+        let mut fields = Fields(bytes);
+        let head = fields.u64()?;
+        let mut saved = SavedCursor {
+            pending: numbers(head..u64::MAX),
+            log_end: fields.u64().filter(|end| (head..MAX_NUMBER).contains(end))?,
+            unconfirmed: fields.u64()?,
+            retired: fields.array()? != [0],
+            ..SavedCursor::default()
+        };
+        if fields.0.is_empty() {
+            return Some(SavedCursor { may_lag: true, ..saved });
         }
-    }
-}
-
-/// Every cursor in `dir`, or why it cannot be read. Refuses all if one is of an unknown version.
-pub fn list(dir: &Dir) -> Result<Vec<(String, Result<Record>)>> {
-    let mut cursors = Vec::new();
-    for (file, _) in dir.list()? {
-        let Some(name) = file.strip_suffix(SUFFIX) else { continue };
-        match Record::load(dir, &file) {
-            Err(error @ Error::UnknownVersion { .. }) => return Err(error),
-            record => cursors.push((name.to_owned(), record)),
+        let known = |number: u64| (number != UNKNOWN).then_some(number);
+        saved.waiting = known(fields.u64()?);
+        saved.version = fields.u64()?;
+        saved.oldest = known(fields.u64()?);
+        saved.losses = Losses {
+            dropped: fields.u64()?,
+            damaged: fields.u64()?,
+            skipped: fields.u64()?,
+            possibly_lost: fields.u64()?,
+        };
+        for _ in 0..RANGES {
+            saved.pending.extend(numbers(fields.u64()?..fields.u64()?));
         }
+        Some(saved)
     }
-    Ok(cursors)
-}
-
-/// How far the cursors know the log to have been synced.
-pub fn log_end(cursors: &[(String, Result<Record>)]) -> u64 {
-    let records = cursors.iter().filter_map(|(_, record)| record.as_ref().ok());
-    records.map(|record| record.log_end).max().unwrap_or(0)
 }
 
 pub struct CursorFile {
-    dir: Dir,
-    name: String,
-    record: Record,
-    /// Absent until the file has been opened, or made.
-    file: Option<NamedFile>,
-    exists: bool,
-    progress: Progress,
-}
-
-/// How far `record` has come.
-#[derive(PartialEq)]
-enum Progress {
-    Unwritten,
-    Written,
-    Synced,
+    file: SectorFile,
+    /// The position in the last write, and in the last one that was synced.
+    written: u64,
+    synced: u64,
 }
 
 impl CursorFile {
-    /// `found` is what the file holds, if it can be read. Touches nothing.
-    pub fn new(dir: &Dir, cursor: &str, found: Option<Record>) -> CursorFile {
-        CursorFile {
-            dir: dir.clone(),
-            name: format!("{cursor}{SUFFIX}"),
-            record: found.unwrap_or_default(),
-            file: None,
-            exists: found.is_some(),
-            // What was read may be in the cache only, and stay there, if its last sync failed.
-            progress: Progress::Unwritten,
-        }
+    /// The file of a cursor that has none yet. Touches nothing.
+    pub fn new(data_dir: &Dir, cursor: &str) -> CursorFile {
+        CursorFile::holding(data_dir, cursor, None)
+    }
+
+    fn holding(data_dir: &Dir, cursor: &str, content: Option<Vec<u8>>) -> CursorFile {
+        let name = format!("{cursor}{SUFFIX}");
+        let file = SectorFile::new(&data_dir.join(DIRECTORY), &name, MAGIC, content);
+        CursorFile { file, written: 0, synced: 0 }
     }
 
     /// Takes no new space. A file that has yet to be made is left for `sync`.
-    pub fn write(&mut self, record: Record) -> Result<()> {
-        if record != self.record {
-            (self.record, self.progress) = (record, Progress::Unwritten);
-        }
-        if self.exists && self.progress == Progress::Unwritten {
-            self.file()?.write(0, &record.encode())?;
-            self.progress = Progress::Written;
-        }
-        Ok(())
+    pub fn write(&mut self, saved: &SavedCursor) -> Result<()> {
+        self.written = saved.position();
+        self.synced = self.synced.min(self.written);
+        self.file.write(&saved.encode())
     }
 
     pub fn sync(&mut self) -> Result<()> {
-        if !self.exists {
-            self.dir.create()?;
-            self.dir.replace(&self.name, &self.record.encode())?;
-            self.exists = true;
-        } else if self.progress != Progress::Synced {
-            self.write(self.record)?;
-            // If this sync fails, the next means something only after a new write.
-            self.progress = Progress::Unwritten;
-            self.file()?.sync()?;
-        }
-        self.progress = Progress::Synced;
+        self.file.sync()?;
+        self.synced = self.written;
         Ok(())
     }
 
-    fn file(&mut self) -> Result<&NamedFile> {
-        let file = match self.file.take() {
-            Some(file) => file,
-            None => {
-                let file =
-                    self.dir.open(&self.name, Mode::Write).inspect_err(|_| self.exists = false)?;
-                // The process that made it may have died before its name was synced.
-                self.dir.sync()?;
-                file
-            }
-        };
-        Ok(self.file.insert(file))
+    /// No power cut can put the cursor back before this number.
+    pub fn synced_position(&self) -> u64 {
+        self.synced
     }
+}
+
+/// A cursor as a start finds it.
+pub struct FoundCursor {
+    pub name: String,
+    pub saved: Result<SavedCursor>,
+    pub file: CursorFile,
+}
+
+/// Every cursor, or why it cannot be read. Refuses all if one is of an unknown version.
+pub fn list(data_dir: &Dir) -> Result<Vec<FoundCursor>> {
+    let dir = data_dir.join(DIRECTORY);
+    let mut cursors = Vec::new();
+    for file in dir.names()? {
+        let Some(name) = file.strip_suffix(SUFFIX) else { continue };
+        let content = match SectorFile::load(&dir, &file, MAGIC) {
+            Err(error @ Error::UnknownVersion { .. }) => return Err(error),
+            content => content.map(Option::unwrap_or_default),
+        };
+        let damaged = || Error::Damaged { path: dir.path().join(&file) };
+        let saved = content.clone().and_then(|it| SavedCursor::decode(&it).ok_or_else(damaged));
+        let file = CursorFile::holding(data_dir, name, content.ok());
+        cursors.push(FoundCursor { name: name.to_owned(), saved, file });
+    }
+    Ok(cursors)
 }

@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::disk::{Disk, Entry, File, Mapping, Mode, RealDisk};
-use crate::error::{Context, if_found};
-use crate::format::{ENVELOPE_BYTES, Packer, Unpacker};
-use crate::{Error, Magic, Result};
+use crate::error::{Context, Error, Result, if_found};
+use crate::format::{ENVELOPE_BYTES, Magic, Packer, Unpacker};
 
 /// Ends the name of a file that has yet to replace another.
 const UNFINISHED: &str = ".unfinished";
@@ -96,17 +95,20 @@ impl Dir {
         }
     }
 
-    /// Names and sizes, sorted by name. A directory that does not exist is empty.
+    /// The names in it, sorted. A directory that does not exist is empty.
+    pub fn names(&self) -> Result<Vec<String>> {
+        let names = self.entries()?.into_iter().map(|entry| entry.name);
+        let mut names: Vec<_> = names.filter(|name| !is_unfinished(name)).collect();
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    /// As [`names`](Self::names), with their sizes.
     pub fn list(&self) -> Result<Vec<(String, u64)>> {
         let mut listed = Vec::new();
-        for Entry { name, .. } in self.entries()? {
-            if !is_unfinished(&name)
-                && let Some(size) = self.size(&name)?
-            {
-                listed.push((name, size));
-            }
+        for name in self.names()? {
+            listed.extend(self.size(&name)?.map(|size| (name, size)));
         }
-        listed.sort_unstable();
         Ok(listed)
     }
 
@@ -236,6 +238,14 @@ impl NamedFile {
 
     pub fn sync(&self) -> Result<()> {
         self.file.sync().cannot("sync", &self.path)
+    }
+
+    /// Fails if the file was deleted, since what is written to it would be lost.
+    pub fn check_name(&self) -> Result<()> {
+        match self.file.has_name().cannot("examine", &self.path)? {
+            true => Ok(()),
+            false => Err(Error::Deleted { path: self.path.clone() }),
+        }
     }
 
     pub fn map(&self) -> Result<Mapping> {

@@ -45,6 +45,8 @@ pub trait File: Send + Sync {
     fn truncate(&self, size: u64) -> io::Result<()>;
     /// After an error, what was written may never reach the disk, even if a later sync succeeds.
     fn sync(&self) -> io::Result<()>;
+    /// Whether some directory still lists it.
+    fn has_name(&self) -> io::Result<bool>;
     /// The whole of a file that is never written or cut again.
     fn map(&self) -> io::Result<Mapping>;
 }
@@ -152,6 +154,10 @@ impl File for fs::File {
 
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
+    }
+
+    fn has_name(&self) -> io::Result<bool> {
+        Ok(self.metadata()?.nlink() > 0)
     }
 
     fn map(&self) -> io::Result<Mapping> {

@@ -6,17 +6,17 @@ use std::sync::Arc;
 
 use rustix::io::Errno;
 
-use crate::format::MAX_BODY_BYTES;
-
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     #[error("another process uses the data directory: stop it, or choose another `data_dir`")]
     Locked,
-    /// `max_disk` is reached, and the cursor `holder` is still owed the oldest segment.
+    /// `max_disk` is reached, and the cursor `holder` is the furthest behind.
     #[error("the WAL is full of messages that wait for `{holder}`: mend it, or raise `max_disk`")]
     Full { holder: String },
     #[error("{} is damaged: restore it from a backup, or remove it", path.display())]
     Damaged { path: PathBuf },
+    #[error("{} was deleted while in use: let only Thadam change its data directory", path.display())]
+    Deleted { path: PathBuf },
     #[error(
         "{} is in format {version}, which this program does not read: \
          use the release that wrote it, or choose another `data_dir`",
@@ -24,8 +24,8 @@ pub enum Error {
     )]
     UnknownVersion { path: PathBuf, version: u16 },
     /// Trying again cannot help.
-    #[error("{bytes} bytes cannot be stored in one piece: the limit is {MAX_BODY_BYTES}")]
-    TooLarge { bytes: usize },
+    #[error("{bytes} bytes cannot be stored in one piece: the limit is {limit}")]
+    TooLarge { bytes: usize, limit: usize },
     #[error("cannot {action} {}: {cause}{}", path.display(), advice(cause))]
     Io { action: &'static str, path: PathBuf, cause: Arc<io::Error> },
 }
@@ -38,10 +38,18 @@ impl Error {
         matches!(self.kind(), Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded))
     }
 
-    /// Whether the disk is full or failing, which can pass. A wrong path or permission cannot.
-    pub(crate) fn is_disk_fault(&self) -> bool {
+    /// Whether the disk is full, failing or read-only, which can pass. A wrong path or permission
+    /// cannot.
+    pub fn is_disk_fault(&self) -> bool {
         self.is_disk_full()
-            || matches!(self, Self::Io { cause, .. } if Errno::from_io_error(cause) == Some(Errno::IO))
+            || self.is_media_error()
+            || self.kind() == Some(ErrorKind::ReadOnlyFilesystem)
+    }
+
+    /// Whether the device failed, or the filesystem found its own structures broken.
+    pub(crate) fn is_media_error(&self) -> bool {
+        let Self::Io { cause, .. } = self else { return false };
+        matches!(Errno::from_io_error(cause), Some(Errno::IO | Errno::BADMSG | Errno::UCLEAN))
     }
 
     fn kind(&self) -> Option<ErrorKind> {

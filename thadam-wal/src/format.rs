@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use zstd::zstd_safe::{self, CCtx, DCtx};
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// The most that one frame, or one stored file, holds before compression.
 pub const MAX_BODY_BYTES: usize = 512 << 20;
@@ -81,7 +81,7 @@ pub struct Packer(CCtx<'static>);
 impl Packer {
     /// Replaces `packed` with `body`, compressed.
     pub fn pack(&mut self, body: &[u8], packed: &mut Vec<u8>) -> Result<()> {
-        let too_large = Error::TooLarge { bytes: body.len() };
+        let too_large = Error::TooLarge { bytes: body.len(), limit: MAX_BODY_BYTES };
         if body.len() > MAX_BODY_BYTES {
             return Err(too_large);
         }

@@ -42,7 +42,28 @@ impl Header {
         HEADER_BYTES + u64::from(self.body_bytes)
     }
 
-    pub fn encode(&self, place: Place, into: &mut Vec<u8>) {
+    /// Appends a frame of the compressed body `packed`, to lie at `place`.
+    pub fn put_frame(
+        place: Place,
+        packed: &[u8],
+        messages: Range<u64>,
+        time: u64,
+        synced: u64,
+        into: &mut Vec<u8>,
+    ) {
+        let header = Header {
+            body_checksum: place.checksum(packed),
+            body_bytes: packed.len() as u32,
+            count: (messages.end - messages.start) as u32,
+            synced: synced as u32,
+            first: messages.start,
+            time,
+        };
+        header.encode(place, into);
+        into.extend_from_slice(packed);
+    }
+
+    fn encode(&self, place: Place, into: &mut Vec<u8>) {
         let start = into.len();
         let short = [self.body_checksum, self.body_bytes, self.count, self.synced];
         into.extend_from_slice(short.map(u32::to_le_bytes).as_flattened());

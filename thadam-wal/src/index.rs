@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::SystemTime;
 
+use crate::position::Position;
 use crate::segment::Segment;
 use crate::walk::Walk;
 
@@ -14,78 +14,8 @@ pub const RECENT_BYTES: usize = 512 << 10;
 #[derive(Clone, Debug, Default)]
 pub struct Usage {
     pub bytes: u64,
-    /// The part of `bytes` that cannot be reclaimed, because a cursor is owed it.
+    /// About how much of `bytes` cannot be reclaimed, because a cursor is owed it.
     pub owed_bytes: u64,
-    /// Free space on the filesystem, or `u64::MAX` if it does not say.
-    pub free_bytes: u64,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Backlog {
-    pub waiting: u64,
-    /// When the oldest waiting frame was captured.
-    pub oldest: Option<SystemTime>,
-    /// Messages that `drop_oldest` took from this cursor before it could deliver them.
-    pub dropped: u64,
-}
-
-/// Where a cursor stands.
-#[derive(Clone, Default)]
-pub struct Position {
-    pub name: String,
-    /// The first message that has not been delivered.
-    pub delivered: u64,
-    /// The first message that has not been read.
-    pub read: u64,
-    /// How many were read but not yet delivered. Drops make it less than the difference.
-    pub in_hand: u64,
-    /// How many before `delivered` were passed ahead of a delivery that has not ended.
-    pub unconfirmed: u64,
-    pub dropped: u64,
-    /// The time of the oldest waiting frame, once somebody has looked.
-    pub oldest: Option<u64>,
-}
-
-impl Position {
-    pub fn new(name: &str, at: u64) -> Position {
-        Position { name: name.into(), delivered: at, read: at, ..Position::default() }
-    }
-
-    pub fn settle_at(&mut self, at: u64) {
-        (self.delivered, self.read, self.in_hand, self.oldest) = (at, at, 0, None);
-    }
-
-    /// Passes all that was read, now that its delivery has ended.
-    pub fn confirm(&mut self) {
-        self.unconfirmed = 0;
-        self.settle_at(self.read);
-    }
-
-    /// Passes all that was read, ahead of its delivery.
-    pub fn pass_unconfirmed(&mut self) {
-        self.unconfirmed = self.in_hand;
-        self.settle_at(self.read);
-    }
-
-    /// Gives up what is in hand, and returns how much of that the log no longer holds.
-    pub fn put_back(&mut self) -> u64 {
-        let gone = self.in_hand.saturating_sub(self.read - self.delivered);
-        self.dropped += gone;
-        self.settle_at(self.delivered);
-        gone
-    }
-
-    /// Skips what it has not read before `end`, and returns how many messages that was.
-    pub fn drop_before(&mut self, end: u64) -> u64 {
-        let count = end.saturating_sub(self.read);
-        self.dropped += count;
-        self.read += count;
-        self.delivered = self.delivered.max(end);
-        if self.in_hand == 0 {
-            self.oldest = None;
-        }
-        count
-    }
 }
 
 /// A frame that is still in memory, for the cursors that keep up.
@@ -94,12 +24,14 @@ pub struct Recent {
     pub first: u64,
     pub time: u64,
     pub body: Arc<[u8]>,
+    /// How many of its messages each cursor is owed.
+    pub owed: Arc<[u32]>,
     pub after: Walk,
 }
 
 impl Recent {
     fn weight(&self) -> usize {
-        self.body.len() + 2 * size_of::<Recent>()
+        self.body.len() + size_of_val(&*self.owed) + 2 * size_of::<Recent>()
     }
 }
 
@@ -109,6 +41,8 @@ pub struct Index {
     /// The number after the last synced message.
     pub next: u64,
     pub cursors: Vec<Position>,
+    /// Rises with each rewind, which outdates what was found out about the claims before it.
+    pub rewinds: u64,
     /// The size of all `segments`.
     bytes: u64,
     recent: VecDeque<Recent>,
@@ -146,34 +80,53 @@ impl Index {
         self.segment(after.checked_sub(1)?).filter(|(_, messages)| messages.contains(&message))
     }
 
+    /// Whether `message` is still in the segment that it was read from.
+    pub fn still_holds(&self, segment: &Segment, message: u64) -> bool {
+        self.holding(message).is_some_and(|(now, _)| now.name == segment.name)
+    }
+
     pub fn slot_of(&self, cursor: &str) -> Option<usize> {
         self.cursors.iter().position(|position| position.name == cursor)
     }
 
-    /// The cursor that is furthest behind, if it has yet to deliver a message before `end`.
-    pub fn holder(&self, end: u64) -> Option<&Position> {
-        let slowest = self.cursors.iter().min_by_key(|cursor| cursor.delivered);
-        slowest.filter(|cursor| cursor.delivered < end)
+    /// The cursors with a reader that have yet to pass some of `messages`.
+    pub fn holders(&self, messages: &Range<u64>) -> impl Iterator<Item = &Position> {
+        let active = self.cursors.iter().filter(|cursor| !cursor.retired);
+        active.filter(|cursor| !messages.is_empty() && cursor.pending().overlaps(messages))
     }
 
-    pub fn owed_bytes(&self) -> u64 {
-        let Some(holder) = self.holder(self.next) else { return 0 };
-        let owed = self.all().filter(|(_, messages)| messages.end > holder.delivered);
-        owed.map(|(segment, _)| segment.bytes).sum()
+    pub fn usage(&self) -> Usage {
+        let owed = self.all().map(|(segment, messages)| {
+            let owing = self.holders(&messages).filter(|it| it.terms.owed_from < messages.end);
+            let share = owing.map(Position::share).fold(0.0, f64::max);
+            (segment.bytes as f64 * share) as u64
+        });
+        Usage { bytes: self.bytes, owed_bytes: owed.sum() }
     }
 
-    /// Records that `bytes` more of the last segment are synced.
-    pub fn extend(&mut self, bytes: u64, next: u64, latest: u64) {
+    /// Records that one more frame of the last segment is synced.
+    pub fn extend(&mut self, bytes: u64, count: u32, owed: &[u32], time: u64) {
         if let Some(last) = self.segments.back_mut() {
             last.bytes += bytes;
-            last.latest = last.latest.max(Some(latest));
+            last.latest = last.latest.max(Some(time));
         }
         self.bytes += bytes;
-        self.next = next;
+        self.next += u64::from(count);
+        for (slot, cursor) in self.cursors.iter_mut().enumerate() {
+            let owed = if cursor.retired { 0 } else { owed.get(slot).copied().unwrap_or(count) };
+            cursor.appended(self.next, owed.into(), time);
+        }
     }
 
-    pub fn take(&mut self, slot: usize) {
-        self.bytes -= self.segments.remove(slot).map_or(0, |segment| segment.bytes);
+    /// Takes the segments at `slots` out, and puts `new` in their place.
+    pub fn replace(&mut self, slots: Range<usize>, new: Option<Segment>) {
+        let end = self.segments.get(slots.end).map_or(self.next, |next| next.name.first);
+        self.bytes -= self.segments.drain(slots.clone()).map(|it| it.bytes).sum::<u64>();
+        if let Some(new) = new {
+            self.bytes += new.bytes;
+            self.segments.insert(slots.start, new);
+        }
+        self.forget_recent(end);
     }
 
     pub fn recent(&self, first: u64) -> Option<&Recent> {
@@ -184,10 +137,15 @@ impl Index {
     pub fn remember(&mut self, frame: Recent) {
         self.recent_bytes += frame.weight();
         self.recent.push_back(frame);
-        let unread = self.cursors.iter().map(|cursor| cursor.read).min().unwrap_or(u64::MAX);
+        let active = self.cursors.iter().filter(|cursor| !cursor.retired);
+        let unread = active.filter_map(Position::next_unread).map(|range| range.start);
+        self.forget_recent(unread.min().unwrap_or(u64::MAX));
+    }
+
+    fn forget_recent(&mut self, before: u64) {
         while let Some(oldest) = self
             .recent
-            .pop_front_if(|oldest| oldest.first < unread || self.recent_bytes > RECENT_BYTES)
+            .pop_front_if(|oldest| oldest.first < before || self.recent_bytes > RECENT_BYTES)
         {
             self.recent_bytes -= oldest.weight();
         }

@@ -4,13 +4,15 @@ use std::ops::Range;
 use std::path::Path;
 use std::time::SystemTime;
 
+use crate::cursor_file::Losses;
+use crate::dir::Dir;
 use crate::disk::Mode;
+use crate::error::{Error, Result};
 use crate::format::{Unpacker, recycle, system_time};
-use crate::log::Found;
-use crate::segment::{self, Segment};
+use crate::found::Found;
+use crate::segment::{self, Name, Segment};
 use crate::walk::{Bytes, Walk};
 use crate::window::Window;
-use crate::{Dir, Error, Result};
 
 /// A stretch of a segment's file.
 #[derive(Debug)]
@@ -24,6 +26,8 @@ pub enum Finding<'a> {
     },
     /// Synced bytes that fail their checksum, or are gone. A damaged header costs no message.
     Damage { file: &'a Path, bytes: Range<u64>, messages: Range<u64> },
+    /// The disk would not give these bytes, which may be intact.
+    Unreadable { file: &'a Path, bytes: Range<u64>, error: Error },
     /// A write that is in progress, or that a crash interrupted. It was not acknowledged.
     Unfinished { file: &'a Path, bytes: Range<u64> },
 }
@@ -48,10 +52,12 @@ impl Inspection {
         self.found.index.bytes()
     }
 
-    /// Each cursor's name, with the number of its first undelivered message or why it is unreadable.
-    pub fn cursors(&self) -> impl Iterator<Item = (&str, Result<u64, &Error>)> {
-        let cursors = self.found.cursors.iter();
-        cursors.map(|(name, record)| (name.as_str(), record.as_ref().map(|it| it.position)))
+    /// Each cursor's name, with the number of its first undelivered message and what it has lost,
+    /// or why it is unreadable.
+    pub fn cursors(&self) -> impl Iterator<Item = (&str, Result<(u64, Losses), &Error>)> {
+        self.found.cursors.iter().map(|cursor| {
+            (cursor.name.as_str(), cursor.saved.as_ref().map(|it| (it.position(), it.losses)))
+        })
     }
 
     /// Shows `visit` every frame and every fault in order, skipping segments that end before the
@@ -61,13 +67,21 @@ impl Inspection {
         from: u64,
         mut visit: impl FnMut(Finding<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut scanner =
-            Scanner { dir: &self.dir, unpacker: Unpacker::default(), body: Vec::new() };
+        let (dir, missing) = (&self.dir, self.found.missing);
+        let mut scanner = Scanner { dir, missing, unpacker: Unpacker::default(), body: Vec::new() };
         for (slot, (segment, messages)) in self.found.index.all().enumerate() {
             let sealed = slot + 1 < self.segments();
             if sealed && messages.end <= from {
                 continue;
             }
+            let segment = match segment.measured(dir) {
+                Ok(measured) => measured,
+                Err(error) => {
+                    let file = &dir.path().join(segment.name.to_string());
+                    visit(Finding::Unreadable { file, bytes: 0..0, error })?;
+                    continue;
+                }
+            };
             let map = || self.dir.open(&segment.name.to_string(), Mode::Read)?.map();
             // Reading by position copes with what a mapping cannot: writes, and bad blocks.
             match sealed.then(map) {
@@ -92,6 +106,7 @@ impl Inspection {
 
 struct Scanner<'a> {
     dir: &'a Dir,
+    missing: Option<Name>,
     unpacker: Unpacker,
     body: Vec<u8>,
 }
@@ -119,7 +134,11 @@ impl Scanner<'_> {
             {
                 let time = system_time(frame.time);
                 visit(Finding::Frame { file, bytes, messages, time, body: &self.body })?;
-            } else if self.dir.size(&name)?.is_some() {
+            } else if let Some(error) = content.error_in(&bytes) {
+                visit(Finding::Unreadable { file, bytes, error })?;
+            } else if piece.is_unused(segment.name, end) {
+                break;
+            } else if self.missing == Some(segment.name) || self.dir.size(&name)?.is_some() {
                 visit(Finding::Damage { file, bytes, messages })?;
             }
         }

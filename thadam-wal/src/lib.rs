@@ -9,44 +9,57 @@
 //! - A segment holds the messages from the number in its name up to the number in the next one's.
 //!   Whatever follows them in the file was never acknowledged; whatever is missing is damage.
 //! - Only the last segment is ever written or cut, and never again once its sync has failed.
-//! - Segments are removed oldest first, and the last one stays, so numbers only grow.
+//! - A segment is removed from the front, or replaced by a copy of what it still owes. The last one
+//!   stays, so numbers only grow.
+//! - A read that fails says nothing about the bytes: they are never cut off, passed or reclaimed.
 //! - Locks are taken in the order writer, cursor file, index. No I/O is done under the index's.
 
 mod appender;
+mod claims;
+mod compaction;
 mod cursor;
 mod cursor_file;
 mod dir;
 mod disk;
 mod error;
 mod format;
+mod found;
 mod frame;
 mod index;
 mod inspect;
 mod log;
+mod numbers;
 mod options;
 mod plain;
+mod position;
+mod reader;
+mod reclaim;
 mod recovery;
 mod sector_file;
 mod segment;
 #[cfg(feature = "sim")]
 pub mod sim;
-mod survey;
 mod wal;
 mod walk;
 mod window;
 mod writer;
 
-pub use appender::Appender;
+pub use appender::{Appender, NewFrame};
+pub use claims::{Claimed, Claims, Copier, Everything, Terms};
 pub use cursor::{Cursor, Read};
+pub use cursor_file::Losses;
 pub use dir::{Dir, Lock};
 pub use error::{Error, Result};
 pub use format::{MAX_BODY_BYTES, Magic, nanoseconds, recycle};
-pub use index::{Backlog, Usage};
+pub use found::Found;
+pub use index::Usage;
 pub use inspect::{Finding, Inspection};
+pub use log::Log;
+pub use numbers::{Numbers, numbers, within};
 pub use options::{OnFull, Options, Resume};
 pub use plain::PlainFile;
+pub use position::Backlog;
 pub use sector_file::SectorFile;
-pub use survey::Survey;
 pub use wal::Wal;
 
 /// Nothing that runs under these locks panics, so a poisoned one still guards a consistent value.

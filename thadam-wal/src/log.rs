@@ -1,156 +1,196 @@
-//! What a running log and a stopped one share: reading the directory, backlogs, and rewinding.
+//! What a running log and a stopped one share: backlogs, counting them, and rewinding.
 
-use std::sync::{Mutex, MutexGuard};
-use std::time::SystemTime;
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, SystemTime};
 
-use crate::cursor_file::{self, CursorFile, Record};
-use crate::format::{nanoseconds, system_time};
+use crate::claims::{Claimed, Claims};
+use crate::cursor_file::{CursorFile, SavedCursor};
+use crate::dir::Dir;
+use crate::error::Result;
+use crate::format::{nanoseconds, recycle};
+use crate::found::Found;
 use crate::frame::Header;
-use crate::index::{Index, Position};
-use crate::recovery::{self, Tail};
+use crate::index::{Index, Usage};
+use crate::lock;
+use crate::numbers::{Numbers, count, numbers, within};
+use crate::position::{Backlog, Position};
+use crate::reader::{Content, Reader, Stretch};
 use crate::segment::{self, Segment};
 use crate::walk::Walk;
 use crate::window::Window;
-use crate::{Backlog, Dir, Result, Usage, lock};
 
-/// A data directory as it was found.
-pub struct Found {
-    pub index: Index,
-    pub tail: Option<Tail>,
-    pub cursors: Vec<(String, Result<Record>)>,
-}
+/// How much of the log is read on the spot, to count what waits. A running log counts on later.
+pub(crate) const COUNT_AT_ONCE_BYTES: u64 = 8 << 20;
 
-impl Found {
-    /// Changes nothing, and reads the frames of the last segment only.
-    pub fn in_dir(dir: &Dir) -> Result<Found> {
-        let cursors = cursor_file::list(&dir.join(cursor_file::DIRECTORY))?;
-        let known_end = cursor_file::log_end(&cursors);
-        let dir = dir.join(segment::DIRECTORY);
-        let mut segments = segment::list(&dir)?;
-        let mut tail = None;
-        if let Some(last) = segments.last_mut() {
-            let found = recovery::examine(last.name, &mut Window::new(&dir, *last), known_end)?;
-            (last.bytes, last.latest) = (found.bytes, found.times.map(|(_, latest)| latest));
-            tail = Some(found);
-        }
-        // A number that a cursor has passed is never given out again, or it would skip that message.
-        let next = tail.map_or(0, |tail| tail.next).max(known_end);
-        Ok(Found { index: Index::new(segments, next), tail, cursors })
-    }
+/// A frame that is stamped later than this from now was captured under a wrong clock.
+const CLOCK_SLACK: Duration = Duration::from_secs(60);
+
+/// The latest stamp that can be believed.
+pub(crate) fn believable(now: SystemTime) -> u64 {
+    nanoseconds(now + CLOCK_SLACK)
 }
 
 pub struct Log {
     data_dir: Dir,
     /// Where the segments are.
-    pub dir: Dir,
+    pub(crate) dir: Dir,
+    pub(crate) claims: Arc<dyn Claims>,
     index: Mutex<Index>,
     /// One for each of the index's cursors.
     files: Vec<Mutex<CursorFile>>,
 }
 
 impl Log {
-    pub fn new(data_dir: &Dir, index: Index) -> Log {
-        let dir = data_dir.join(segment::DIRECTORY);
-        Log { data_dir: data_dir.clone(), dir, index: index.into(), files: Vec::new() }
+    /// The log of a pipeline that is not running. Only `rewind` writes, and it needs the lock.
+    pub fn stopped(found: Found, claims: Arc<dyn Claims>) -> Result<Log> {
+        let mut log = Log::new(&found.data_dir, found.index, claims);
+        for cursor in found.cursors {
+            // Only the next start knows where a cursor that cannot be read resumes.
+            if let Ok(saved) = cursor.saved {
+                log.add_cursor(&cursor.name, &saved, cursor.file);
+            }
+        }
+        log.count(8 * COUNT_AT_ONCE_BYTES)?;
+        Ok(log)
     }
 
-    /// Adds a cursor at `position`, or at the oldest message if that is gone. Returns its slot.
-    pub fn add_cursor(&mut self, name: &str, found: Option<Record>, position: u64) -> usize {
-        let file = CursorFile::new(&self.data_dir.join(cursor_file::DIRECTORY), name, found);
+    pub(crate) fn new(data_dir: &Dir, index: Index, claims: Arc<dyn Claims>) -> Log {
+        let dir = data_dir.join(segment::DIRECTORY);
+        Log { data_dir: data_dir.clone(), dir, claims, index: index.into(), files: Vec::new() }
+    }
+
+    pub(crate) fn add_cursor(&mut self, name: &str, saved: &SavedCursor, file: CursorFile) {
         self.files.push(file.into());
         let mut index = self.index();
-        let unconfirmed = found.map_or(0, |record| record.unconfirmed);
-        let position = Position::new(name, position.max(index.first()));
-        index.cursors.push(Position { unconfirmed, ..position });
-        index.cursors.len() - 1
+        let held = index.first()..index.next;
+        index.cursors.push(Position::new(name, saved, self.claims.terms(name), held));
     }
 
-    pub fn index(&self) -> MutexGuard<'_, Index> {
+    pub(crate) fn index(&self) -> MutexGuard<'_, Index> {
         lock(&self.index)
     }
 
-    /// Writes down what the cursor has delivered, and returns its file, ready to be synced.
-    pub fn record(&self, slot: usize) -> Result<MutexGuard<'_, CursorFile>> {
-        self.record_after(slot, |_| {})
+    pub(crate) fn file(&self, slot: usize) -> MutexGuard<'_, CursorFile> {
+        lock(&self.files[slot])
     }
 
-    /// Writes down where the cursor would stand after `change`, without moving it.
-    pub fn record_after(
-        &self,
-        slot: usize,
-        change: fn(&mut Position),
-    ) -> Result<MutexGuard<'_, CursorFile>> {
-        let mut file = lock(&self.files[slot]);
-        let index = self.index();
-        let (mut position, log_end) = (index.cursors[slot].clone(), index.next);
-        drop(index);
-        change(&mut position);
-        let Position { delivered: position, unconfirmed, .. } = position;
-        file.write(Record { position, log_end, unconfirmed, retired: false })?;
+    /// Writes down where the cursor stands, and returns its file, ready to be synced.
+    pub(crate) fn save(&self, slot: usize) -> Result<MutexGuard<'_, CursorFile>> {
+        let mut file = self.file(slot);
+        let saved = self.index().cursors[slot].saved();
+        file.write(&saved)?;
         Ok(file)
     }
 
+    /// Never waits for the disk.
     pub fn usage(&self) -> Usage {
-        let free_bytes = self.data_dir.free_bytes().unwrap_or(u64::MAX);
-        let index = self.index();
-        Usage { bytes: index.bytes(), owed_bytes: index.owed_bytes(), free_bytes }
+        self.index().usage()
     }
 
-    /// A cursor that does not exist yet is owed everything.
+    /// Free space on the filesystem, if it says.
+    pub fn free_bytes(&self) -> Option<u64> {
+        self.data_dir.free_bytes()
+    }
+
+    /// Never waits for the disk. A cursor that does not exist yet may be owed everything.
     pub fn backlog(&self, cursor: &str) -> Backlog {
         let index = self.index();
-        let slot = index.slot_of(cursor);
-        let position = match slot {
-            Some(slot) => index.cursors[slot].clone(),
-            None => Position::new(cursor, index.first()),
-        };
-        let waiting = position.in_hand + index.next - position.read;
-        let mut oldest = position.oldest.or(index.recent(position.read).map(|frame| frame.time));
-        let holding = index.holding(position.read);
-        drop(index);
-        if let (None, Some((segment, messages))) = (oldest, holding) {
-            let unread = |frame: &Header| frame.messages().end > position.read;
-            oldest = self.find(segment, messages.end, unread).ok().flatten().map(|it| it.time);
-            let mut index = self.index();
-            if let Some(now) = slot.map(|slot| &mut index.cursors[slot])
-                && now.read == position.read
-            {
-                now.oldest = now.oldest.or(oldest);
+        match index.slot_of(cursor) {
+            Some(slot) => index.cursors[slot].backlog(),
+            None => {
+                let waiting = index.next - index.first();
+                Backlog { waiting, counting: waiting > 0, ..Backlog::default() }
             }
         }
-        Backlog { waiting, oldest: oldest.map(system_time), dropped: position.dropped }
     }
 
+    /// Whether anything waits for a cursor that has a reader.
+    pub fn has_backlog(&self) -> bool {
+        self.index().cursors.iter().any(|it| !it.retired && it.backlog().waiting > 0)
+    }
+
+    /// Reads about `bytes` of the log, to count what waits. Returns whether all is counted.
+    pub fn count(&self, bytes: u64) -> Result<bool> {
+        let mut read = 0;
+        loop {
+            let index = self.index();
+            let newest =
+                index.cursors.iter().zip(0..).filter_map(|(cursor, slot)| {
+                    cursor.last_uncounted().map(|number| (number, slot))
+                });
+            let Some((number, slot)) = newest.max() else { return Ok(true) };
+            let Some((segment, messages)) = index.holding(number) else { return Ok(true) };
+            if read >= bytes {
+                return Ok(false);
+            }
+            let (cursor, rewinds) = (&index.cursors[slot], index.rewinds);
+            let (name, wanted) = (cursor.name.clone(), cursor.uncounted(&messages));
+            drop(index);
+
+            let claimed = self.claimed_in(&name, segment, messages.end, &wanted)?;
+            read += segment.bytes;
+            let mut index = self.index();
+            if index.rewinds == rewinds && index.still_holds(&segment, number) {
+                index.cursors[slot].counted(&wanted, &claimed);
+            }
+        }
+    }
+
+    /// Durably moves a cursor back to the first frame that may hold a message captured at or after
+    /// `since`, never forward. Returns how many messages that adds to what it is to deliver.
     pub fn rewind(&self, cursor: &str, since: SystemTime) -> Result<u64> {
         let Some(slot) = self.index().slot_of(cursor) else { return Ok(0) };
         let Some(target) = self.first_since(nanoseconds(since))? else { return Ok(0) };
-        let mut index = self.index();
-        let target = target.max(index.first());
-        let position = &mut index.cursors[slot];
-        let again = position.delivered.saturating_sub(target);
-        if again > 0 {
-            position.settle_at(target);
-        }
+        let index = self.index();
+        let pending = index.cursors.iter().map(|it| (it.name.clone(), it.pending().clone()));
+        let (pending, range) = (Vec::from_iter(pending), target..index.next);
+        let segments: Vec<_> = index.all().collect();
         drop(index);
-        self.record(slot)?.sync()?;
+
+        self.claims.add_history(cursor, range.clone(), &pending)?;
+        let passed = Numbers::from_iter(pending[slot].1.gaps(&range));
+        let mut again = 0;
+        for (segment, messages) in segments {
+            let wanted = within(&numbers(range.clone()), &messages);
+            let claimed = self.claimed_in(cursor, segment, messages.end, &wanted)?;
+            again += count(&(&(&claimed.owed & &passed) | &claimed.history));
+        }
+
+        let terms = self.claims.terms(cursor);
+        let mut index = self.index();
+        index.rewinds += 1;
+        let target = target.max(index.first());
+        index.cursors[slot].rewind(target, terms);
+        drop(index);
+        self.count(COUNT_AT_ONCE_BYTES)?;
+        self.save(slot)?.sync()?;
         Ok(again)
     }
 
     /// Times need not rise, since the clock can be set back, so no segment is ruled out by another.
+    /// A frame from the future goes with the next one that can be believed.
     fn first_since(&self, since: u64) -> Result<Option<u64>> {
         let segments: Vec<_> = self.index().all().collect();
+        let (believable, mut start) = (believable(SystemTime::now()), None);
         for (segment, messages) in segments {
-            if segment.latest.is_none_or(|latest| latest >= since)
-                && let Some(frame) = self.find(segment, messages.end, |it| it.time >= since)?
-            {
-                return Ok(Some(frame.first));
+            if segment.latest.is_some_and(|latest| latest < since) {
+                start = None;
+                continue;
+            }
+            let found = self.find(segment, messages.end, |frame| {
+                start = (frame.time >= since).then(|| start.unwrap_or(frame.first));
+                (since..=believable).contains(&frame.time)
+            })?;
+            if found.is_some() {
+                break;
             }
         }
-        Ok(None)
+        Ok(start)
     }
 
     /// The first intact frame of a segment that is `wanted`.
-    pub fn find(
+    pub(crate) fn find(
         &self,
         segment: Segment,
         end: u64,
@@ -163,5 +203,59 @@ impl Log {
             }
         }
         Ok(None)
+    }
+
+    /// Shows `visit` each stretch of a segment that has some of the `wanted` numbers, with its bytes.
+    pub(crate) fn scan(
+        &self,
+        segment: Segment,
+        end: u64,
+        wanted: &Numbers,
+        mut visit: impl FnMut(Stretch, &[u8]) -> Result<ControlFlow<()>>,
+    ) -> Result<ControlFlow<()>> {
+        let (mut reader, mut bytes) = (Reader::default(), Vec::new());
+        let mut from = segment.name.first;
+        while from < end
+            && let Some(range) = wanted.overlapping(from..end).next()
+        {
+            recycle(&mut bytes);
+            let unread = range.start.max(from)..end;
+            let stretch = reader.read(&self.dir, &*self.claims, segment, unread, &mut bytes)?;
+            from = stretch.messages.end;
+            if visit(stretch, &bytes)?.is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    /// What a cursor claims among the `wanted` numbers of a segment. What cannot be read may be
+    /// owed, unless nothing says how many messages it holds.
+    pub(crate) fn claimed_in(
+        &self,
+        cursor: &str,
+        segment: Segment,
+        end: u64,
+        wanted: &Numbers,
+    ) -> Result<Claimed> {
+        let set_aside = end - segment.name.first == segment::SET_ASIDE;
+        let mut all = Claimed::default();
+        let _ = self.scan(segment, end, wanted, |Stretch { messages, content }, body| {
+            let (claimed, time) = match content {
+                Content::Frame { time } => {
+                    (self.claims.claimed(cursor, body, messages), Some(time))
+                }
+                _ if set_aside && messages.end == end => (Claimed::default(), None),
+                _ => (Claimed::owing(messages), None),
+            };
+            let (owed, history) = (&claimed.owed & wanted, &claimed.history & wanted);
+            if !owed.is_empty() || !history.is_empty() {
+                all.first_time = all.first_time.or(claimed.first_time).or(time);
+            }
+            all.owed.extend(owed);
+            all.history.extend(history);
+            Ok(ControlFlow::Continue(()))
+        })?;
+        Ok(all)
     }
 }

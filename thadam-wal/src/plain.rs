@@ -5,8 +5,9 @@
 
 use std::io::{self, BufWriter, ErrorKind, Read, Write};
 
+use crate::dir::Dir;
 use crate::disk::{File, Mode};
-use crate::{Dir, Error};
+use crate::error::Error;
 
 const BUFFER_BYTES: usize = 64 << 10;
 

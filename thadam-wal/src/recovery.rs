@@ -7,11 +7,15 @@
 //! | A later frame says that the file was synced beyond it | It was whole once. |
 //! | A cursor knows of its first message | Cursors know only of what is synced. |
 //! | It is complete, and no sector of it is blank | A power cut leaves sectors out; it alters none. |
+//!
+//! If any of the segment cannot be read, none of this can be told. It is left whole, and closed.
 
-use crate::Result;
+use crate::dir::Dir;
+use crate::error::Result;
 use crate::frame::{self, Header, Place};
-use crate::segment::{self, Name};
+use crate::segment::{self, Name, Segment};
 use crate::walk::{Bytes, Piece, Walk};
+use crate::window::Window;
 
 const SECTOR_BYTES: u64 = 512;
 
@@ -31,16 +35,30 @@ pub struct Tail {
     pub torn_bytes: u64,
 }
 
+impl Tail {
+    fn empty(name: Name, file_bytes: u64) -> Tail {
+        let (bytes, next) = (0, name.first);
+        Tail { bytes, file_bytes, next, times: None, ends_damaged: false, torn_bytes: 0 }
+    }
+}
+
 /// `known_end` is how far the cursors know the log to have been synced.
-pub fn examine(name: Name, file: &mut impl Bytes, known_end: u64) -> Result<Tail> {
-    let mut tail = Tail {
-        bytes: 0,
-        file_bytes: file.size(),
-        next: name.first,
-        times: None,
-        ends_damaged: false,
-        torn_bytes: 0,
-    };
+pub fn examine(dir: &Dir, last: Segment, known_end: u64) -> Result<Tail> {
+    let mut window = Window::new(dir, last);
+    let tail = find_end(last.name, &mut window, known_end)?;
+    if !last.size_unknown && window.error_in(&(0..last.bytes)).is_none() {
+        return Ok(tail);
+    }
+    Ok(Tail {
+        bytes: last.bytes,
+        next: last.name.first + segment::SET_ASIDE,
+        ends_damaged: true,
+        ..Tail::empty(last.name, last.bytes)
+    })
+}
+
+fn find_end(name: Name, file: &mut impl Bytes, known_end: u64) -> Result<Tail> {
+    let mut tail = Tail::empty(name, file.size());
     let written = written_bytes(file)?;
     // The log as it stood before the first gap that may be a torn tail.
     let mut before_tear: Option<Tail> = None;

@@ -2,18 +2,23 @@
 
 use std::fmt;
 
-use crate::format::{ENVELOPE_BYTES, Fields};
-use crate::{Dir, Error, Magic, Result};
+use crate::dir::Dir;
+use crate::error::{Error, Result};
+use crate::format::{ENVELOPE_BYTES, Fields, Magic};
 
 /// The subdirectory of the data directory that holds the segments.
 pub const DIRECTORY: &str = "wal";
 
-const MAGIC: Magic = Magic::new(*b"THDWAL", 1);
+const MAGIC: Magic = Magic::new(*b"THDWAL", 2);
 
 pub const HEADER_BYTES: u64 = ENVELOPE_BYTES as u64 + 16;
 
 /// Numbers stay below this, so that adding a count or a size to one cannot overflow.
 pub const MAX_NUMBER: u64 = 1 << 62;
+
+/// The numbers that are set aside for a last segment that could not be read at a start, since
+/// nothing said where it ended. No segment can hold as many, and those that it did not use are no loss.
+pub const SET_ASIDE: u64 = 1 << 32;
 
 /// All that is needed to read a segment's frames, so that they outlive damage to its header.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,6 +51,22 @@ pub struct Segment {
     /// The latest time among its frames, if that is known without reading them.
     pub latest: Option<u64>,
     pub header_damaged: bool,
+    /// The disk would not tell its size, so `bytes` says nothing.
+    pub size_unknown: bool,
+}
+
+impl Segment {
+    pub fn new(name: Name, bytes: u64) -> Segment {
+        Segment { name, bytes, latest: None, header_damaged: false, size_unknown: false }
+    }
+
+    /// The same, with its size asked for again if that was not known.
+    pub fn measured(self, dir: &Dir) -> Result<Segment> {
+        if !self.size_unknown {
+            return Ok(self);
+        }
+        Ok(Segment { bytes: dir.size(&self.name.to_string())?.unwrap_or(0), ..self })
+    }
 }
 
 /// A header records the latest time in the segment before it, which is complete by then.
@@ -68,10 +89,18 @@ fn read_header(dir: &Dir, name: Name) -> Result<Option<(u64, u64)>> {
 /// The segments in `dir`, oldest first. Refuses them all if one is of an unknown version.
 pub fn list(dir: &Dir) -> Result<Vec<Segment>> {
     let mut segments: Vec<Segment> = Vec::new();
-    for (name, bytes) in dir.list()? {
-        let Some(name) = Name::parse(&name) else { continue };
+    for file in dir.names()? {
+        let Some(name) = Name::parse(&file) else { continue };
+        let segment = match dir.size(&file) {
+            Ok(Some(bytes)) => Segment::new(name, bytes),
+            Ok(None) => continue,
+            Err(error) if error.is_media_error() => {
+                Segment { size_unknown: true, ..Segment::new(name, 0) }
+            }
+            Err(error) => return Err(error),
+        };
         let header = read_header(dir, name);
-        let header_damaged = header.is_err();
+        let header_damaged = matches!(header, Err(Error::Damaged { .. }));
         match (header, segments.last_mut()) {
             (Err(error @ Error::UnknownVersion { .. }), _) => return Err(error),
             (Ok(Some((id, latest))), Some(previous)) if id == previous.name.id => {
@@ -79,7 +108,7 @@ pub fn list(dir: &Dir) -> Result<Vec<Segment>> {
             }
             _ => {}
         }
-        segments.push(Segment { name, bytes, latest: None, header_damaged });
+        segments.push(Segment { header_damaged, ..segment });
     }
     Ok(segments)
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::Result;
+use crate::error::{Error, Result};
 use crate::frame::{self, Header, Place};
 use crate::segment::{self, Name};
 
@@ -11,6 +11,11 @@ pub trait Bytes {
     fn size(&self) -> u64;
     /// `range` lies within `size`.
     fn slice(&mut self, range: Range<u64>) -> Result<&[u8]>;
+
+    /// Why some of `bytes` could not be read, in which case nothing is known about them.
+    fn error_in(&self, _bytes: &Range<u64>) -> Option<Error> {
+        None
+    }
 }
 
 impl Bytes for &[u8] {
@@ -34,6 +39,13 @@ pub struct Piece {
 impl Piece {
     pub fn body(&self) -> Range<u64> {
         self.bytes.start + frame::HEADER_BYTES..self.bytes.end
+    }
+
+    /// Whether it is the numbers that were set aside for `segment`, and that it did not use.
+    pub fn is_unused(&self, segment: Name, end: u64) -> bool {
+        self.frame.is_none()
+            && self.messages.end == end
+            && end - segment.first == segment::SET_ASIDE
     }
 }
 

@@ -2,15 +2,13 @@
 
 use std::ops::Range;
 
-use rustix::io::Errno;
-
-use crate::dir::NamedFile;
+use crate::dir::{Dir, NamedFile};
 use crate::disk::Mode;
-use crate::error::if_found;
+use crate::error::{Error, Result, if_found};
 use crate::format::recycle;
+use crate::numbers::{Numbers, numbers};
 use crate::segment::Segment;
 use crate::walk::Bytes;
-use crate::{Dir, Error, Result};
 
 const READ_AHEAD_BYTES: u64 = 64 << 10;
 const PAGE_BYTES: u64 = 4096;
@@ -21,19 +19,29 @@ pub struct Window {
     segment: Segment,
     start: u64,
     buffer: Vec<u8>,
+    /// The offsets that the disk would not give, and its last answer. They read as zeros.
+    unreadable: Numbers,
+    error: Option<Error>,
 }
 
 impl Window {
     pub fn new(dir: &Dir, segment: Segment) -> Window {
-        Window { dir: dir.clone(), segment, start: 0, buffer: Vec::new() }
+        let (buffer, unreadable) = Default::default();
+        Window { dir: dir.clone(), segment, start: 0, buffer, unreadable, error: None }
     }
 
     /// Moves to another segment, or learns that more of this one is synced.
     pub fn show(&mut self, segment: Segment) {
         if segment.name != self.segment.name {
-            recycle(&mut self.buffer);
+            self.forget();
         }
         self.segment = segment;
+    }
+
+    /// Makes the next read ask the disk again.
+    pub fn forget(&mut self) {
+        recycle(&mut self.buffer);
+        self.unreadable.clear();
     }
 
     /// Forgets the buffered bytes if they take much memory.
@@ -49,36 +57,49 @@ impl Window {
         self.buffer.clear();
         self.buffer.resize((range.end - range.start) as usize, 0);
         let name = self.segment.name.to_string();
-        let Some(file) = if_found(self.dir.open(&name, Mode::Read))? else { return Ok(()) };
-        match file.read(self.start, &mut self.buffer) {
-            Err(error) if is_media_error(&error) => self.salvage(&file),
-            result => result.map(drop),
+        match if_found(self.dir.open(&name, Mode::Read)) {
+            Ok(None) => Ok(()),
+            Ok(Some(file)) => match file.read(self.start, &mut self.buffer) {
+                Err(error) if error.is_media_error() => self.read_pages(&file, range),
+                result => result.map(drop),
+            },
+            Err(error) => self.note_unreadable(range, error),
         }
     }
 
-    /// Reads again page by page, so that a bad block costs only the frames that lie on it.
-    fn salvage(&mut self, file: &NamedFile) -> Result<()> {
-        let first = (PAGE_BYTES - self.start % PAGE_BYTES).min(self.buffer.len() as u64);
-        let (first, rest) = self.buffer.split_at_mut(first as usize);
-        let mut offset = self.start;
-        for page in [first].into_iter().chain(rest.chunks_mut(PAGE_BYTES as usize)) {
-            match file.read(offset, page) {
-                Err(error) if is_media_error(&error) => page.fill(0),
-                result => drop(result?),
+    /// Reads again page by page, so that a bad block holds up only the frames that lie on it.
+    fn read_pages(&mut self, file: &NamedFile, range: Range<u64>) -> Result<()> {
+        let mut offset = range.start;
+        while offset < range.end {
+            let end = (offset + 1).next_multiple_of(PAGE_BYTES).min(range.end);
+            let page =
+                &mut self.buffer[(offset - self.start) as usize..(end - self.start) as usize];
+            if let Err(error) = file.read(offset, page) {
+                page.fill(0);
+                self.note_unreadable(offset..end, error)?;
             }
-            offset += page.len() as u64;
+            offset = end;
         }
         Ok(())
     }
-}
 
-fn is_media_error(error: &Error) -> bool {
-    matches!(error, Error::Io { cause, .. } if Errno::from_io_error(cause) == Some(Errno::IO))
+    fn note_unreadable(&mut self, bytes: Range<u64>, error: Error) -> Result<()> {
+        if !error.is_media_error() {
+            return Err(error);
+        }
+        self.unreadable.extend(numbers(bytes));
+        self.error = Some(error);
+        Ok(())
+    }
 }
 
 impl Bytes for Window {
     fn size(&self) -> u64 {
         self.segment.bytes
+    }
+
+    fn error_in(&self, bytes: &Range<u64>) -> Option<Error> {
+        self.error.clone().filter(|_| self.unreadable.overlaps(bytes))
     }
 
     fn slice(&mut self, range: Range<u64>) -> Result<&[u8]> {

@@ -1,21 +1,24 @@
-//! Everything that changes segments: appending, starting the next, and reclaiming the oldest.
+//! Appending to the last segment, starting the next, and asking for room.
 
 use std::io;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use tracing::warn;
 
+use crate::compaction::History;
 use crate::dir::NamedFile;
 use crate::disk::Mode;
-use crate::error::Context;
-use crate::format::recycle;
+use crate::error::{Context, Error, Result, if_found};
+use crate::format::{nanoseconds, recycle};
 use crate::frame::{self, Header, Place};
 use crate::index::Recent;
 use crate::log::Log;
+use crate::options::{OnFull, Options};
+use crate::reclaim::{Reclaimed, Reclaimer};
 use crate::recovery::Tail;
-use crate::segment::{self, MAX_NUMBER, Name, Segment};
+use crate::segment::{self, Name, Segment};
 use crate::walk::Walk;
-use crate::{Error, OnFull, Options, Result};
 
 const PAGE: [u8; 4096] = [0; 4096];
 const PAGE_BYTES: u64 = PAGE.len() as u64;
@@ -31,6 +34,9 @@ pub struct Draft {
     pub body: Option<Arc<[u8]>>,
     pub count: u32,
     pub time: u64,
+    /// How many of its messages each cursor is owed.
+    pub owed: Arc<[u32]>,
+    pub beyond_budget: bool,
 }
 
 /// The last segment, while it takes frames.
@@ -46,12 +52,10 @@ pub struct Writer {
     log: Arc<Log>,
     options: Options,
     active: Option<Active>,
-    next_id: u64,
+    reclaimer: Reclaimer,
     /// How much may be appended before the free space is looked at again.
     allowance: u64,
-    /// A segment that is not in the index, and whose file has yet to be removed.
-    unwanted: Option<Name>,
-    /// The times of the first and the most recent frame of the last segment.
+    /// The times of the earliest and the most recent frame of the last segment.
     times: Option<(u64, u64)>,
     buffer: Vec<u8>,
 }
@@ -61,16 +65,13 @@ impl Writer {
     /// If that fails, or the log ends in damage, the next frame starts a new segment.
     pub fn recover(log: Arc<Log>, options: Options, tail: Option<Tail>) -> Writer {
         let last = log.index().segments.back().copied();
-        let next_id = last.map_or_else(|| fastrand::u64(..MAX_NUMBER / 2), |it| it.name.id + 1);
-        let times = tail.and_then(|tail| tail.times);
         let mut writer = Writer {
+            reclaimer: Reclaimer::new(log.clone(), options.segment_bytes()),
             log,
             options,
             active: None,
-            next_id,
             allowance: 0,
-            unwanted: None,
-            times,
+            times: tail.and_then(|tail| tail.times),
             buffer: Vec::new(),
         };
         if let Some((last, tail)) = last.zip(tail) {
@@ -93,8 +94,11 @@ impl Writer {
         }
         file.sync()?;
         self.log.dir.sync()?;
-        let missing = self.log.index().next - tail.next;
-        if missing > 0 {
+        let next = self.log.index().next;
+        let missing = next - tail.next;
+        if next - name.first == segment::SET_ASIDE {
+            warn!(segment = %name, "the last segment could not be read at a start; it is kept whole, and capture goes on in a new one");
+        } else if missing > 0 {
             warn!(segment = %name, messages = missing, "the end of the WAL is missing, though it was synced");
         }
         let active = Active { file, name, synced: tail.bytes, zeroed: 0 };
@@ -105,16 +109,29 @@ impl Writer {
     pub fn append(&mut self, group: &[Draft]) -> Result<()> {
         let frames = group.iter().map(|draft| frame::HEADER_BYTES + draft.packed.len() as u64);
         let bytes = segment::HEADER_BYTES + frames.sum::<u64>();
+        let beyond_budget = group.iter().any(|draft| draft.beyond_budget);
         loop {
-            let result = self.make_room(bytes).and_then(|()| self.write(group));
+            let result = self.make_room(bytes, beyond_budget).and_then(|()| self.write(group));
             recycle(&mut self.buffer);
-            let Err(error @ Error::Io { .. }) = &result else { return result };
-            let held = self.log.index().bytes();
-            let freed = self.reclaim_delivered().is_ok() && self.log.index().bytes() < held;
-            if !(freed && error.is_disk_full()) {
-                return result;
+            match &result {
+                Err(error @ Error::Deleted { .. }) => {
+                    warn!("{error}; a new segment takes its place")
+                }
+                Err(error) if error.is_disk_full() && self.free_some_of_the_disk() => {}
+                _ => return result,
             }
         }
+    }
+
+    /// Gives up all that is delivered, or failing that some history. Returns whether there was any.
+    fn free_some_of_the_disk(&mut self) -> bool {
+        let held = self.log.index().bytes();
+        let freed = |writer: &Writer| writer.log.index().bytes() < held;
+        // The append's own error is the one to report.
+        if self.reclaim_delivered().is_ok() && !freed(self) {
+            while !freed(self) && self.reclaim_one(History::GivesWay).unwrap_or(false) {}
+        }
+        freed(self)
     }
 
     fn write(&mut self, group: &[Draft]) -> Result<()> {
@@ -123,7 +140,7 @@ impl Writer {
             Some(active) if active.synced <= limit => active,
             _ => self.start_segment()?,
         };
-        let (next, recent) = self.encode(&active, group);
+        let frames = self.encode(&active, group);
         if let Err(error) = active.file.write(active.synced, &self.buffer) {
             active.zeroed = 0;
             self.active = active.file.truncate(active.synced).is_ok().then_some(active);
@@ -133,46 +150,44 @@ impl Writer {
         self.zero_ahead(&mut active, latest);
         // A second sync could succeed with nothing written, so a failure ends this segment.
         active.file.sync().inspect_err(|_| drop(active.file.truncate(active.synced)))?;
+        active.file.check_name()?;
 
-        active.synced += self.buffer.len() as u64;
-        self.active = Some(active);
-        self.times = Some((self.times.map_or(latest, |(first, _)| first), latest));
+        let earliest = group.iter().map(|draft| draft.time).min().unwrap_or(0);
+        self.times =
+            Some((self.times.map_or(earliest, |(before, _)| before.min(earliest)), latest));
         let mut index = self.log.index();
-        index.extend(self.buffer.len() as u64, next, latest);
-        recent.into_iter().for_each(|frame| index.remember(frame));
+        for (Draft { body, count, time, owed, .. }, after) in group.iter().zip(frames) {
+            let first = index.next;
+            index.extend(after.place.offset - active.synced, *count, owed, *time);
+            active.synced = after.place.offset;
+            if let Some(body) = body.clone() {
+                index.remember(Recent { first, time: *time, body, owed: owed.clone(), after });
+            }
+        }
+        self.active = Some(active);
         Ok(())
     }
 
-    /// Lays `group` out in the buffer. Returns the number after it, and the frames to remember.
-    fn encode(&mut self, active: &Active, group: &[Draft]) -> (u64, Vec<Recent>) {
+    /// Lays `group` out in the buffer. Returns where each frame ends.
+    fn encode(&mut self, active: &Active, group: &[Draft]) -> Vec<Walk> {
         let index = self.log.index();
         if active.synced == 0 {
             self.buffer.extend(segment::header(index.segments.iter().nth_back(1)));
         }
-        let mut first = index.next;
+        let mut next = index.next;
         drop(index);
         let place = |buffer: &[u8]| Place {
             segment: active.name,
             offset: active.synced + buffer.len() as u64,
         };
-        let mut recent = Vec::new();
-        for Draft { packed, body, count, time } in group {
-            let start = place(&self.buffer);
-            let header = Header {
-                body_checksum: start.checksum(packed),
-                body_bytes: packed.len() as u32,
-                count: *count,
-                synced: active.synced as u32,
-                first,
-                time: *time,
-            };
-            header.encode(start, &mut self.buffer);
-            self.buffer.extend_from_slice(packed);
-            let after = Walk { place: place(&self.buffer), next: header.messages().end };
-            recent.extend(body.clone().map(|body| Recent { first, time: *time, body, after }));
-            first = after.next;
+        let mut ends = Vec::new();
+        for Draft { packed, count, time, .. } in group {
+            let (start, messages) = (place(&self.buffer), next..next + u64::from(*count));
+            next = messages.end;
+            Header::put_frame(start, packed, messages, *time, active.synced, &mut self.buffer);
+            ends.push(Walk { place: place(&self.buffer), next });
         }
-        (first, recent)
+        ends
     }
 
     /// A sync is quicker when the file need not grow, which is worth writing everything twice only
@@ -199,33 +214,55 @@ impl Writer {
     /// The new file is empty, so this works on a full disk. Its header goes with its first frame.
     fn start_segment(&mut self) -> Result<Active> {
         self.active = None;
-        self.finish_removal()?;
-        let name = Name { first: self.log.index().next, id: self.next_id };
-        self.next_id += 1;
+        self.reclaimer.finish_removal()?;
+        let (dir, first) = (&self.log.dir, self.log.index().next);
+        let name = self.reclaimer.new_name(first);
         if self.log.index().segments.is_empty() {
-            self.log.dir.create()?;
+            dir.create()?;
         }
-        let file = self.log.dir.open(&name.to_string(), Mode::Create)?;
-        self.log.dir.sync().inspect_err(|_| self.unwanted = Some(name))?;
+        let create = || dir.open(&name.to_string(), Mode::Create);
+        let file = match if_found(create())? {
+            Some(file) => file,
+            // Somebody has deleted the directory.
+            None => dir.create().and_then(|()| create())?,
+        };
+        dir.sync().inspect_err(|_| self.reclaimer.discard(name))?;
         let mut index = self.log.index();
-        let empty = index.segments.back().filter(|last| last.name.first == name.first).copied();
-        index.segments.push_back(Segment { name, bytes: 0, latest: None, header_damaged: false });
-        let slot = index.segments.len().saturating_sub(2);
+        let empty = index.segments.back().filter(|last| last.name.first == first).copied();
+        let end = index.segments.len();
+        match empty {
+            Some(_) => index.replace(end - 1..end, Some(Segment::new(name, 0))),
+            None => index.segments.push_back(Segment::new(name, 0)),
+        }
         drop(index);
         self.times = None;
-        if let Some(empty) = empty {
-            self.log.index().take(slot);
-            self.unwanted = Some(empty.name);
-            self.finish_removal()?;
-        }
+        empty.into_iter().for_each(|empty| self.reclaimer.discard(empty.name));
+        self.reclaimer.finish_removal()?;
         Ok(Active { file, name, synced: 0, zeroed: 0 })
     }
 
-    fn make_room(&mut self, bytes: u64) -> Result<()> {
+    fn make_room(&mut self, bytes: u64, beyond_budget: bool) -> Result<()> {
         while self.log.index().bytes() + bytes > self.options.budget() {
-            if !self.reclaim_oldest(self.options.on_full)? {
-                warn!(bytes, "one frame is larger than `max_disk`; it is kept all the same");
-                break;
+            if self.reclaim_one(History::GivesWay)? {
+                continue;
+            }
+            let index = self.log.index();
+            let held = index.first()..index.next;
+            let holder = index.holders(&held).min_by_key(|cursor| cursor.first_pending());
+            let holder = holder.map(|cursor| cursor.name.clone());
+            let is_last = index.segments.len() == 1;
+            drop(index);
+            match (holder, self.options.on_full) {
+                (None, _) => {
+                    warn!(bytes, "one frame is larger than `max_disk`; it is kept all the same");
+                    break;
+                }
+                (Some(_), OnFull::Block) if beyond_budget => break,
+                (Some(holder), OnFull::Block) => return Err(Error::Full { holder }),
+                (Some(_), OnFull::DropOldest) if is_last => {
+                    self.active = Some(self.start_segment()?)
+                }
+                (Some(_), OnFull::DropOldest) => self.reclaimer.remove_oldest()?,
             }
         }
         if bytes > self.allowance {
@@ -241,88 +278,33 @@ impl Writer {
         Ok(())
     }
 
-    pub fn reclaim_delivered(&mut self) -> Result<()> {
-        loop {
-            match self.reclaim_oldest(OnFull::Block) {
-                Ok(true) => {}
-                Ok(false) | Err(Error::Full { .. }) => return Ok(()),
-                Err(error) => return Err(error),
-            }
+    /// Returns whether it got anywhere.
+    fn reclaim_one(&mut self, history: History) -> Result<bool> {
+        match self.reclaimer.reclaim_one(history)? {
+            Reclaimed::Some => {}
+            Reclaimed::Nothing => return Ok(false),
+            Reclaimed::NeedsNewSegment => self.active = Some(self.start_segment()?),
         }
+        Ok(true)
     }
 
-    pub fn expire(&mut self, now: u64) -> Result<()> {
-        let Some(retain_for) = self.options.retain_for else { return Ok(()) };
-        let age = u64::try_from(retain_for.as_nanos()).unwrap_or(u64::MAX);
-        let expired = |time: u64| time.saturating_add(age) <= now;
+    pub fn reclaim_delivered(&mut self) -> Result<()> {
+        while self.reclaim_one(History::Stays)? {}
+        Ok(())
+    }
+
+    pub fn expire(&mut self, now: SystemTime, keep_from: u64) -> Result<()> {
+        let Some(age) = self.options.retain_for else { return Ok(()) };
+        let cutoff = now.checked_sub(age).map(nanoseconds);
 
         // Under a trickle of messages the last segment would stay young for months.
         let index = self.log.index();
-        let begun =
-            index.segments.back().is_some_and(|it| index.holder(it.name.first + 1).is_none());
+        let first = index.segments.back().map_or(index.next, |last| last.name.first);
+        let begun = first < keep_from && index.holders(&(0..first + 1)).next().is_none();
         drop(index);
-        if begun && self.times.is_some_and(|(first, _)| expired(first)) {
+        if begun && self.times.is_some_and(|(earliest, _)| Some(earliest) <= cutoff) {
             self.active = Some(self.start_segment()?);
         }
-        loop {
-            let index = self.log.index();
-            let Some((oldest, messages)) = index.segment(0) else { return Ok(()) };
-            if index.segments.len() == 1 || index.holder(messages.end).is_some() {
-                return Ok(());
-            }
-            drop(index);
-            let young = match oldest.latest {
-                Some(latest) => Some(latest).filter(|&time| !expired(time)),
-                None => {
-                    self.log.find(oldest, messages.end, |it| !expired(it.time))?.map(|it| it.time)
-                }
-            };
-            if young.is_some() {
-                return Ok(());
-            }
-            match self.reclaim_oldest(OnFull::Block) {
-                Err(Error::Full { .. }) => return Ok(()),
-                result => result?,
-            };
-        }
-    }
-
-    /// Removes the oldest segment. Returns false if the log holds nothing.
-    fn reclaim_oldest(&mut self, on_full: OnFull) -> Result<bool> {
-        self.finish_removal()?;
-        let mut index = self.log.index();
-        let Some((oldest, messages)) = index.segment(0) else { return Ok(false) };
-        let is_last = index.segments.len() == 1;
-        if is_last && oldest.bytes == 0 {
-            return Ok(false);
-        }
-        if let (Some(holder), OnFull::Block) = (index.holder(messages.end), on_full) {
-            return Err(Error::Full { holder: holder.name.clone() });
-        }
-        if is_last {
-            drop(index);
-            self.active = Some(self.start_segment()?);
-            return Ok(true);
-        }
-        let mut drops = Vec::new();
-        for cursor in index.cursors.iter_mut().filter(|it| it.delivered < messages.end) {
-            drops.push((cursor.drop_before(messages.end), cursor.name.clone()));
-        }
-        index.take(0);
-        drop(index);
-        for (messages, sink) in drops.into_iter().filter(|(count, _)| *count > 0) {
-            warn!(sink, messages, "the WAL is full, so `drop_oldest` dropped undelivered messages");
-        }
-        self.unwanted = Some(oldest.name);
-        self.finish_removal().map(|()| true)
-    }
-
-    /// Comes before any other change to the directory, so that the log never has a hole.
-    fn finish_removal(&mut self) -> Result<()> {
-        if let Some(name) = self.unwanted {
-            self.log.dir.remove(&name.to_string())?;
-            self.unwanted = None;
-        }
-        Ok(())
+        self.reclaimer.expire(now, age, keep_from)
     }
 }

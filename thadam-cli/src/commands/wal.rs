@@ -1,5 +1,6 @@
 //! `thadam wal verify` and `thadam wal dump`. Neither changes anything, or needs the lock.
 
+use std::collections::BTreeMap;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -11,9 +12,9 @@ use indicatif::ProgressBar;
 use serde::Serialize;
 use serde_json::json;
 use thadam_core::config::StorageConfig;
-use thadam_data::body::BodyReader;
+use thadam_data::body::{BodyReader, is_sound};
 use thadam_data::message::Captured;
-use thadam_wal::{Dir, Finding, Inspection};
+use thadam_wal::{Dir, Finding, Inspection, Losses};
 
 use crate::terminal::{printable, write_json};
 use crate::{Usage, progress};
@@ -73,6 +74,20 @@ fn inspect(config: &Path) -> anyhow::Result<Inspection> {
     Ok(Inspection::of(&Dir::at(&data_dir))?)
 }
 
+/// As [`Inspection::scan`], but a frame whose messages cannot all be read is damage too.
+fn scan(
+    inspection: &Inspection,
+    from: u64,
+    mut visit: impl FnMut(Finding<'_>) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    inspection.scan(from, |finding| match finding {
+        Finding::Frame { file, bytes, messages, body, .. } if !is_sound(body, messages.clone()) => {
+            visit(Finding::Damage { file, bytes, messages })
+        }
+        finding => visit(finding),
+    })
+}
+
 fn progress_bar(inspection: &Inspection) -> ProgressBar {
     let bar = progress::bar("{wide_bar} {bytes} of {total_bytes}");
     bar.set_length(inspection.bytes());
@@ -87,6 +102,8 @@ struct Report {
     frames: u64,
     messages: u64,
     damage: Vec<Damage>,
+    /// What the disk would not give, which may be intact.
+    unreadable: Vec<Unreadable>,
     /// A write at the end of the log that is in progress, or that a crash interrupted.
     unfinished_bytes: u64,
     cursors: Vec<Cursor>,
@@ -105,7 +122,55 @@ struct Damage {
 struct Cursor {
     sink: String,
     next_message: Option<u64>,
+    /// The messages that it has counted as lost, also in segments that are gone by now.
+    lost: BTreeMap<&'static str, u64>,
     error: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Unreadable {
+    file: String,
+    offset: u64,
+    bytes: u64,
+    error: String,
+}
+
+impl Cursor {
+    fn new(sink: &str, found: Result<(u64, Losses), &thadam_wal::Error>) -> Cursor {
+        let Losses { dropped, damaged, skipped, possibly_lost } = found.unwrap_or_default().1;
+        let lost = [
+            ("dropped", dropped),
+            ("damaged", damaged),
+            ("skipped", skipped),
+            ("possibly_lost", possibly_lost),
+        ];
+        Cursor {
+            sink: sink.into(),
+            next_message: found.ok().map(|(next, _)| next),
+            lost: lost.into(),
+            error: found.err().map(ToString::to_string),
+        }
+    }
+
+    fn describe(&self) -> String {
+        let position = self.next_message.map(|next| format!("at message {next}"));
+        let lost = self.lost.iter().filter(|(_, count)| **count > 0);
+        let lost = lost.map(|(how, count)| format!("{count} {}", how.replace('_', " ")));
+        let parts = Vec::from_iter(position.into_iter().chain(self.error.clone()).chain(lost));
+        printable(&format!("cursor {}: {}", self.sink, parts.join(", ")))
+    }
+}
+
+impl Unreadable {
+    fn new(file: &Path, bytes: Range<u64>, error: thadam_wal::Error) -> Unreadable {
+        let (file, error) = (file.display().to_string(), error.to_string());
+        Unreadable { file, offset: bytes.start, bytes: bytes.end - bytes.start, error }
+    }
+
+    fn describe(&self) -> String {
+        let Unreadable { offset, bytes, error, .. } = self;
+        printable(&format!("unreadable: {bytes} bytes at offset {offset}: {error}"))
+    }
 }
 
 impl Damage {
@@ -138,12 +203,15 @@ impl Report {
         let (segments, bytes) = (inspection.segments(), inspection.bytes());
         let mut report = Report { segments, bytes, ..Report::default() };
         let bar = progress_bar(inspection);
-        inspection.scan(0, |finding| {
+        scan(inspection, 0, |finding| {
             match finding {
-                Finding::Frame { bytes, messages, .. } => {
+                Finding::Unreadable { file, bytes, error } => {
+                    report.unreadable.push(Unreadable::new(file, bytes, error));
+                }
+                Finding::Frame { bytes, messages, body, .. } => {
                     bar.inc(bytes.end - bytes.start);
                     report.frames += 1;
-                    report.messages += messages.end - messages.start;
+                    report.messages += BodyReader::new(body, messages.start).count() as u64;
                 }
                 Finding::Damage { file, bytes, messages } => {
                     report.damage.push(Damage::new(file, bytes, messages));
@@ -154,13 +222,10 @@ impl Report {
             }
             anyhow::Ok(())
         })?;
-        report.cursors.extend(inspection.cursors().map(|(sink, position)| Cursor {
-            sink: sink.into(),
-            next_message: position.ok(),
-            error: position.err().map(ToString::to_string),
-        }));
-        report.sound =
-            report.damage.is_empty() && report.cursors.iter().all(|it| it.error.is_none());
+        report.cursors.extend(inspection.cursors().map(|(sink, found)| Cursor::new(sink, found)));
+        report.sound = report.damage.is_empty()
+            && report.unreadable.is_empty()
+            && report.cursors.iter().all(|it| it.error.is_none());
         Ok(report)
     }
 
@@ -168,15 +233,17 @@ impl Report {
         let Report { segments, frames, messages, unfinished_bytes, .. } = self;
         writeln!(out, "segments: {segments} ({})", ByteSize(self.bytes))?;
         writeln!(out, "intact frames: {frames}\nintact messages: {messages}")?;
-        for Cursor { sink, next_message, error } in &self.cursors {
-            let state = next_message.map(|next| format!("at message {next}")).or(error.clone());
-            writeln!(out, "cursor {}: {}", printable(sink), printable(&state.unwrap_or_default()))?;
+        for cursor in &self.cursors {
+            writeln!(out, "{}", cursor.describe())?;
         }
         if *unfinished_bytes > 0 {
             writeln!(out, "unfinished write: {unfinished_bytes} bytes at the end of the log")?;
         }
         for damage in &self.damage {
             writeln!(out, "{}", damage.describe())?;
+        }
+        for unreadable in &self.unreadable {
+            writeln!(out, "{}", unreadable.describe())?;
         }
         let advice = "Damage found. The pipeline still runs, and delivers every intact frame.";
         writeln!(out, "{}", if self.sound { "No damage found." } else { advice })
@@ -192,7 +259,7 @@ fn dump(
     // On a terminal the messages are the progress.
     let to_terminal = io::stdout().is_terminal();
     let bar = if to_terminal { ProgressBar::hidden() } else { progress_bar(inspection) };
-    inspection.scan(from, |finding| {
+    scan(inspection, from, |finding| {
         match finding {
             Finding::Frame { bytes, messages, body, .. } => {
                 bar.inc(bytes.end - bytes.start);
@@ -205,6 +272,11 @@ fn dump(
             Finding::Damage { file, bytes, messages } => {
                 out.flush()?;
                 let text = Damage::new(file, bytes, messages).describe();
+                progress::above(|| writeln!(io::stderr(), "{text}"))?;
+            }
+            Finding::Unreadable { file, bytes, error } => {
+                out.flush()?;
+                let text = Unreadable::new(file, bytes, error).describe();
                 progress::above(|| writeln!(io::stderr(), "{text}"))?;
             }
             Finding::Unfinished { .. } => {}

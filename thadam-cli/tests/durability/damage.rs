@@ -82,7 +82,7 @@ fn a_restored_cursor_whose_segments_are_gone_resumes_at_the_oldest_frame() {
     fs::write(offline.cursor(), old).unwrap();
     let output = offline.run("");
     assert_eq!(printed(&output), numbers(400 - held..400));
-    assert!(output.stderr.contains("points at deleted data"), "{}", output.stderr);
+    assert!(output.stderr.contains("deleted before their delivery"), "{}", output.stderr);
 }
 
 #[test]

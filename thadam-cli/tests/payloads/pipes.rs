@@ -102,7 +102,6 @@ fn after_a_kill_the_first_line_of_the_same_pipe_is_uncertain() {
 }
 
 #[test]
-#[ignore = "the WAL does not yet take a commit beyond its budget"]
 fn a_stop_on_a_full_wal_loses_nothing_of_a_pipe() {
     const LINES: u64 = 8000;
     let (thadam, pipe) = from_named_pipe("", "missing/out");

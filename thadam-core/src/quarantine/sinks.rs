@@ -38,7 +38,6 @@ pub enum NoRoom {
     AsConfigured,
     /// As `AsConfigured`, but `keep_going` fails with [`AddError::Full`] as `block` does. For a
     /// backlog that a config edit orphaned.
-    #[expect(dead_code, reason = "no sink tells an orphaned backlog apart yet")]
     Wait,
     /// Stores them all the same. For entries that no cursor will bring back.
     Overdraw,

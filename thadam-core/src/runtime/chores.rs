@@ -1,39 +1,71 @@
 //! What a running pipeline does now and then. It has a thread of its own, since it waits for the
 //! disk.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
+
+use thadam_wal::Result;
 
 use super::shared::Shared;
 
 const EVERY: Duration = Duration::from_secs(2);
 
-/// Returns when the pipeline stops.
-pub async fn run(shared: &Shared) {
-    let mut logged = None;
-    loop {
-        shared.sample();
-        if let Err(error) = shared.wal.expire(SystemTime::now()) {
-            tracing::warn!("{error}");
+/// How much of the WAL is counted between two looks at everything else.
+const COUNT_BYTES: u64 = 16 << 20;
+
+#[derive(Default)]
+pub struct Chores {
+    /// Quarantine's error of the last time, which is not logged again.
+    logged: Option<String>,
+}
+
+impl Chores {
+    /// Returns when the pipeline stops.
+    pub async fn run(&mut self, shared: &Shared) {
+        let wal = &shared.wal;
+        loop {
+            shared.free_bytes.store(wal.log().free_bytes().unwrap_or(u64::MAX), Relaxed);
+            shared.sample();
+            let all_counted = wal.log().count(COUNT_BYTES);
+            let pause = if matches!(all_counted, Ok(false)) { Duration::ZERO } else { EVERY };
+            let results =
+                [all_counted.map(drop), wal.expire(SystemTime::now(), first_dropped(shared))];
+            for error in results.into_iter().filter_map(Result::err) {
+                tracing::warn!("{error}");
+            }
+            // A cursor that cannot be written is its sink's to report.
+            wal.save_cursors().ok();
+            shared.keep_plugin_losses();
+            self.maintain_quarantine(shared);
+            if shared.storage.sinks.iter().any(|it| wal.log().backlog(&it.id).unreadable.is_some())
+            {
+                shared.wake_sinks();
+            }
+            if shared.stop.run_until_cancelled(tokio::time::sleep(pause)).await.is_none() {
+                return;
+            }
         }
-        maintain_quarantine(shared, &mut logged);
-        if shared.stop.run_until_cancelled(tokio::time::sleep(EVERY)).await.is_none() {
-            return;
+    }
+
+    fn maintain_quarantine(&mut self, shared: &Shared) {
+        shared.quarantine.maintain();
+        let summary = shared.quarantine.summary();
+        if let Some(error) = &summary.error
+            && summary.error != self.logged
+        {
+            tracing::warn!("quarantine: {error}");
+        }
+        self.logged.clone_from(&summary.error);
+        // A file with marked entries may have become readable.
+        if summary.sinks.values().any(|sink| sink.is_configured && sink.totals.retrying > 0) {
+            shared.wake_sinks();
         }
     }
 }
 
-/// `logged` is the error of the last time, which is not logged again.
-fn maintain_quarantine(shared: &Shared, logged: &mut Option<String>) {
-    shared.quarantine.maintain();
+/// The first message whose entry quarantine had no room for. It outlasts `retain_for`.
+fn first_dropped(shared: &Shared) -> Option<u64> {
     let summary = shared.quarantine.summary();
-    if let Some(error) = &summary.error
-        && summary.error != *logged
-    {
-        tracing::warn!("quarantine: {error}");
-    }
-    logged.clone_from(&summary.error);
-    // A file with marked entries may have become readable.
-    if summary.sinks.values().any(|sink| sink.is_configured && sink.totals.retrying > 0) {
-        shared.wake_sinks();
-    }
+    let configured = summary.sinks.values().filter(|sink| sink.is_configured);
+    configured.filter_map(|sink| sink.losses.dropped_messages).map(|it| it.first).min()
 }

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 
-use thadam_wal::Usage;
 use tokio::time::Instant;
 
 const SAMPLES: usize = 15;
@@ -29,7 +28,7 @@ impl Forecast {
     }
 
     /// `None` unless the backlog has grown since one of the last two samples.
-    pub fn seconds_left(&self, now: Sample, usage: &Usage, max_disk: u64) -> Option<u64> {
+    pub fn seconds_left(&self, now: Sample, room: u64) -> Option<u64> {
         let before_last = self.samples.get(self.samples.len().saturating_sub(2))?;
         if now.waiting <= before_last.waiting {
             return None;
@@ -39,9 +38,6 @@ impl Forecast {
         let rises = sizes.clone().zip(sizes.skip(1)).map(|(from, to)| to.saturating_sub(from));
         let written: u64 = rises.sum();
         let seconds = (now.at - self.samples.front()?.at).as_secs_f64();
-        let room = max_disk
-            .min(usage.bytes.saturating_add(usage.free_bytes))
-            .saturating_sub(usage.owed_bytes);
         (written > 0).then(|| (room as f64 * seconds / written as f64) as u64)
     }
 }
@@ -62,9 +58,8 @@ mod tests {
         };
         let mut forecast = Forecast::default();
         (0..30).for_each(|second| forecast.record(sample(second, second)));
-        let usage = Usage { bytes: 30_000, owed_bytes: 30_000, free_bytes: 70_000 };
-        assert_eq!(forecast.seconds_left(sample(30, 30), &usage, 50_000), Some(20));
-        assert_eq!(forecast.seconds_left(sample(30, 30), &usage, 1 << 30), Some(70));
-        assert_eq!(forecast.seconds_left(sample(30, 10), &usage, 50_000), None);
+        assert_eq!(forecast.seconds_left(sample(30, 30), 20_000), Some(20));
+        assert_eq!(forecast.seconds_left(sample(30, 30), 70_000), Some(70));
+        assert_eq!(forecast.seconds_left(sample(30, 10), 20_000), None);
     }
 }

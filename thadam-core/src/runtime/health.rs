@@ -1,19 +1,27 @@
 //! One plugin's state, rate and last error. Every change of state is logged here.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
+use thadam_plugin::{Failure, Monitor, Severity};
 use tokio::time::Instant;
 
+use super::plugin_losses::Counts;
 use super::status::{PluginStatus, State};
 use crate::config::Label;
-use thadam_plugin::{Failure, Monitor};
 
-const RATE_SECONDS: u64 = 5;
+/// A rate is taken over at least this long, from samples that are at least a second apart.
+const RATE_OVER: Duration = Duration::from_secs(4);
+
+/// A write to the WAL that takes this long means that the disk hangs.
+const HUNG_AFTER: Duration = Duration::from_secs(5);
 
 pub struct Health {
-    started: Instant,
     monitor: Monitor,
+    /// Messages captured or events delivered.
+    total: Arc<AtomicU64>,
     inner: Mutex<Inner>,
 }
 
@@ -23,33 +31,31 @@ struct Inner {
     last_error: Option<String>,
     failures: u64,
     troubled_since: Option<Instant>,
-    total: u64,
-    /// What moved in each of the last few seconds since the start.
-    recent: VecDeque<(u64, u64)>,
+    writing_since: Option<Instant>,
+    samples: VecDeque<(Instant, u64)>,
+    /// What the plugin had counted as lost before this run.
+    earlier_losses: Counts,
 }
 
 impl Health {
     pub fn new(monitor: Monitor) -> Self {
-        let inner = Inner { state: State::Retrying, ..Inner::default() };
-        Self { started: Instant::now(), monitor, inner: Mutex::new(inner) }
+        let samples = [(Instant::now(), 0)].into();
+        let inner = Inner { state: State::Retrying, samples, ..Inner::default() };
+        Self { monitor, total: Arc::default(), inner: Mutex::new(inner) }
     }
 
     /// Counts messages captured or events delivered.
-    pub fn moved(&self, count: u64, now: Instant) {
-        let second = (now - self.started).as_secs();
-        let mut inner = self.lock();
-        inner.total += count;
-        match inner.recent.back_mut() {
-            Some((newest, moved)) if *newest == second => *moved += count,
-            _ => {
-                inner.recent.retain(|(earlier, _)| earlier + RATE_SECONDS > second);
-                inner.recent.push_back((second, count));
-            }
-        }
+    pub fn moved(&self, count: u64) {
+        self.total.fetch_add(count, Relaxed);
+    }
+
+    /// The same count, for a batch to add to as its events are accepted.
+    pub fn counter(&self) -> Arc<AtomicU64> {
+        Arc::clone(&self.total)
     }
 
     pub fn total(&self) -> u64 {
-        self.lock().total
+        self.total.load(Relaxed)
     }
 
     pub fn running(&self) {
@@ -70,7 +76,8 @@ impl Health {
             self.set(State::Failed, &failure.message);
             tracing::error!("{failure}; trying again in a minute");
         } else {
-            self.set(State::Retrying, &failure.message);
+            let refused = failure.severity == Severity::Refused;
+            self.set(if refused { State::Blocked } else { State::Retrying }, &failure.message);
             tracing::warn!("{failure}");
         }
     }
@@ -86,21 +93,52 @@ impl Health {
         self.lock().state = State::Stopped;
     }
 
+    /// Does `write`, and shows the plugin as blocked if that hangs.
+    pub fn while_writing<T>(&self, write: impl FnOnce() -> T) -> T {
+        self.lock().writing_since = Some(Instant::now());
+        let result = write();
+        self.lock().writing_since = None;
+        result
+    }
+
+    pub fn set_earlier_losses(&self, losses: Counts) {
+        self.lock().earlier_losses = losses;
+    }
+
+    /// What the plugin has counted as lost, in this run and before it.
+    pub fn losses(&self) -> Counts {
+        let mut losses = self.lock().earlier_losses.clone();
+        for (name, count) in self.monitor.report().losses {
+            let total = losses.entry(name).or_default();
+            *total = total.saturating_add(count);
+        }
+        losses
+    }
+
     pub fn status(&self, label: &Label) -> PluginStatus {
-        let elapsed = self.started.elapsed();
-        let from = elapsed.as_secs().saturating_sub(RATE_SECONDS - 1);
-        let inner = self.lock();
-        let recent = inner.recent.iter().filter(|(second, _)| *second >= from);
-        let moved: u64 = recent.map(|(_, moved)| moved).sum();
-        let seconds = (elapsed.as_secs_f64() - from as f64).max(1.0);
-        PluginStatus {
+        let mut report = self.monitor.report();
+        report.losses = self.losses();
+        report.counters.extend(report.losses.clone());
+        let mut inner = self.lock();
+        let hung = inner.writing_since.map(|since| since.elapsed()).filter(|it| *it > HUNG_AFTER);
+        let hung = hung.map(|took| {
+            format!(
+                "a write to the WAL has taken {} s so far: check the disk and the kernel's log. \
+                 Nothing is acknowledged meanwhile",
+                took.as_secs()
+            )
+        });
+        let trouble = hung.or(report.trouble.clone());
+        let mut status = PluginStatus {
             state: inner.state,
-            rate: (moved as f64 / seconds * 10.0).round() / 10.0,
+            rate: inner.rate(Instant::now(), self.total()),
             last_error: inner.last_error.clone(),
             failures: inner.failures,
-            report: self.monitor.report(),
+            report,
             ..PluginStatus::stopped(label)
-        }
+        };
+        status.show_trouble(trouble);
+        status
     }
 
     /// Returns the state before.
@@ -113,5 +151,19 @@ impl Health {
 
     fn lock(&self) -> MutexGuard<'_, Inner> {
         self.inner.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Inner {
+    fn rate(&mut self, now: Instant, total: u64) -> f64 {
+        if self.samples.back().is_none_or(|(at, _)| now - *at >= Duration::from_secs(1)) {
+            self.samples.push_back((now, total));
+        }
+        while self.samples.get(1).is_some_and(|(at, _)| now - *at >= RATE_OVER) {
+            self.samples.pop_front();
+        }
+        let (since, before) = self.samples.front().copied().unwrap_or((now, total));
+        let seconds = (now - since).as_secs_f64().max(1.0);
+        (total.saturating_sub(before) as f64 / seconds * 10.0).round() / 10.0
     }
 }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use thadam_data::body::BodyWriter;
-use thadam_data::router::Router;
 use thadam_plugin::host::{Log, WhenFull};
 use thadam_plugin::{Failure, async_trait};
-use thadam_wal::{Appender, Dir, Error, Magic};
+use thadam_wal::{Appender, Dir, Error, Magic, NewFrame};
 use tokio::time::{Instant, timeout};
 
+use super::recipients::Recipients;
 use super::shared::Shared;
 use super::status::State;
 
@@ -22,14 +22,13 @@ pub struct Intake {
     shared: Arc<Shared>,
     index: usize,
     appender: Appender,
-    /// The datasets that some sink takes.
-    taken: Router,
+    recipients: Recipients,
     failing_since: Option<Instant>,
 }
 
 impl Intake {
-    pub fn new(shared: Arc<Shared>, index: usize, taken: Router) -> Self {
-        Self { appender: shared.wal.appender(), shared, index, taken, failing_since: None }
+    pub fn new(shared: Arc<Shared>, index: usize, recipients: Recipients) -> Self {
+        Self { appender: shared.wal.appender(), shared, index, recipients, failing_since: None }
     }
 
     fn state_file(&self) -> (Dir, String) {
@@ -37,18 +36,34 @@ impl Intake {
         (self.shared.dir.join("sources"), format!("{id}.state"))
     }
 
-    fn committed(&mut self, body: &BodyWriter) {
+    fn commit(
+        &mut self,
+        body: &BodyWriter,
+        time: SystemTime,
+        when_full: WhenFull,
+    ) -> Result<(), Error> {
+        let Shared { owed, sources, .. } = &*self.shared;
+        let unmatched = self.recipients.count(body);
+        let frame = NewFrame {
+            owed: &self.recipients.owed,
+            beyond_budget: when_full == WhenFull::Overdraw,
+            ..NewFrame::new(body.bytes(), body.count(), time)
+        };
+        let health = &sources[self.index];
+        health.while_writing(|| {
+            owed.save().inspect_err(|error| self.shared.make_room_after(error))?;
+            self.appender.commit(frame)
+        })?;
+
         self.shared.wake_sinks();
-        let health = &self.shared.sources[self.index];
-        health.moved(body.count().into(), Instant::now());
+        if let Some((count, topic)) = unmatched {
+            self.shared.count_unmatched(count, topic);
+        }
+        health.moved(body.count().into());
         if self.failing_since.take().is_some() {
             health.running();
         }
-        let topics = body.messages().map(|captured| captured.message.topic);
-        let unmatched = topics.filter(|topic| !self.taken.matches_any(topic));
-        if let Some((index, topic)) = unmatched.enumerate().last() {
-            self.shared.count_unmatched(index as u64 + 1, topic);
-        }
+        Ok(())
     }
 
     fn report(&mut self, error: &Error, now: Instant) {
@@ -69,7 +84,7 @@ impl Intake {
 
 #[async_trait]
 impl Log for Intake {
-    async fn append(&mut self, body: &BodyWriter, time: SystemTime, _: WhenFull) {
+    async fn append(&mut self, body: &BodyWriter, time: SystemTime, when_full: WhenFull) {
         let shared = Arc::clone(&self.shared);
         if shared.stop.is_cancelled() {
             // A source that never has to wait must still give the runtime a turn to stop it.
@@ -78,8 +93,8 @@ impl Log for Intake {
         while body.count() > 0 {
             let delivery = shared.delivery.notified();
             let began = Instant::now();
-            match self.appender.commit(body.bytes(), body.count(), time) {
-                Ok(()) => return self.committed(body),
+            match self.commit(body, time, when_full) {
+                Ok(()) => return,
                 Err(error) => self.report(&error, began),
             }
             timeout(BLOCKED_AFTER, delivery).await.ok();

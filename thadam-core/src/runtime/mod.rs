@@ -5,20 +5,25 @@ mod backoff;
 mod change;
 mod chores;
 mod control;
+mod delivery;
 mod error;
+mod feed;
 mod forecast;
 mod health;
 mod intake;
 mod name;
 mod operator;
+mod plugin_losses;
+mod recipients;
+mod rejection_log;
 mod selection;
 mod shared;
 mod sink;
 mod socket;
 mod source;
 pub mod status;
-mod tally;
 mod threads;
+mod written;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -26,22 +31,22 @@ use std::time::{Duration, Instant};
 pub use error::Error;
 use health::Health;
 pub use operator::{Entry, Operator, RetryRequest};
+use recipients::Recipients;
 pub use selection::{Selection, Unread};
 use shared::{Shared, SinkShared};
 use status::Status;
-use thadam_wal::{Dir, Lock, Resume, Wal};
+use thadam_wal::{Dir, Found, Lock, Resume, Wal};
 use threads::{Role, Threads};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::error_span;
 
 use crate::config::Pipeline;
+use crate::owed::Owed;
 use crate::quarantine::Quarantine;
 pub use crate::quarantine::RetryCounts;
-use thadam_data::router::Router;
 use thadam_plugin::Capture;
 use thadam_plugin::Class;
 
-const CLOSE_WITHIN: Duration = Duration::from_secs(1);
 const STOP_WITHIN: Duration = Duration::from_secs(4);
 
 /// A command on a stopped pipeline holds the lock for a moment.
@@ -82,10 +87,9 @@ impl Running {
         let batches: Vec<_> = (0..pipeline.sinks.len())
             .map(|index| [pipeline.batch_for(index), pipeline.batch_for(index)])
             .collect();
-        let Pipeline { storage, mut datasets, sources, sinks, .. } = pipeline;
-        datasets.retain(|dataset| {
-            sinks.iter().flat_map(|sink| &sink.datasets).any(|taken| Arc::ptr_eq(taken, dataset))
-        });
+        let found = Found::in_dir(&dir)?;
+        let owed = Arc::new(Owed::at_start(&dir, &found, &pipeline)?);
+        let Pipeline { storage, sources, sinks, .. } = pipeline;
 
         let resumes = sinks.iter().map(|built| match built.sink.class() {
             Class::AtLeastOnce => Resume::Oldest,
@@ -93,7 +97,10 @@ impl Running {
         });
         let names: Vec<_> =
             storage.sinks.iter().map(|sink| sink.id.as_str()).zip(resumes).collect();
-        let (wal, cursors) = Wal::open(&dir, storage.wal.clone(), &names)?;
+        let (wal, cursors) = Wal::open(found, storage.wal.clone(), &names, owed.clone())?;
+        if let Err(error) = owed.save() {
+            tracing::warn!("{error}; capture starts once that can be written");
+        }
         if let Some(new_name) = new_name {
             new_name.remember();
         }
@@ -111,24 +118,29 @@ impl Running {
             storage,
             dir,
             wal,
+            owed,
             delivery: Default::default(),
             sources_ended: CancellationToken::new(),
             stop: CancellationToken::new(),
             started: tokio::time::Instant::now(),
             unmatched: Default::default(),
             forecast: Default::default(),
+            free_bytes: u64::MAX.into(),
+            plugin_losses: Default::default(),
         });
+        shared.keep_plugin_losses();
         let stop_on_drop = shared.stop.clone().drop_guard();
 
         // The spans are at the error level so that every line of a plugin's log names it.
         for (index, built) in sources.into_iter().enumerate() {
             let (id, shared) = (&shared.storage.sources[index].id, Arc::clone(&shared));
-            let own = datasets.iter().filter(|dataset| dataset.source() == id);
-            let taken = Router::new(own.map(|dataset| (0, dataset.topic())));
-            let log = Box::new(intake::Intake::new(Arc::clone(&shared), index, taken));
+            let recipients = Recipients::new(id, &sinks);
+            let log = Box::new(intake::Intake::new(Arc::clone(&shared), index, recipients));
             let capture = Capture::new(log, id, built.monitor, shared.storage.linger, random_id()?);
             threads.spawn(Role::Source, id, error_span!("source", id), async move || {
-                source::drive(built.source, capture, &shared, index).await
+                let ending = source::drive(built.source, capture, &shared, index).await;
+                shared.keep_plugin_losses();
+                ending
             })?;
         }
         for (index, ((built, cursor), batches)) in
@@ -136,7 +148,10 @@ impl Running {
         {
             let (id, shared) = (&shared.storage.sinks[index].id, Arc::clone(&shared));
             threads.spawn(Role::Sink, id, error_span!("sink", id), async move || {
-                sink::Driver::new(&shared, index, built.sink, cursor, batches).drive().await
+                let driver = sink::Driver::new(&shared, index, built.sink, cursor, batches);
+                let ending = driver.drive().await;
+                shared.keep_plugin_losses();
+                ending
             })?;
         }
         let for_control = Arc::clone(&shared);
@@ -146,7 +161,7 @@ impl Running {
         })?;
         let for_chores = Arc::clone(&shared);
         threads.spawn(Role::Control, "chores", tracing::Span::none(), async move || {
-            chores::run(&for_chores).await;
+            chores::Chores::default().run(&for_chores).await;
             Ok(())
         })?;
         Ok(Self { shared, threads, _stop_on_drop: stop_on_drop })

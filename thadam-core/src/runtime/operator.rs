@@ -5,15 +5,17 @@ use std::ops::ControlFlow;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant, SystemTime};
 
-use thadam_wal::{Dir, Lock, Survey};
+use thadam_wal::{Dir, Lock};
 
 use super::change::{Change, Changed};
 use super::control::{self, Request};
 use super::error::Error;
+use super::plugin_losses::PluginLosses;
 use super::selection::{Selection, Unread};
 use super::status::Status;
 use super::{name, socket};
 use crate::config::StorageConfig;
+use crate::owed::Owed;
 use crate::quarantine::{Quarantine, RejectedMessage, RetryCounts};
 use thadam_data::event::EventId;
 
@@ -65,9 +67,10 @@ impl Operator {
             Access::Running(stream) => control::ask(stream, &Request::Status),
             Access::Stopped(lock) => {
                 drop(lock);
-                let survey = Survey::take(&self.dir)?;
-                let backlog = |sink: &str| survey.backlog(sink);
-                Ok(Status::of_data(&self.storage, &survey.usage(), backlog, &self.quarantine()))
+                let log = Owed::stopped_log(&self.dir)?;
+                let mut status = Status::of_data(&self.storage, &log, &self.quarantine());
+                status.add_losses(PluginLosses::load(&self.dir)?);
+                Ok(status)
             }
         }
     }
@@ -164,7 +167,7 @@ impl Operator {
             Access::Running(stream) => control::ask(stream, &Request::Change(change)),
             Access::Stopped(_lock) => {
                 name::check(&self.dir, &self.storage, || is_owed(&self.dir, &self.storage))?;
-                let rewind = |sink: &str, since| Survey::take(&self.dir)?.rewind(sink, since);
+                let rewind = |sink: &str, since| Owed::stopped_log(&self.dir)?.rewind(sink, since);
                 change.apply(&self.storage, &self.quarantine(), rewind)
             }
         }
@@ -206,7 +209,7 @@ impl Operator {
 pub(super) fn is_owed(dir: &Dir, storage: &StorageConfig) -> Result<bool, Error> {
     let quarantine = Quarantine::open(dir, storage).summary();
     let has_retries = quarantine.sinks.values().any(|sink| sink.totals.retrying > 0);
-    Ok(has_retries || Survey::take(dir)?.usage().owed_bytes > 0)
+    Ok(has_retries || Owed::stopped_log(dir)?.has_backlog())
 }
 
 fn entries_of<'a>(

@@ -1,7 +1,8 @@
 //! What the threads of a running pipeline have in common.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use thadam_wal::{Dir, Wal};
 use tokio::sync::Notify;
@@ -10,10 +11,15 @@ use tokio_util::sync::CancellationToken;
 
 use super::forecast::{Forecast, Sample};
 use super::health::Health;
+use super::plugin_losses::PluginLosses;
 use super::status::{State, Status, Unmatched};
 use crate::config::StorageConfig;
+use crate::owed::Owed;
 use crate::quarantine::Quarantine;
 use thadam_plugin::{Class, Failure, Severity};
+
+/// How long a plugin's `close` may take.
+pub const CLOSE_WITHIN: Duration = Duration::from_secs(1);
 
 /// A running sink always has a few messages in flight; it is behind once they are this old.
 const BEHIND_SECONDS: f64 = 2.0;
@@ -22,6 +28,7 @@ pub struct Shared {
     pub storage: StorageConfig,
     pub dir: Dir,
     pub wal: Wal,
+    pub owed: Arc<Owed>,
     pub quarantine: Quarantine,
     pub sources: Vec<Health>,
     pub sinks: Vec<SinkShared>,
@@ -32,6 +39,10 @@ pub struct Shared {
     pub started: Instant,
     pub unmatched: Mutex<Unmatched>,
     pub forecast: Mutex<Forecast>,
+    /// On the filesystem, when it was last asked.
+    pub free_bytes: AtomicU64,
+    /// What their file holds, once it could be read.
+    pub plugin_losses: Mutex<Option<PluginLosses>>,
 }
 
 pub struct SinkShared {
@@ -40,14 +51,11 @@ pub struct SinkShared {
     /// Fires when there may be more to deliver, or more room in quarantine.
     pub wake: Notify,
     pub rejected: AtomicU64,
-    pub damaged: AtomicU64,
-    pub possibly_lost: AtomicU64,
 }
 
 impl SinkShared {
     pub fn new(health: Health, class: Class) -> Self {
-        let [rejected, damaged, possibly_lost] = Default::default();
-        Self { health, class, wake: Notify::new(), rejected, damaged, possibly_lost }
+        Self { health, class, wake: Notify::new(), rejected: AtomicU64::new(0) }
     }
 }
 
@@ -72,6 +80,47 @@ impl Shared {
             // The write's own error is the one to report, and its next try comes here again.
             self.wal.reclaim().ok();
         }
+    }
+
+    /// Likewise, if a plugin has.
+    pub fn make_room_for(&self, failure: &Failure) {
+        if failure.severity == Severity::DiskFull {
+            self.wal.reclaim().ok();
+        }
+    }
+
+    /// Gives the plugins their counts of loss from earlier runs, and stores what they have added.
+    pub fn keep_plugin_losses(&self) {
+        if let Err(error) = self.try_keep_plugin_losses() {
+            tracing::warn!("{error}; a restart would forget some counts of lost data");
+        }
+    }
+
+    fn try_keep_plugin_losses(&self) -> thadam_wal::Result<()> {
+        let mut stored = self.plugin_losses.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut now = stored.clone().map_or_else(|| PluginLosses::load(&self.dir), Ok)?;
+        let is_first_reading = stored.is_none();
+        let stored = stored.get_or_insert_with(|| now.clone());
+
+        let sources = self.storage.sources.iter().zip(&self.sources);
+        let sinks = self.storage.sinks.iter().zip(self.sinks.iter().map(|sink| &sink.health));
+        let roles =
+            [(&mut now.sources, sources.collect()), (&mut now.sinks, Vec::from_iter(sinks))];
+        for (by_id, plugins) in roles {
+            for (label, health) in plugins {
+                if is_first_reading {
+                    health.set_earlier_losses(by_id.get(&label.id).cloned().unwrap_or_default());
+                }
+                let mut losses = health.losses();
+                losses.retain(|_, count| *count > 0);
+                by_id.extend((!losses.is_empty()).then(|| (label.id.clone(), losses)));
+            }
+        }
+        if now != *stored {
+            now.store(&self.dir)?;
+            *stored = now;
+        }
+        Ok(())
     }
 
     pub fn count_unmatched(&self, count: u64, last_topic: &str) {
@@ -103,9 +152,7 @@ impl Shared {
         let Self { storage, wal, .. } = self;
         // Counted first, so that the WAL's figures cover every message that is called captured.
         let captured: Vec<u64> = self.sources.iter().map(Health::total).collect();
-        let usage = wal.usage();
-        let mut status =
-            Status::of_data(storage, &usage, |sink| wal.backlog(sink), &self.quarantine);
+        let mut status = Status::of_data(storage, wal.log(), &self.quarantine);
         for (index, source) in status.sources.iter_mut().enumerate() {
             source.plugin = self.sources[index].status(&storage.sources[index]);
             source.captured = captured[index];
@@ -116,8 +163,7 @@ impl Shared {
             sink.class = Some(shared.class);
             sink.delivered = shared.health.total();
             sink.rejected = shared.rejected.load(Relaxed);
-            sink.damaged = shared.damaged.load(Relaxed);
-            sink.possibly_lost = shared.possibly_lost.load(Relaxed);
+            sink.plugin.show_trouble(sink.unreadable.clone());
         }
         let sources = status.sources.iter().map(|source| source.plugin.state);
         let mut states = sources.chain(status.sinks.iter().map(|sink| sink.plugin.state));
@@ -129,9 +175,11 @@ impl Shared {
             sink.plugin.state != State::Running || sink.oldest_seconds > Some(BEHIND_SECONDS)
         });
         let waiting = behind.map(|sink| sink.waiting).max().unwrap_or(0);
-        let sample = Sample { at: Instant::now(), wal_bytes: usage.bytes, waiting };
+        let sample = Sample { at: Instant::now(), wal_bytes: status.disk.wal_bytes, waiting };
         let forecast = self.forecast.lock().unwrap_or_else(PoisonError::into_inner);
-        status.disk.seconds_left = forecast.seconds_left(sample, &usage, storage.wal.max_disk);
+        let most_bytes = sample.wal_bytes.saturating_add(self.free_bytes.load(Relaxed));
+        let room = most_bytes.min(storage.wal.max_disk).saturating_sub(status.disk.wal_owed_bytes);
+        status.disk.seconds_left = forecast.seconds_left(sample, room);
         (status, sample)
     }
 }

@@ -1,30 +1,23 @@
-//! Keeps one sink delivering.
-//!
-//! The order of a batch's steps is what keeps the promises. At least once: write, then quarantine
-//! what failed, then advance the cursor. At most once: sync the advanced cursor, then write.
+//! Keeps one sink delivering: does each step that `delivery` asks for, with the sink, the disk and
+//! the clock.
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
-use thadam_wal::{Cursor, Read};
+use thadam_data::message::nanoseconds;
+use thadam_plugin::{Batch, Class, Failure, Rejection, Severity, Sink};
+use thadam_wal::Cursor;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::CLOSE_WITHIN;
 use super::backoff::Backoff;
-use super::shared::{Shared, SinkShared};
+use super::delivery::{Delivery, Step, Verdict};
+use super::feed::{Contents, Damage, Feed, Filled};
+use super::rejection_log::RejectionLog;
+use super::shared::{CLOSE_WITHIN, Shared, SinkShared};
 use super::status::State;
-use super::tally::Tally;
+use super::written::{self, Written};
 use crate::quarantine::{AddError, NoRoom, Retry, Update};
-use thadam_data::message::nanoseconds;
-use thadam_plugin::Batch;
-use thadam_plugin::{Class, Failure, Rejection, Severity, Sink};
-
-/// A batch takes frames until it has passed one of these.
-const BATCH_BYTES: usize = 384 << 10;
-const BATCH_MESSAGES: u64 = 3000;
-
-/// The bound on a batch that is refused whole.
-const EXTENDED_BATCH_BYTES: usize = 8 << 20;
 
 /// A power cut repeats at most this much of delivery.
 const CURSOR_SYNC_AFTER: Duration = Duration::from_secs(1);
@@ -35,22 +28,29 @@ const FINISH_WITHIN: Duration = Duration::from_secs(2);
 /// How often a write to quarantine that failed is tried again.
 const RECHECK: Duration = Duration::from_secs(1);
 
+/// A full batch that is refused again and again is costly, so it waits this many times as long.
+const REFUSED_PATIENCE: u32 = 6;
+
 pub struct Driver<'a> {
     shared: &'a Shared,
     own: &'a SinkShared,
     id: &'a str,
     sink: Box<dyn Sink>,
-    cursor: Cursor,
-    /// Frames that were read and are not yet delivered. They stay together through every failure.
+    delivery: Delivery,
+    feed: Feed<'a>,
     batch: Batch,
-    /// Damage that was read straight after them.
-    damage: Option<Update>,
-    /// What the last write left to be stored in quarantine, before the cursor may advance.
-    unstored: Option<Update>,
+    /// What must be in quarantine before the cursor may pass the batch.
+    unstored: VecDeque<(Update, NoRoom)>,
     retries: Batch,
-    wants_more: bool,
-    tally: Tally,
+    rejection_log: RejectionLog,
+    backoff: Backoff,
+    /// Since the last failure, a write has come to its end.
+    progressed: bool,
+    /// The last widening found nothing to add to a full batch.
+    widened_in_vain: bool,
     sync_due: Option<Instant>,
+    /// When to ask the disk again for what it would not give.
+    reread: (Instant, Backoff),
 }
 
 impl<'a> Driver<'a> {
@@ -59,21 +59,27 @@ impl<'a> Driver<'a> {
         index: usize,
         sink: Box<dyn Sink>,
         cursor: Cursor,
-        [batch, retries]: [Batch; 2],
+        [mut batch, mut retries]: [Batch; 2],
     ) -> Self {
+        let (own, id) = (&shared.sinks[index], &shared.storage.sinks[index].id);
+        batch.count_into(own.health.counter());
+        retries.count_into(own.health.counter());
         Self {
             shared,
-            own: &shared.sinks[index],
-            id: &shared.storage.sinks[index].id,
+            own,
+            id,
             sink,
-            cursor,
+            delivery: Delivery::new(own.class),
+            feed: Feed::new(shared, id, cursor),
             batch,
-            damage: None,
-            unstored: None,
+            unstored: VecDeque::new(),
             retries,
-            wants_more: false,
-            tally: Tally::default(),
+            rejection_log: RejectionLog::default(),
+            backoff: Backoff::for_sink(),
+            progressed: false,
+            widened_in_vain: false,
             sync_due: None,
+            reread: (Instant::now(), Backoff::for_disk()),
         }
     }
 
@@ -89,16 +95,17 @@ impl<'a> Driver<'a> {
             }
         };
         let ending = tokio::select! {
-            ending = self.persevere(&writing) => ending,
+            ending = self.run_with_retries(&writing) => ending,
             () = interrupted => Ok(()),
         };
         if self.own.class == Class::AtMostOnce {
             // Its cursor is already past these, so the next start would not meet them again.
             if writing.load(Relaxed) && !self.batch.is_empty() {
-                self.conclude(None);
+                self.write_failed(Severity::Interrupted);
             }
-            if self.unstored.is_some()
-                && let Err(error) = self.store(NoRoom::Overdraw)
+            self.unstored.iter_mut().for_each(|(_, no_room)| *no_room = NoRoom::Overdraw);
+            if self.delivery.step() == Step::Store
+                && let Err(error) = self.store()
             {
                 tracing::error!(
                     "{error}; the last batch's rejected events are only in the WAL, for `thadam replay`"
@@ -106,43 +113,48 @@ impl<'a> Driver<'a> {
             }
         }
         self.close().await;
-        self.tally.log_rejections();
+        self.rejection_log.flush();
         self.own.health.stopped();
         ending
     }
 
     /// Owns up to the at-most-once batch that a kill or a power cut interrupted.
     fn count_unconfirmed(&mut self) {
-        let messages = self.cursor.unconfirmed();
+        let messages = self.feed.cursor.unconfirmed();
         if messages > 0 {
-            self.own.possibly_lost.fetch_add(messages, Relaxed);
             tracing::warn!(
                 messages,
                 "the last run may have ended during a write; its messages are possibly lost, as \
                  this sink sends at most once. `thadam replay` can send them again"
             );
+            self.feed.cursor.count_possibly_lost(messages);
             self.advance();
         }
     }
 
-    async fn persevere(&mut self, writing: &AtomicBool) -> Result<(), Failure> {
-        let mut backoff = Backoff::default();
+    async fn run_with_retries(&mut self, writing: &AtomicBool) -> Result<(), Failure> {
         loop {
-            let (began, writes_before) = (Instant::now(), self.tally.writes);
-            let Err(failure) = self.session(writing).await else { return Ok(()) };
+            let began = Instant::now();
+            let Err(failure) = self.run_connected(writing).await else { return Ok(()) };
             if self.shared.stops_on(&failure) {
                 return Ok(());
             }
             self.own.health.failed(&failure);
             self.close().await;
-            let pause =
-                backoff.pause(failure.severity, self.tally.writes > writes_before, began.elapsed());
+            self.delivery.disconnected();
+            self.shared.make_room_for(&failure);
+
+            let progressed = std::mem::take(&mut self.progressed);
+            let mut pause = self.backoff.pause(failure.severity, progressed, began.elapsed());
+            if std::mem::take(&mut self.widened_in_vain) && failure.severity == Severity::Refused {
+                pause *= REFUSED_PATIENCE;
+            }
             let mut pause = std::pin::pin!(sleep(pause));
             if self.shared.sources_ended.run_until_cancelled(&mut pause).await.is_none() {
                 if failure.is_fatal() {
                     return Err(failure);
                 }
-                if self.shared.wal.backlog(self.id).waiting == 0 && !self.has_retries() {
+                if self.waiting() == 0 && !self.has_retries() {
                     return Ok(());
                 }
                 pause.await;
@@ -151,166 +163,187 @@ impl<'a> Driver<'a> {
     }
 
     /// Opens the sink, and delivers until it fails or there is no more to do.
-    async fn session(&mut self, writing: &AtomicBool) -> Result<(), Failure> {
+    async fn run_connected(&mut self, writing: &AtomicBool) -> Result<(), Failure> {
         self.sink.open().await?;
-        if self.batch.is_empty() && self.unstored.is_none() {
+        if self.delivery.is_idle() {
             // Otherwise the sink has recovered only once that batch is through.
-            self.report_flow();
+            self.own.health.running();
         }
         while !self.shared.stop.is_cancelled() {
             let sources_had_ended = self.shared.sources_ended.is_cancelled();
             if self.sync_due.is_some_and(|due| due <= Instant::now()) {
                 self.sync();
             }
+            // A retry or a purge is how an operator makes room for what waits to be stored.
             if self.batch.is_empty() && self.retry(writing).await? {
                 continue;
             }
-            if self.unstored.is_some() {
-                self.settle().await?;
-                continue;
-            }
-            if self.awaits_room() {
-                self.hold(&AddError::Full).await?;
-                if !self.awaits_room() {
-                    self.report_flow();
+            match self.delivery.step() {
+                Step::Fill(_) if self.awaits_room() => {
+                    self.hold(&AddError::Full).await?;
+                    if !self.awaits_room() {
+                        self.own.health.running();
+                    }
                 }
-                continue;
-            }
-            self.fill()?;
-            if !self.batch.is_empty() {
-                self.deliver(writing).await?;
-            } else if self.damage.is_some() {
-                self.unstored = self.damage.take();
-            } else if sources_had_ended {
-                break;
-            } else {
-                self.wait(self.sync_due).await?;
+                Step::Fill(weight) => match self.fill(weight)? {
+                    Filled::Some => {}
+                    Filled::Paused => self.wait(Some(Instant::now())).await?,
+                    Filled::Nothing if sources_had_ended => break,
+                    Filled::Nothing => self.wait(self.sync_due).await?,
+                },
+                Step::Widen => {
+                    let widened = self.feed.widen(&mut self.batch);
+                    self.widened_in_vain = widened.map_err(Failure::transient)?;
+                    self.delivery.filled(self.feed.contents.weight);
+                }
+                Step::Write { pass_first } => self.deliver(pass_first, writing).await?,
+                Step::Store => {
+                    if let Err(error) = self.store() {
+                        self.hold(&error).await?;
+                    }
+                }
             }
         }
         Ok(())
     }
 
-    /// Reads frames into an empty batch, or into one whose sink asked for more.
-    fn fill(&mut self) -> Result<(), Failure> {
-        let (batch, mut count) = (&mut self.batch, 0);
-        let room = match std::mem::take(&mut self.wants_more) {
-            _ if self.damage.is_some() => 0,
-            true => EXTENDED_BATCH_BYTES,
-            false if batch.is_empty() => BATCH_BYTES,
-            false => 0,
-        };
-        let mut bodies = Vec::new();
-        while bodies.len() < room && count < BATCH_MESSAGES {
-            let (start, bodies) = (bodies.len(), &mut bodies);
-            match self.cursor.read(bodies).map_err(Failure::transient)? {
-                Read::Frame { messages } => {
-                    count += messages.end - messages.start;
-                    let reader =
-                        thadam_data::body::BodyReader::new(&bodies[start..], messages.start);
-                    reader.for_each(|captured| batch.push(&captured, None));
-                }
-                Read::Damage { messages, place } => {
-                    let lost = messages.end - messages.start;
-                    self.own.damaged.fetch_add(lost, Relaxed);
-                    let reason =
-                        format!("damaged bytes in the WAL at {place}: {lost} messages are lost");
-                    let earlier = self
-                        .shared
-                        .quarantine
-                        .overlapping(self.id, &(messages.start..=messages.end));
-                    let now = nanoseconds(SystemTime::now());
-                    self.damage = Some(Update::of_damage(
-                        &bodies[start..],
-                        messages.start,
-                        reason,
-                        now,
-                        earlier,
-                    ));
-                    bodies.truncate(start);
-                    break;
-                }
-                Read::End => break,
-            }
+    fn fill(&mut self, weight: Option<usize>) -> Result<Filled, Failure> {
+        let (due, backoff) = &mut self.reread;
+        if *due <= Instant::now() {
+            let reads_well = self.shared.wal.log().backlog(self.id).unreadable.is_none();
+            *due = Instant::now() + backoff.pause(Severity::Transient, reads_well, Duration::ZERO);
+            self.feed.cursor.retry_unreadable();
         }
-        Ok(())
+        let filled = self.feed.fill(&mut self.batch, weight);
+        // What was read before an error is delivered all the same.
+        if !matches!(filled, Ok(Filled::Nothing)) {
+            self.delivery.filled(self.feed.contents.weight);
+        }
+        if self.delivery.step() == Step::Store {
+            self.conclude(Vec::new());
+        }
+        filled.map_err(Failure::transient)
     }
 
-    async fn deliver(&mut self, writing: &AtomicBool) -> Result<(), Failure> {
-        let at_most_once = self.own.class == Class::AtMostOnce;
-        if at_most_once {
-            self.cursor.advance_durably().map_err(Failure::transient)?;
+    async fn deliver(&mut self, pass_first: bool, writing: &AtomicBool) -> Result<(), Failure> {
+        if pass_first {
+            let untaken = self.feed.untaken();
+            self.feed.cursor.advance_durably(untaken).map_err(Failure::transient)?;
         }
-        let (answer, ending) = match write(&mut *self.sink, &mut self.batch, writing).await {
-            Ok(rejections) => (Some(rejections), Ok(())),
-            Err(failure) if at_most_once => (None, Err(failure)),
+        let began = Instant::now();
+        let ending = match write(&mut *self.sink, &mut self.batch, writing).await {
+            Ok(rejections) => self.write_ended(rejections, began.elapsed()),
             Err(failure) => {
-                self.wants_more = failure.severity == Severity::Refused;
-                return Err(failure);
+                self.write_failed(failure.severity);
+                Err(failure)
             }
         };
-        self.conclude(answer);
-        // Tried at once, so that a stop or a failure leaves nothing to be repeated.
-        self.store(NoRoom::AsConfigured).ok();
+        if self.delivery.step() == Step::Store {
+            // Tried at once, so that a stop or a failure leaves nothing to be repeated.
+            self.store().ok();
+        }
         ending
     }
 
-    /// Counts the batch, and turns it into its outcome. A write that was cut short has no `answer`.
-    fn conclude(&mut self, answer: Option<Vec<Rejection>>) {
-        let rejections = match answer {
-            Some(rejections) => self.tally.written(self.own, &mut self.batch, rejections),
-            None => {
-                count_possibly_lost(self.own, &mut self.batch);
-                self.tally.rejected(self.own, &mut self.batch, Vec::new())
+    fn write_ended(&mut self, rejections: Vec<Rejection>, took: Duration) -> Result<(), Failure> {
+        let written = Written::of(&mut self.batch, rejections);
+        let answer = written.answer(&self.batch, took, self.delivery.tracks_topics());
+        let ending = match (self.delivery.answered(answer), written.first_refusal()) {
+            (Verdict::AllRefused, Some(Rejection { reason, .. })) => {
+                Err(Failure::refused(format!("the destination refuses every event: {reason}")))
             }
+            _ => Ok(()),
         };
-        let sequences = || self.batch.messages().map(|captured| captured.sequence);
-        let sequences = sequences().min().unwrap_or(0)..=sequences().max().unwrap_or(0);
-        let earlier = self.shared.quarantine.overlapping(self.id, &sequences);
-        self.unstored = Some(Update::of(&mut self.batch, rejections, earlier));
+        self.progressed |= ending.is_ok();
+        if self.delivery.step() == Step::Store {
+            self.own.health.moved(written.accepted.saturating_sub(self.batch.counted()));
+            self.conclude(written.rejections);
+        }
+        ending
+    }
+
+    fn write_failed(&mut self, severity: Severity) {
+        self.delivery.failed(severity);
+        if self.delivery.step() == Step::Store {
+            let rejections = self.batch.progress().finish();
+            let Written { rejections, accepted } = Written::of(&mut self.batch, rejections);
+            let events = accepted.saturating_sub(self.batch.counted());
+            self.feed.cursor.count_possibly_lost(events);
+            tracing::warn!(
+                events,
+                "a write was cut short; its events are possibly lost, as this sink sends at most once"
+            );
+            self.conclude(rejections);
+        }
+    }
+
+    /// Empties the batch, and leaves what it has for quarantine to be stored.
+    fn conclude(&mut self, mut rejections: Vec<Rejection>) {
+        let contents = std::mem::take(&mut self.feed.contents);
+        rejections.retain(|rejection| (rejection.event.message as usize) < contents.in_turn());
+        self.count_rejected(&rejections);
+
+        let (quarantine, Contents { has_orphans, damage, .. }) =
+            (&self.shared.quarantine, contents);
+        let sequences = self.batch.messages().map(|captured| captured.sequence);
+        let (lowest, highest) =
+            sequences.fold((u64::MAX, 0), |(low, high), it| (low.min(it), high.max(it)));
+        if !self.batch.is_empty() {
+            let earlier = quarantine.overlapping(self.id, &(lowest..=highest));
+            let no_room = if has_orphans { NoRoom::Wait } else { NoRoom::AsConfigured };
+            self.unstored.push_back((Update::of(&mut self.batch, rejections, earlier), no_room));
+        }
+        for Damage { bytes, messages, reason } in damage {
+            let earlier = quarantine.overlapping(self.id, &(messages.start..=messages.end));
+            let now = nanoseconds(SystemTime::now());
+            let update = Update::of_damage(&bytes, messages.start, reason, now, earlier);
+            self.unstored.push_back((update, NoRoom::AsConfigured));
+        }
         self.batch.clear();
     }
 
-    /// Stores what is left for quarantine, or waits a while for room.
-    async fn settle(&mut self) -> Result<(), Failure> {
-        let Err(error) = self.store(NoRoom::AsConfigured) else { return Ok(()) };
-        self.hold(&error).await
+    fn count_rejected(&mut self, rejections: &[Rejection]) {
+        if let Some(last) = rejections.last() {
+            let events = written::events(rejections);
+            self.own.rejected.fetch_add(events, Relaxed);
+            self.rejection_log.add(events, last);
+        }
+    }
+
+    /// Stores what is for quarantine, and then lets the cursor pass.
+    fn store(&mut self) -> Result<(), AddError> {
+        let quarantine = &self.shared.quarantine;
+        while let Some((update, no_room)) = self.unstored.front_mut() {
+            let mut stored = update.store(quarantine, self.id, *no_room);
+            if let Err(AddError::Disk(error)) = &stored {
+                self.shared.make_room_after(error);
+                stored = update.store(quarantine, self.id, *no_room);
+            }
+            let disk_is_full = matches!(&stored, Err(AddError::Disk(it)) if it.is_disk_full());
+            let may_drop = disk_is_full && *no_room != NoRoom::Wait;
+            if !(may_drop && update.drop_unstored(quarantine, self.id)) {
+                stored?;
+            }
+            self.unstored.pop_front();
+        }
+        self.advance();
+        self.delivery.stored();
+        self.own.health.running();
+        Ok(())
+    }
+
+    fn advance(&mut self) {
+        let untaken = self.feed.untaken();
+        if let Err(error) = self.feed.cursor.advance_except(untaken) {
+            tracing::warn!("{error}; delivery goes on, but a restart may repeat some of it");
+        }
+        self.sync_due.get_or_insert_with(|| Instant::now() + CURSOR_SYNC_AFTER);
+        self.shared.delivery.notify_waiters();
     }
 
     async fn hold(&mut self, error: &AddError) -> Result<(), Failure> {
         self.own.health.held(State::Blocked, error.to_string());
         self.wait(Some(Instant::now() + RECHECK)).await
-    }
-
-    /// Stores the last outcome and any damage after it, and then lets the cursor pass them.
-    fn store(&mut self, no_room: NoRoom) -> Result<(), AddError> {
-        while let Some(outcome) = &mut self.unstored {
-            let quarantine = &self.shared.quarantine;
-            let mut stored = outcome.store(quarantine, self.id, no_room);
-            if let Err(AddError::Disk(error)) = &stored {
-                self.shared.make_room_after(error);
-                stored = outcome.store(quarantine, self.id, no_room);
-            }
-            if matches!(&stored, Err(AddError::Disk(error)) if error.is_disk_full())
-                && outcome.drop_unstored(quarantine, self.id)
-            {
-                stored = Ok(());
-            }
-            stored?;
-            self.unstored = self.damage.take();
-        }
-        self.advance();
-        if no_room == NoRoom::AsConfigured {
-            self.report_flow();
-        }
-        Ok(())
-    }
-
-    fn advance(&mut self) {
-        if let Err(error) = self.cursor.advance() {
-            tracing::warn!("{error}; delivery goes on, but a restart may repeat some of it");
-        }
-        self.sync_due.get_or_insert_with(|| Instant::now() + CURSOR_SYNC_AFTER);
-        self.shared.delivery.notify_waiters();
     }
 
     /// Sends one file's worth of the entries that are marked for a retry, if there are any.
@@ -329,8 +362,10 @@ impl<'a> Driver<'a> {
             // Nothing waits behind a retry, so its entries stay as they were and the flow goes on.
             retry.fail(failure.to_string(), quarantine, self.id).map_err(Failure::transient)?;
         }
-        let rejections = written?;
-        let rejections = self.tally.written(self.own, &mut self.retries, rejections);
+        let Written { rejections, accepted } = Written::of(&mut self.retries, written?);
+        self.own.health.moved(accepted.saturating_sub(self.retries.counted()));
+        self.progressed = true;
+        self.count_rejected(&rejections);
         let update = retry.update(&mut self.retries, rejections);
         self.retries.clear();
         while let Err(error) = retry.settle(&update, quarantine, self.id) {
@@ -344,8 +379,8 @@ impl<'a> Driver<'a> {
             self.hold(&error.into()).await?;
         }
         self.shared.wake_sinks();
-        if self.unstored.is_none() {
-            self.report_flow();
+        if self.delivery.is_idle() {
+            self.own.health.running();
         }
         Ok(true)
     }
@@ -367,21 +402,15 @@ impl<'a> Driver<'a> {
         }
     }
 
-    fn report_flow(&self) {
-        match self.tally.refusal() {
-            Some(reason) => {
-                let why = format!("the destination refuses every event: {reason}");
-                self.own.health.held(State::Blocked, why);
-            }
-            None => self.own.health.running(),
-        }
-    }
-
     /// A stop lets an at-most-once sink overdraw quarantine. That must not add up over restarts.
     fn awaits_room(&self) -> bool {
         self.own.class == Class::AtMostOnce
             && self.shared.quarantine.is_overdrawn()
-            && self.shared.wal.backlog(self.id).waiting > 0
+            && self.waiting() > 0
+    }
+
+    fn waiting(&self) -> u64 {
+        self.shared.wal.log().backlog(self.id).waiting
     }
 
     fn has_retries(&self) -> bool {
@@ -389,12 +418,12 @@ impl<'a> Driver<'a> {
     }
 
     fn sync(&mut self) {
-        if let Err(error) = self.cursor.sync() {
+        if let Err(error) = self.feed.cursor.sync() {
             tracing::warn!("{error}; delivery goes on, but a power cut may repeat some of it");
         }
         // The same timer brings us back for rejections that are too recent to log.
         self.sync_due =
-            self.tally.log_rejections_if_due().then(|| Instant::now() + CURSOR_SYNC_AFTER);
+            self.rejection_log.flush_if_due().then(|| Instant::now() + CURSOR_SYNC_AFTER);
     }
 
     async fn close(&mut self) {
@@ -412,13 +441,4 @@ async fn write(
     let result = sink.write(batch).await;
     writing.store(false, Relaxed);
     result
-}
-
-fn count_possibly_lost(own: &SinkShared, batch: &mut Batch) {
-    let events = batch.event_count();
-    own.possibly_lost.fetch_add(events, Relaxed);
-    tracing::warn!(
-        events,
-        "a write was cut short; its events are possibly lost, as this sink sends at most once"
-    );
 }

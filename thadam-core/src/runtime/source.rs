@@ -2,9 +2,8 @@
 
 use tokio::time::{Instant, sleep, timeout};
 
-use super::CLOSE_WITHIN;
 use super::backoff::Backoff;
-use super::shared::Shared;
+use super::shared::{CLOSE_WITHIN, Shared};
 use super::status::State;
 use thadam_plugin::Capture;
 use thadam_plugin::{Failure, Severity, Source};
@@ -17,7 +16,7 @@ pub async fn drive(
     index: usize,
 ) -> Result<(), Failure> {
     let health = &shared.sources[index];
-    let mut backoff = Backoff::default();
+    let mut backoff = Backoff::for_source();
     loop {
         let (began, captured_before) = (Instant::now(), health.total());
         let attempt = async {
@@ -42,6 +41,7 @@ pub async fn drive(
             return Err(failure);
         }
         health.failed(&failure);
+        shared.make_room_for(&failure);
         let pause =
             backoff.pause(failure.severity, health.total() > captured_before, began.elapsed());
         if shared.stop.run_until_cancelled(sleep(pause)).await.is_none() {

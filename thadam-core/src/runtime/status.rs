@@ -1,14 +1,16 @@
 //! How a pipeline is doing, as `status` and the admin port tell it.
 
 use serde::{Deserialize, Serialize};
-use thadam_wal::{Backlog, Usage};
+use thadam_wal::Log;
 
+use super::plugin_losses::PluginLosses;
 use crate::config::{Label, StorageConfig};
 pub use crate::quarantine::DroppedMessages;
 use crate::quarantine::Quarantine;
 use thadam_plugin::{Class, Report};
 
-/// Counts run from the start of the process, but for `waiting` and those of quarantine.
+/// Counts run from the start of the process, but for those of loss, which are kept through
+/// restarts, and for what is held now.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Status {
     pub name: String,
@@ -65,8 +67,13 @@ pub struct SinkStatus {
     pub plugin: PluginStatus,
     /// `None` when the pipeline is not running.
     pub class: Option<Class>,
-    /// Messages in the WAL that it has yet to deliver.
+    /// Messages in the WAL that it has yet to deliver. Those of no dataset of its own do not count.
     pub waiting: u64,
+    /// `waiting` is an upper bound for now, as after a changed `match` over a long backlog.
+    #[serde(default)]
+    pub counting: bool,
+    /// Why some of what waits cannot be read.
+    pub unreadable: Option<String>,
     pub oldest_seconds: Option<f64>,
     /// Its entries in quarantine.
     pub quarantined: u64,
@@ -84,8 +91,11 @@ pub struct SinkStatus {
     pub rejected: u64,
     /// Messages that the WAL's `drop_oldest` took before it could deliver them.
     pub dropped: u64,
-    /// Messages in frames that failed their checksum.
+    /// Messages in frames that failed their checksum, or whose file was gone.
     pub damaged: u64,
+    /// Messages of a replay, or from before it was added, that gave way to capture.
+    #[serde(default)]
+    pub skipped: u64,
     /// Events in the failed writes of an at-most-once sink.
     pub possibly_lost: u64,
 }
@@ -125,17 +135,34 @@ impl PluginStatus {
     pub(super) fn stopped(label: &Label) -> Self {
         Self { id: label.id.clone(), kind: label.kind.clone(), ..Self::default() }
     }
+
+    /// Shows a running plugin as blocked, if it has trouble.
+    pub(super) fn show_trouble(&mut self, trouble: Option<String>) {
+        if trouble.is_some() && self.state == State::Running {
+            self.state = State::Blocked;
+            self.last_error = trouble;
+        }
+    }
 }
 
 impl Status {
+    /// Shows what the plugins of a stopped pipeline have counted as lost.
+    pub(super) fn add_losses(&mut self, mut losses: PluginLosses) {
+        let sources = self
+            .sources
+            .iter_mut()
+            .map(|it| (losses.sources.remove(&it.plugin.id), &mut it.plugin));
+        let sinks =
+            self.sinks.iter_mut().map(|it| (losses.sinks.remove(&it.plugin.id), &mut it.plugin));
+        for (counts, plugin) in sources.chain(sinks) {
+            plugin.report.losses = counts.unwrap_or_default();
+            plugin.report.counters = plugin.report.losses.clone();
+        }
+    }
+
     /// What the data directory alone tells, with every plugin stopped.
-    pub(super) fn of_data(
-        storage: &StorageConfig,
-        usage: &Usage,
-        backlog: impl Fn(&str) -> Backlog,
-        quarantine: &Quarantine,
-    ) -> Self {
-        let quarantine = quarantine.summary();
+    pub(super) fn of_data(storage: &StorageConfig, log: &Log, quarantine: &Quarantine) -> Self {
+        let (usage, quarantine) = (log.usage(), quarantine.summary());
         let removed_sinks = quarantine
             .sinks
             .iter()
@@ -143,7 +170,7 @@ impl Status {
             .map(|(id, sink)| RemovedSink { id: id.clone(), quarantined: sink.totals.entries });
         let source = |label| SourceStatus { plugin: PluginStatus::stopped(label), captured: 0 };
         let sink = |label: &Label| {
-            let (backlog, held) = (backlog(&label.id), quarantine.sink(&label.id));
+            let (backlog, held) = (log.backlog(&label.id), quarantine.sink(&label.id));
             let age = backlog.oldest.map(|oldest| oldest.elapsed().unwrap_or_default());
             SinkStatus {
                 plugin: PluginStatus::stopped(label),
@@ -154,7 +181,12 @@ impl Status {
                 quarantine_dropped: held.losses.dropped,
                 quarantine_purged: held.losses.purged,
                 quarantine_dropped_messages: held.losses.dropped_messages,
-                dropped: backlog.dropped,
+                dropped: backlog.losses.dropped,
+                damaged: backlog.losses.damaged,
+                skipped: backlog.losses.skipped,
+                possibly_lost: backlog.losses.possibly_lost,
+                counting: backlog.counting,
+                unreadable: backlog.unreadable,
                 ..SinkStatus::default()
             }
         };

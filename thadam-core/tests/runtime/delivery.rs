@@ -85,7 +85,7 @@ fn an_at_most_once_sink_gets_what_waited_but_never_a_batch_twice() {
 }
 
 #[test]
-fn a_sink_that_asks_for_more_gets_what_waits_behind_its_batch() {
+fn a_refused_batch_is_joined_by_what_waits_behind_it() {
     let site = Site::new(ANY);
     site.a.get().needs_events = 2;
     let pipeline = site.start();
@@ -97,7 +97,7 @@ fn a_sink_that_asks_for_more_gets_what_waits_behind_its_batch() {
 }
 
 #[test]
-fn a_sink_is_not_ready_while_its_destination_refuses_everything() {
+fn a_backlog_waits_while_its_destination_refuses_everything() {
     let site = Site::new(ANY);
     site.a.get().refuses = Some("n");
     let pipeline = site.start();
@@ -107,13 +107,15 @@ fn a_sink_is_not_ready_while_its_destination_refuses_everything() {
         !status.ready
             && status.sinks[0].plugin.last_error.as_ref().unwrap().contains("not authorised")
     );
+    assert_eq!((status.sinks[0].waiting, status.sinks[0].quarantined), (3, 0));
 
     site.a.get().refuses = Some("4");
     site.input.send(numbered([3]));
     pipeline.settled(4);
     site.input.send(numbered([4]));
     pipeline.settled(5);
-    assert_eq!(pipeline.until(|status| status.ready).sinks[0].quarantined, 4);
+    assert_eq!(pipeline.until(|status| status.ready).sinks[0].quarantined, 1);
+    assert_eq!(site.a.numbers(), [0, 1, 2, 3]);
 }
 
 #[test]

@@ -119,12 +119,14 @@ pub struct Destination {
     pub open_fails: Option<Failure>,
     /// Each write takes the events, and then fails with the first of these.
     pub write_fails: VecDeque<Failure>,
-    /// A batch with fewer events than this fails, and asks for more.
+    /// A batch with fewer events than this is refused whole.
     pub needs_events: usize,
     /// Events whose payload holds this are refused.
     pub refuses: Option<&'static str>,
     /// A write does not return while somebody else holds this.
     pub turn: Arc<tokio::sync::Mutex<()>>,
+    /// It rejects those itself, so they are to blame even if nothing else gets through.
+    pub never_sends_them: bool,
     pub batches: Vec<BatchId>,
     /// The attributes of every event that it was handed.
     pub attributes: Vec<String>,
@@ -166,6 +168,9 @@ impl Sink for Output {
                 .extend(event.captured.message.attributes.map(|it| format!("{it:?}")));
             let payload = String::from_utf8_lossy(event.captured.message.payload);
             match destination.refuses.filter(|text| payload.contains(text)) {
+                Some(_) if destination.never_sends_them => {
+                    rejections.push(Rejection::new(event.key, "not allowed"));
+                }
                 Some(_) => rejections.push(Rejection::refused(event.key, "not authorised")),
                 None => taken.push(serde_json::from_slice(event.json().unwrap()).unwrap()),
             }

@@ -1,10 +1,11 @@
 //! The whole runtime on a simulated disk that loses power before each of its operations.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use serde_json::Value;
 use thadam_wal::sim::SimDisk;
-use thadam_wal::{Dir, Lock, Survey};
+use thadam_wal::{Dir, Everything, Found, Lock, Log};
 
 use crate::memory::*;
 
@@ -179,6 +180,7 @@ fn a_kill_and_then_a_power_cut_during_the_recovery_lose_nothing() {
         let (site, _lock) = site_on(&killed);
         // Sink `a` refuses everything, so it only rewrites quarantine, and `b` is down.
         site.a.get().refuses = Some("n");
+        site.a.get().never_sends_them = true;
         site.b.get().open_fails = Some(thadam_core::plugin::Failure::fatal("down"));
         let pipeline = site.start_on(killed.dir());
         pipeline.until(|status| status.sinks[0].waiting + status.sinks[0].retrying == 0);
@@ -201,7 +203,12 @@ fn a_kill_and_then_a_power_cut_during_the_recovery_lose_nothing() {
 fn a_power_cut_repeats_nothing_after_a_quiet_spell_or_a_stop() {
     let disk = SimDisk::new(0);
     let (site, _lock) = site_on(&disk);
-    let waiting = || Survey::take(&disk.power_cut().dir()).unwrap().backlog("a").waiting;
+    let waiting = || {
+        Log::stopped(Found::in_dir(&disk.power_cut().dir()).unwrap(), Arc::new(Everything))
+            .unwrap()
+            .backlog("a")
+            .waiting
+    };
     let repeats_nothing = || (0..32).all(|_| waiting() == 0);
     let pipeline = site.start_on(disk.dir());
     site.input.send(numbered(0..2));

@@ -232,24 +232,30 @@ fn a_stop_loses_no_entry_that_an_at_most_once_sink_had_no_room_for() {
     site.a.get().at_most_once = true;
     site.b.get().open_fails = Some(Failure::fatal("not in this test"));
     // Only the first stop overdraws the budget: the sink takes nothing more until there is room.
-    for _ in 0..2 {
+    let mut first_held = None;
+    for sent in [150, 300] {
         let pipeline = site.start();
         site.input.send(noise(150));
         pipeline.until(|status| {
             status.sources[0].captured == 150 && status.sinks[0].plugin.state == State::Blocked
         });
         pipeline.stop();
-        assert_eq!(site.held("a").len(), 150);
+        let held = site.held("a").len() as u64;
+        assert_eq!(held + site.operator().status().unwrap().sinks[0].waiting, sent);
+        assert_eq!(*first_held.get_or_insert(held), held);
     }
     let pipeline = site.start();
-    site.operator().purge(&of_sink("a")).unwrap();
-    pipeline.until(|status| status.sinks[0].rejected == 150);
+    pipeline.until(|status| {
+        site.operator().purge(&of_sink("a")).unwrap();
+        Some(300 - status.sinks[0].rejected) == first_held
+    });
 }
 
 #[test]
 fn retries_of_different_events_of_one_message_are_different_batches() {
     let site = Site::new("[{ id: all, match: { source: in }, explode: { path: '' } }]");
     site.a.get().refuses = Some("n");
+    site.a.get().never_sends_them = true;
     let pipeline = site.start();
     site.input.send([r#"[{"n":1},{"n":2}]"#]);
     pipeline.settled(1);

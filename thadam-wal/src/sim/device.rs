@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -22,6 +22,8 @@ pub struct State {
     pub fail_one_in: u32,
     pub capacity: u64,
     pub sync_time: Duration,
+    /// A file or directory in which every read fails.
+    pub unreadable: Option<PathBuf>,
     locked: BTreeSet<usize>,
 }
 
@@ -35,6 +37,7 @@ impl State {
             fail_one_in: 0,
             capacity: u64::MAX,
             sync_time: Duration::ZERO,
+            unreadable: None,
             locked: BTreeSet::new(),
         }
     }
@@ -89,7 +92,11 @@ impl Disk for Device {
         if mode == Mode::Create {
             state.create(path, Node::File(Arc::default()))?;
         }
-        Ok(Box::new(Handle { device: self.clone(), node: state.image.find(path)? }))
+        Ok(Box::new(Handle {
+            device: self.clone(),
+            node: state.image.find(path)?,
+            path: path.into(),
+        }))
     }
 
     fn create_dir(&self, path: &Path) -> io::Result<()> {
@@ -160,12 +167,16 @@ impl Drop for Held {
 
 struct Handle {
     device: Device,
+    path: PathBuf,
     node: usize,
 }
 
 impl File for Handle {
     fn read(&self, offset: u64, into: &mut [u8]) -> io::Result<usize> {
         let state = self.device.state();
+        if state.unreadable.as_ref().is_some_and(|within| self.path.starts_with(within)) {
+            return Err(Errno::IO.into());
+        }
         let file = state.image.file(self.node)?;
         let start = file.live.len().min(offset as usize);
         let range = start..file.live.len().min(start + into.len());
@@ -209,6 +220,10 @@ impl File for Handle {
             Err(_) => file.sync_partly(&mut state.rng),
         }
         fault
+    }
+
+    fn has_name(&self) -> io::Result<bool> {
+        Ok(self.device.state().image.find(&self.path).is_ok_and(|node| node == self.node))
     }
 
     fn map(&self) -> io::Result<Mapping> {

@@ -105,6 +105,11 @@ impl SimDisk {
         dir.create().and_then(|()| dir.replace(name, bytes))
     }
 
+    /// Makes every read fail in one file or directory, or with `None` in none.
+    pub fn fail_reads_in(&self, path: Option<&Path>) {
+        self.0.state().unreadable = path.map(Into::into);
+    }
+
     /// Makes the sector that holds `offset` unreadable.
     pub fn spoil_sector(&self, file: &Path, offset: u64) -> std::io::Result<()> {
         let image = &mut self.0.state().image;

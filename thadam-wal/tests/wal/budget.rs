@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use thadam_wal::sim::SimDisk;
-use thadam_wal::{Error, MAX_BODY_BYTES, OnFull, Options, Read, Resume, Wal};
+use thadam_wal::{Error, MAX_BODY_BYTES, NewFrame, OnFull, Options, Read, Resume, Wal};
 
 use crate::support::*;
 
@@ -18,15 +18,15 @@ fn fill(wal: &Wal, first: u64) -> (u64, Error) {
 fn block_names_the_slowest_cursor_and_resumes_once_it_delivers() {
     let disk = SimDisk::new(0);
     let sinks = [("quick", Resume::Oldest), ("slow", Resume::Oldest)];
-    let (wal, mut cursors) = Wal::open(&disk.dir(), options(SMALL), &sinks).unwrap();
+    let (wal, mut cursors) = open_all(&disk.dir(), options(SMALL), &sinks).unwrap();
     let (refused, _) = fill(&wal, 0);
     assert_eq!(deliver(&mut cursors[0]), ids(0..refused));
     assert!(matches!(commit(&wal, refused), Err(Error::Full { holder }) if holder == "slow"));
     assert!((SMALL * 3 / 4..=SMALL).contains(&disk.bytes()));
-    assert_eq!(wal.usage().owed_bytes, wal.usage().bytes);
+    assert_eq!(wal.log().usage().owed_bytes, wal.log().usage().bytes);
 
     assert_eq!(deliver(&mut cursors[1]), ids(0..refused));
-    assert_eq!(wal.usage().owed_bytes, 0);
+    assert_eq!(wal.log().usage().owed_bytes, 0);
     commit(&wal, refused).unwrap();
     assert_eq!(deliver(&mut cursors[1]), [refused]);
 }
@@ -42,10 +42,10 @@ fn drop_oldest_counts_only_what_a_cursor_had_not_read() {
         commit(&wal, id).unwrap();
         assert!(disk.bytes() <= SMALL);
     }
-    let backlog = wal.backlog("out");
-    assert_eq!(backlog.waiting + backlog.dropped, 200 * COUNT);
+    let backlog = wal.log().backlog("out");
+    assert_eq!(backlog.waiting + backlog.losses.dropped, 200 * COUNT);
     assert_eq!(backlog.oldest, Some(time(0)));
-    assert_eq!(deliver(&mut cursor), ids(2 + backlog.dropped / COUNT..200));
+    assert_eq!(deliver(&mut cursor), ids(2 + backlog.losses.dropped / COUNT..200));
 }
 
 #[test]
@@ -54,22 +54,25 @@ fn a_frame_larger_than_the_budget_is_taken_once_nothing_else_is_owed() {
     let mut huge = vec![0; 2 << 20];
     fastrand::Rng::with_seed(0).fill(&mut huge);
     commit(&wal, 0).unwrap();
-    assert!(matches!(wal.appender().commit(&huge, 1, time(1)), Err(Error::Full { .. })));
+    assert!(matches!(
+        wal.appender().commit(NewFrame::new(&huge, 1, time(1))),
+        Err(Error::Full { .. })
+    ));
     deliver(&mut cursor);
-    wal.appender().commit(&huge, 1, time(1)).unwrap();
+    wal.appender().commit(NewFrame::new(&huge, 1, time(1))).unwrap();
 
     let mut read = b"kept".to_vec();
     assert!(matches!(cursor.read(&mut read), Ok(Read::Frame { .. })));
     assert!(read.strip_prefix(b"kept") == Some(&huge[..]));
     cursor.advance().unwrap();
     commit(&wal, 2).unwrap();
-    assert!(wal.usage().bytes < SMALL);
+    assert!(wal.log().usage().bytes < SMALL);
 }
 
 #[test]
 fn a_body_over_the_limit_is_refused() {
     let (wal, _) = open(&SimDisk::new(0).dir(), options(LARGE));
-    let refused = wal.appender().commit(&vec![0; MAX_BODY_BYTES + 1], 1, time(0));
+    let refused = wal.appender().commit(NewFrame::new(&vec![0; MAX_BODY_BYTES + 1], 1, time(0)));
     assert!(matches!(refused, Err(Error::TooLarge { .. })));
 }
 
@@ -79,20 +82,20 @@ fn retain_for_takes_only_what_is_both_delivered_and_old() {
     let retaining = Options { retain_for: Some(Duration::from_millis(100)), ..options(SMALL) };
     let (wal, mut cursor) = open(&disk.dir(), retaining.clone());
     commit_all(&wal, 0..30);
-    wal.expire(time(1 << 40)).unwrap();
+    wal.expire(time(1 << 40), None).unwrap();
     assert_eq!(deliver(&mut cursor), ids(0..30));
 
     let (wal, mut cursor) = open(&disk.dir(), retaining);
-    wal.expire(time(115)).unwrap();
-    wal.rewind("out", time(0)).unwrap();
+    wal.expire(time(115), None).unwrap();
+    wal.log().rewind("out", time(0)).unwrap();
     let kept = deliver(&mut cursor);
     assert!((8..=16).contains(&kept[0]), "{kept:?}");
 
-    wal.expire(time(130)).unwrap();
-    assert_eq!(wal.usage().bytes, 0);
+    wal.expire(time(130), None).unwrap();
+    assert_eq!(wal.log().usage().bytes, 0);
     commit(&wal, 30).unwrap();
     assert!(
-        matches!(cursor.read(&mut Vec::new()), Ok(Read::Frame { messages }) if messages.start == 30 * COUNT)
+        matches!(cursor.read(&mut Vec::new()), Ok(Read::Frame { messages, .. }) if messages.start == 30 * COUNT)
     );
 }
 
@@ -108,7 +111,7 @@ fn a_full_disk_delivers_its_backlog_and_then_captures_again() {
     open(&disk.dir(), options(LARGE));
     disk.set_capacity(disk.bytes());
     let sinks = [("out", Resume::Oldest), ("added", Resume::Oldest)];
-    let (wal, mut cursors) = Wal::open(&disk.dir(), options(LARGE), &sinks).unwrap();
+    let (wal, mut cursors) = open_all(&disk.dir(), options(LARGE), &sinks).unwrap();
     for cursor in &mut cursors {
         assert_eq!(deliver(cursor), ids(0..refused));
     }
@@ -127,7 +130,7 @@ fn frames_leave_the_end_of_the_filesystem_to_other_files() {
     let (wal, _) = open(&disk.dir(), options(LARGE));
     disk.set_capacity(RESERVE + 100_000);
     fill(&wal, 0);
-    assert!((RESERVE - 70_000..RESERVE + 1000).contains(&wal.usage().free_bytes));
+    assert!((RESERVE - 70_000..RESERVE + 1000).contains(&wal.log().free_bytes().unwrap()));
 }
 
 #[test]
@@ -139,8 +142,8 @@ fn an_idle_log_writes_nothing() {
     let mut tick = || {
         deliver(&mut cursor);
         cursor.sync().unwrap();
-        wal.expire(time(1000)).unwrap();
-        (wal.usage().bytes, wal.backlog("out").waiting, disk.operations())
+        wal.expire(time(1000), None).unwrap();
+        (wal.log().usage().bytes, wal.log().backlog("out").waiting, disk.operations())
     };
     assert_eq!(tick(), tick());
 }

@@ -1,9 +1,10 @@
 //! Where cursors start, resume and rewind to.
 
 use std::fs;
+use std::time::{Duration, SystemTime};
 
 use thadam_wal::sim::SimDisk;
-use thadam_wal::{OnFull, Options, Resume, Survey, Wal};
+use thadam_wal::{NewFrame, OnFull, Options, Resume};
 
 use crate::support::*;
 
@@ -15,13 +16,14 @@ fn what_was_read_but_not_delivered_comes_again() {
     deliver(&mut cursor);
     commit_all(&wal, 10..20);
     read_all(&mut cursor);
-    let survey = Survey::take(&scratch.dir).unwrap();
+    let offline = stopped(&scratch.dir).unwrap();
     let (reopened, mut cursor) = open(&scratch.dir, options(SMALL));
-    for backlog in [wal.backlog("out"), survey.backlog("out"), reopened.backlog("out")] {
+    for backlog in [wal.log().backlog("out"), offline.backlog("out"), reopened.log().backlog("out")]
+    {
         assert_eq!((backlog.waiting, backlog.oldest), (10 * COUNT, Some(time(10))));
     }
     assert_eq!(deliver(&mut cursor), ids(10..20));
-    assert_eq!(reopened.backlog("out").oldest, None);
+    assert_eq!(reopened.log().backlog("out").oldest, None);
 }
 
 #[test]
@@ -30,10 +32,10 @@ fn what_was_passed_ahead_of_its_delivery_is_unconfirmed_until_the_next_advance()
     let (wal, mut cursor) = open(&disk.dir(), options(SMALL));
     commit_all(&wal, 0..4);
     read_all(&mut cursor);
-    cursor.advance_durably().unwrap();
+    cursor.advance_durably(0..0).unwrap();
 
     let disk = disk.power_cut();
-    Survey::take(&disk.dir()).unwrap().rewind("out", time(3)).unwrap();
+    stopped(&disk.dir()).unwrap().rewind("out", time(3)).unwrap();
     let (_, mut cursor) = open(&disk.dir(), options(SMALL));
     assert_eq!(cursor.unconfirmed(), 4 * COUNT);
     assert_eq!(deliver(&mut cursor), [3]);
@@ -45,7 +47,7 @@ fn a_reader_far_behind_catches_up_from_the_disk() {
     let (wal, mut cursor) = open(&SimDisk::new(0).dir(), options(LARGE));
     let mut appender = wal.appender();
     let frame = |number: u8| vec![number; 100 << 10];
-    (0..20).for_each(|number| appender.commit(&frame(number), 1, time(0)).unwrap());
+    (0..20).for_each(|number| appender.commit(NewFrame::new(&frame(number), 1, time(0))).unwrap());
     let mut read = Vec::new();
     (0..20).for_each(|_| drop(cursor.read(&mut read).unwrap()));
     assert!(read == (0..20).map(frame).collect::<Vec<_>>().concat());
@@ -61,14 +63,14 @@ fn an_unreadable_cursor_resumes_at_the_end_that_its_sink_chose() {
             deliver(&mut cursor);
             commit_all(&wal, 5..10);
             fs::write(scratch.cursor_file(), content).unwrap();
-            Wal::open(&scratch.dir, options(SMALL), &[("out", resume)]).unwrap();
+            open_all(&scratch.dir, options(SMALL), &[("out", resume)]).unwrap();
             assert_eq!(deliver(&mut open(&scratch.dir, options(SMALL)).1), expected);
         }
     }
 }
 
 #[test]
-fn a_cursor_that_points_at_reclaimed_data_resumes_at_the_oldest_frame() {
+fn a_cursor_that_points_at_reclaimed_data_misses_it_and_goes_on_at_the_oldest_frame() {
     let scratch = Scratch::new();
     let (wal, mut cursor) = open(&scratch.dir, options(SMALL));
     let old = fs::read(scratch.cursor_file()).unwrap();
@@ -79,7 +81,28 @@ fn a_cursor_that_points_at_reclaimed_data_resumes_at_the_oldest_frame() {
     fs::write(scratch.cursor_file(), old).unwrap();
     let held = frames(&scratch.dir).len() as u64;
     assert!(held < 100);
-    assert_eq!(deliver(&mut open(&scratch.dir, options(SMALL)).1), ids(100 - held..100));
+    let drained = read_all(&mut open(&scratch.dir, options(SMALL)).1);
+    assert_eq!(drained.ids, ids(100 - held..100));
+    assert_eq!(drained.damage, [(0..(100 - held) * COUNT, vec![])]);
+}
+
+#[test]
+fn a_frame_from_the_future_holds_up_no_expiry_and_widens_no_rewind() {
+    let retaining = Options { retain_for: Some(Duration::from_millis(100)), ..options(SMALL) };
+    let next_year = SystemTime::now() + Duration::from_secs(365 * 86_400);
+    for ahead in [1, 10] {
+        let (wal, mut cursor) = open(&SimDisk::new(0).dir(), retaining.clone());
+        for id in 0..ahead {
+            wal.appender().commit(NewFrame::new(&body(id), COUNT as u32, next_year)).unwrap();
+        }
+        commit_all(&wal, ahead..30);
+        deliver(&mut cursor);
+        assert_eq!(wal.log().rewind("out", time(28)).unwrap(), 2 * COUNT);
+        assert_eq!(wal.log().rewind("out", time(0)).unwrap(), 28 * COUNT);
+        deliver(&mut cursor);
+        wal.expire(time(200), None).unwrap();
+        assert_eq!(wal.log().usage().bytes, 0);
+    }
 }
 
 #[test]
@@ -91,12 +114,12 @@ fn a_new_sink_starts_at_the_oldest_frame_and_a_removed_one_holds_nothing_back() 
     commit(&wal, 10).unwrap();
 
     let other = [("new", Resume::Newest)];
-    let (_, mut cursors) = Wal::open(&dir, options(SMALL), &other).unwrap();
+    let (_, mut cursors) = open_all(&dir, options(SMALL), &other).unwrap();
     assert_eq!(deliver(&mut cursors[0]), ids(0..11));
-    assert_eq!(Survey::take(&dir).unwrap().usage().owed_bytes, 0);
+    assert_eq!(stopped(&dir).unwrap().usage().owed_bytes, 0);
     assert_eq!(read_all(&mut open(&dir, options(SMALL)).1).ids, [10], "it came back");
 
-    let (wal, mut cursors) = Wal::open(&dir, options(SMALL), &other).unwrap();
+    let (wal, mut cursors) = open_all(&dir, options(SMALL), &other).unwrap();
     for id in 11..200 {
         commit(&wal, id).unwrap();
         assert_eq!(deliver(&mut cursors[0]), [id]);
@@ -108,17 +131,17 @@ fn rewind_goes_back_to_a_time_and_never_forward() {
     let disk = SimDisk::new(0);
     let (wal, mut cursor) = open(&disk.dir(), options(SMALL));
     commit_all(&wal, 0..30);
-    assert_eq!(wal.rewind("out", time(20)).unwrap(), 0);
+    assert_eq!(wal.log().rewind("out", time(20)).unwrap(), 0);
     assert_eq!(deliver(&mut cursor), ids(0..30));
     cursor.sync().unwrap();
 
-    assert_eq!(wal.rewind("out", time(99)).unwrap(), 0);
-    assert_eq!(wal.rewind("out", time(20)).unwrap(), 10 * COUNT);
+    assert_eq!(wal.log().rewind("out", time(99)).unwrap(), 0);
+    assert_eq!(wal.log().rewind("out", time(20)).unwrap(), 10 * COUNT);
     cursor.advance().unwrap();
     assert_eq!(read_all(&mut cursor).ids, ids(20..30));
 
     let disk = disk.power_cut();
-    assert_eq!(Survey::take(&disk.dir()).unwrap().rewind("out", time(7)).unwrap(), 13 * COUNT);
+    assert_eq!(stopped(&disk.dir()).unwrap().rewind("out", time(7)).unwrap(), 13 * COUNT);
     assert_eq!(deliver(&mut open(&disk.power_cut().dir(), options(SMALL)).1), ids(7..30));
 }
 
@@ -130,7 +153,7 @@ fn rewind_finds_frames_from_before_the_clock_was_set_back() {
     order.iter().for_each(|&id| commit(&wal, id).unwrap());
     deliver(&mut cursor);
     let (wal, mut cursor) = open(&dir, options(SMALL));
-    wal.rewind("out", time(502)).unwrap();
+    wal.log().rewind("out", time(502)).unwrap();
     assert_eq!(deliver(&mut cursor), order[12..]);
 }
 
@@ -141,11 +164,11 @@ fn what_was_dropped_while_in_hand_is_counted_if_it_is_never_delivered() {
     commit_all(&wal, 0..3);
     read_all(&mut cursor);
     commit_all(&wal, 3..200);
-    let before = wal.backlog("out");
+    let before = wal.log().backlog("out");
     drop(cursor);
-    let after = wal.backlog("out");
-    assert_eq!(after.dropped, before.dropped + 3 * COUNT);
-    assert_eq!(after.dropped + after.waiting, 200 * COUNT);
+    let after = wal.log().backlog("out");
+    assert_eq!(after.losses.dropped, before.losses.dropped + 3 * COUNT);
+    assert_eq!(after.losses.dropped + after.waiting, 200 * COUNT);
 }
 
 #[test]

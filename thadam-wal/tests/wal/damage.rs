@@ -5,16 +5,16 @@ use std::fs;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use thadam_wal::sim::SimDisk;
-use thadam_wal::{Error, Survey, Wal};
+use thadam_wal::{Error, Losses};
 
 use crate::support::*;
 
 /// A log of `count` undelivered frames, stopped cleanly or killed.
-fn backlog(max_disk: u64, count: u64, stopped: bool) -> Scratch {
+fn backlog(max_disk: u64, count: u64, cleanly: bool) -> Scratch {
     let scratch = Scratch::new();
     let (wal, mut cursor) = open(&scratch.dir, options(max_disk));
     commit_all(&wal, 0..count);
-    if stopped {
+    if cleanly {
         cursor.sync().unwrap();
     }
     scratch
@@ -42,15 +42,15 @@ fn messages_of(id: u64) -> Vec<u64> {
 
 #[test]
 fn a_cut_in_the_last_frame_is_damage_if_it_is_known_to_have_been_synced() {
-    for stopped in [false, true] {
-        let scratch = backlog(LARGE, 4, stopped);
+    for cleanly in [false, true] {
+        let scratch = backlog(LARGE, 4, cleanly);
         let (snapshot, (file, last)) = (scratch.snapshot(), frames(&scratch.dir).remove(3));
         for size in (last.start..last.start + 40).chain(last.end - 64..last.end) {
             scratch.restore(&snapshot);
             edit(&file, |bytes| bytes.truncate(size));
             let drained = restart(&scratch, LARGE);
             assert_eq!(drained.ids, [0, 1, 2]);
-            assert_eq!(lost(&drained), if stopped { messages_of(3) } else { vec![] });
+            assert_eq!(lost(&drained), if cleanly { messages_of(3) } else { vec![] });
         }
     }
 }
@@ -135,16 +135,86 @@ fn a_frame_is_valid_only_where_it_was_written() {
 }
 
 #[test]
-fn an_unreadable_block_costs_only_the_frames_on_its_page() {
+fn an_unreadable_block_holds_up_only_the_frames_on_its_page() {
     let disk = SimDisk::new(0);
     commit_all(&open(&disk.dir(), options(LARGE)).0, 0..60);
     let frames = frames(&disk.dir());
     disk.spoil_sector(&frames[0].0, 5000).unwrap();
-    let drained = read_all(&mut open(&disk.dir(), options(LARGE)).1);
+    let (wal, mut cursor) = open(&disk.dir(), options(LARGE));
     let clear =
         |id: &u64| frames[*id as usize].1.end <= 4096 || frames[*id as usize].1.start >= 8192;
-    assert_eq!(drained.ids, (0..60).filter(clear).collect::<Vec<_>>());
-    assert_eq!(lost(&drained).len() as u64, (60 - drained.ids.len() as u64) * COUNT);
+    let (readable, unreadable): (Vec<u64>, Vec<u64>) = (0..60).partition(clear);
+    assert_eq!(deliver(&mut cursor), readable);
+    let backlog = wal.log().backlog("out");
+    assert_eq!((backlog.waiting, backlog.losses.damaged), (unreadable.len() as u64 * COUNT, 0));
+    assert!(backlog.unreadable.unwrap().contains("delete that file"));
+
+    drop(cursor);
+    disk.dir().join("wal").remove(frames[0].0.file_name().unwrap().to_str().unwrap()).unwrap();
+    let (wal, mut cursor) = open(&disk.dir(), options(LARGE));
+    assert_eq!(lost(&read_all(&mut cursor)).len(), unreadable.len() * COUNT as usize);
+    cursor.advance().unwrap();
+    assert_eq!(wal.log().backlog("out").waiting, 0);
+}
+
+#[test]
+fn what_a_start_could_not_read_is_kept_and_delivered_once_it_reads() {
+    for (max_disk, restarts) in [(LARGE, false), (LARGE, true), (SMALL, false), (SMALL, true)] {
+        let disk = SimDisk::new(0);
+        commit_all(&open(&disk.dir(), options(max_disk)).0, 0..20);
+        let frames = frames(&disk.dir());
+        let last = &frames[19].0;
+        let (hidden, mut early): (Vec<u64>, Vec<u64>) =
+            (0..20).partition(|&id| frames[id as usize].0 == *last);
+
+        disk.fail_reads_in(Some(last));
+        let (mut wal, mut cursor) = open(&disk.dir(), options(max_disk));
+        commit(&wal, 20).unwrap();
+        early.push(20);
+        assert_eq!(deliver(&mut cursor), early);
+        assert!(wal.log().backlog("out").waiting > 0);
+
+        disk.fail_reads_in(None);
+        if restarts {
+            (wal, cursor) = open(&disk.dir(), options(max_disk));
+        }
+        cursor.retry_unreadable();
+        assert_eq!(deliver(&mut cursor), hidden);
+        let backlog = wal.log().backlog("out");
+        assert_eq!((backlog.waiting, backlog.unreadable), (0, None));
+        assert_eq!(backlog.losses, Losses::default());
+    }
+}
+
+#[test]
+fn the_oldest_segments_or_all_of_them_are_missed_and_counted() {
+    for victims in [1, 20] {
+        let scratch = backlog(SMALL, 20, true);
+        let frames = frames(&scratch.dir);
+        let is_gone = |id: &u64| frames[..victims].iter().any(|it| it.0 == frames[*id as usize].0);
+        let (gone, kept): (Vec<u64>, _) = (0..20).partition(is_gone);
+        gone.iter().for_each(|&id| drop(fs::remove_file(&frames[id as usize].0)));
+        let drained = restart(&scratch, SMALL);
+        assert_eq!(drained.ids, kept);
+        assert_eq!(lost(&drained), ids(0..gone.len() as u64 * COUNT));
+
+        let (_, mut cursor) = open(&scratch.dir, options(SMALL));
+        read_all(&mut cursor);
+        cursor.advance().unwrap();
+        let losses = stopped(&scratch.dir).unwrap().backlog("out").losses;
+        assert_eq!(losses.damaged, gone.len() as u64 * COUNT);
+    }
+}
+
+#[test]
+fn nothing_is_acknowledged_into_a_deleted_segment() {
+    let scratch = Scratch::new();
+    let (wal, _) = open(&scratch.dir, options(LARGE));
+    commit_all(&wal, 0..3);
+    fs::remove_dir_all(scratch.dir.path().join("wal")).unwrap();
+    commit_all(&wal, 3..6);
+    let drained = read_all(&mut open(&scratch.dir, options(LARGE)).1);
+    assert_eq!((lost(&drained), drained.ids), (ids(0..3 * COUNT), ids(3..6)));
 }
 
 #[test]
@@ -153,13 +223,13 @@ fn an_unknown_version_in_any_file_is_refused_and_nothing_is_touched() {
     let snapshot = scratch.snapshot();
     for (file, _) in &snapshot {
         scratch.restore(&snapshot);
-        edit(file, |bytes| bytes[6] = 2);
+        edit(file, |bytes| bytes[6] = 3);
         let before = scratch.snapshot();
         let errors =
-            [Wal::open(&scratch.dir, options(SMALL), &[]).err(), Survey::take(&scratch.dir).err()];
+            [open_all(&scratch.dir, options(SMALL), &[]).err(), stopped(&scratch.dir).err()];
         for error in errors {
             assert!(
-                matches!(error, Some(Error::UnknownVersion { path, version: 2 }) if path == *file)
+                matches!(error, Some(Error::UnknownVersion { path, version: 3 }) if path == *file)
             );
         }
         assert!(scratch.snapshot() == before);

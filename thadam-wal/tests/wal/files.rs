@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 
 use thadam_wal::sim::SimDisk;
-use thadam_wal::{Error, Magic, Survey};
+use thadam_wal::{Error, Magic};
 
 use crate::support::*;
 
@@ -93,9 +93,9 @@ fn everything_is_private_to_the_user() {
 }
 
 #[test]
-fn a_survey_of_nothing_is_empty_and_makes_nothing() {
+fn a_stopped_log_of_nothing_is_empty_and_makes_nothing() {
     let scratch = Scratch::new();
-    assert_eq!(Survey::take(&scratch.dir).unwrap().backlog("out").waiting, 0);
+    assert_eq!(stopped(&scratch.dir).unwrap().backlog("out").waiting, 0);
     assert!(!scratch.dir.path().exists());
 }
 

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use thadam_wal::sim::SimDisk;
-use thadam_wal::{Appender, Cursor, Magic, OnFull, Options, Read, Resume, Wal};
+use thadam_wal::{Appender, Cursor, Magic, NewFrame, OnFull, Options, Read, Resume, Wal};
 
-use crate::support::{COUNT, body, id_of, time};
+use crate::support::{COUNT, body, id_of, open_all, time};
 
 const SINKS: [(&str, Resume); 2] = [("twice", Resume::Oldest), ("once", Resume::Newest)];
 const NOTE: Magic = Magic::new(*b"A NOTE", 1);
@@ -61,7 +61,7 @@ impl Pipeline {
         }
         let retain_for = Some(Duration::from_millis(8));
         let options = Options { max_disk: 6 << 10, on_full, retain_for };
-        let (wal, cursors) = Wal::open(&disk.dir(), options, &SINKS).expect("it starts unaided");
+        let (wal, cursors) = open_all(&disk.dir(), options, &SINKS).expect("it starts unaided");
         Pipeline {
             disk: disk.clone(),
             on_full,
@@ -117,7 +117,7 @@ impl Pipeline {
             16..23 => self.deliver(sink, rng.usize(..8)),
             23..27 => self.sync(sink),
             27 => self.rewind(sink, self.promises.next_id.saturating_sub(rng.u64(..12))),
-            28 => drop(self.wal.expire(time(self.promises.next_id))),
+            28 => drop(self.wal.expire(time(self.promises.next_id), None)),
             29 | 30 => self.set_note(Some(rng.u64(..))),
             _ => self.set_note(None),
         }
@@ -127,7 +127,7 @@ impl Pipeline {
         let id = self.pending.unwrap_or(self.promises.next_id);
         self.promise(|promises| promises.next_id = id + 1);
         self.pending = Some(id);
-        self.appender.commit(&body(id), COUNT as u32, time(id)).ok()?;
+        self.appender.commit(NewFrame::new(&body(id), COUNT as u32, time(id))).ok()?;
         self.promise(|promises| _ = promises.safe.insert(id, None));
         self.pending.take()
     }
@@ -135,7 +135,7 @@ impl Pipeline {
     fn read_frame(&mut self, sink: usize) -> Option<u64> {
         let mut bytes = Vec::new();
         let messages = match self.cursors[sink].read(&mut bytes).unwrap() {
-            Read::Frame { messages } => messages,
+            Read::Frame { messages, .. } => messages,
             Read::Damage { .. } if self.promises.haunted => return self.read_frame(sink),
             Read::Damage { place, .. } => panic!("a crash was taken for damage: {place}"),
             Read::End => return None,
@@ -180,7 +180,7 @@ impl Pipeline {
         self.deliver(sink, 0);
         let earliest = self.promises.resumes[sink].0.min(since);
         self.promise(|promises| promises.resumes[sink].0 = earliest);
-        let again = self.wal.rewind(SINKS[sink].0, time(since));
+        let again = self.wal.log().rewind(SINKS[sink].0, time(since));
         if !matches!(again, Ok(0)) {
             self.delivered[sink] = None;
             let first = self.read_frame(sink);

@@ -3,10 +3,14 @@
 use std::fs;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use tempfile::TempDir;
-use thadam_wal::{Cursor, Dir, Finding, Inspection, OnFull, Options, Read, Result, Resume, Wal};
+use thadam_wal::{
+    Cursor, Dir, Everything, Finding, Found, Inspection, Log, NewFrame, OnFull, Options, Read,
+    Result, Resume, Wal,
+};
 
 /// Holds about 50 frames, in segments of 3 or 4.
 pub const SMALL: u64 = 16 << 10;
@@ -17,9 +21,21 @@ pub fn options(max_disk: u64) -> Options {
     Options { max_disk, on_full: OnFull::Block, retain_for: None }
 }
 
+pub fn open_all(
+    dir: &Dir,
+    options: Options,
+    cursors: &[(&str, Resume)],
+) -> Result<(Wal, Vec<Cursor>)> {
+    Wal::open(Found::in_dir(dir)?, options, cursors, Arc::new(Everything))
+}
+
+pub fn stopped(dir: &Dir) -> Result<Log> {
+    Log::stopped(Found::in_dir(dir)?, Arc::new(Everything))
+}
+
 /// Opens a log whose one cursor is `out`.
 pub fn open(dir: &Dir, options: Options) -> (Wal, Cursor) {
-    let (wal, mut cursors) = Wal::open(dir, options, &[("out", Resume::Oldest)]).unwrap();
+    let (wal, mut cursors) = open_all(dir, options, &[("out", Resume::Oldest)]).unwrap();
     (wal, cursors.remove(0))
 }
 
@@ -47,7 +63,7 @@ pub fn time(id: u64) -> SystemTime {
 }
 
 pub fn commit(wal: &Wal, id: u64) -> Result<()> {
-    wal.appender().commit(&body(id), COUNT as u32, time(id))
+    wal.appender().commit(NewFrame::new(&body(id), COUNT as u32, time(id)))
 }
 
 pub fn commit_all(wal: &Wal, ids: Range<u64>) {

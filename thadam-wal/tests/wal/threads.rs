@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use thadam_wal::sim::SimDisk;
-use thadam_wal::{Finding, Inspection, OnFull, Options, Result, Wal};
+use thadam_wal::{Finding, Inspection, NewFrame, OnFull, Options, Result, Wal};
 
 use crate::support::*;
 
@@ -16,7 +16,7 @@ fn write_together(wal: &Wal, frames: u64, stamp: impl Fn() -> u64 + Sync) -> Vec
     let write = |writer: u64| {
         let mut appender = wal.appender();
         let commit = |id| {
-            while appender.commit(&body(id), COUNT as u32, time(0)).is_err() {}
+            while appender.commit(NewFrame::new(&body(id), COUNT as u32, time(0))).is_err() {}
             (id, stamp())
         };
         (0..frames).map(|frame| frame * WRITERS + writer).map(commit).collect::<Vec<_>>()
@@ -97,13 +97,16 @@ fn delivered_and_dropped_add_up_while_a_reader_races_the_drops() {
     let mut delivered = Vec::new();
     while_writing(&wal, 150, || delivered.extend(deliver(&mut cursor)));
     assert_each_writer_in_order(&delivered);
-    assert_eq!(delivered.len() as u64 * COUNT + wal.backlog("out").dropped, 150 * WRITERS * COUNT);
+    assert_eq!(
+        delivered.len() as u64 * COUNT + wal.log().backlog("out").losses.dropped,
+        150 * WRITERS * COUNT
+    );
 }
 
 #[test]
 fn inspecting_a_busy_log_finds_no_damage() {
     let scratch = Scratch::new();
-    let (wal, _) = Wal::open(&scratch.dir, options(256 << 10), &[]).unwrap();
+    let (wal, _) = open_all(&scratch.dir, options(256 << 10), &[]).unwrap();
     let sound = |finding: Finding<'_>| -> Result<()> {
         assert!(!matches!(finding, Finding::Damage { .. }), "{finding:?}");
         Ok(())

@@ -1,0 +1,171 @@
+//! What one sink does next, how large its batches are, and whose fault a refusal is.
+//!
+//! No socket, disk or clock: `sink` does each [`Step`], and reports how it went. The order of the
+//! steps is what keeps the promises. At least once: write, store what failed, pass the batch. At
+//! most once: pass it durably, write, store.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use thadam_plugin::{Class, Severity};
+
+/// A batch's *weight* is about what it takes on the wire. A new connection starts with this much.
+const FIRST_WEIGHT: usize = 8 << 10;
+const MOST_WEIGHT: usize = 1 << 20;
+const MOST_GROWTH: usize = 8;
+
+/// A write should take this long, since a cut link repeats one. Where even the quickest write is
+/// slow, it may take a multiple of that, or a far link would spend its time on round trips.
+const WRITE_TIME: Duration = Duration::from_secs(1);
+const ROUND_TRIPS: u32 = 4;
+
+/// So many refusals in a row are still put down to the events, on a connection that took others.
+const REFUSALS_IN_A_ROW: u64 = 20;
+const MOST_REFUSED_TOPICS: usize = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// Fill the empty batch to about this weight, or with `None` as far as a batch goes.
+    Fill(Option<usize>),
+    /// Add what waits behind the refused batch, to learn whether the destination takes anything.
+    Widen,
+    Write {
+        /// The cursor must first pass the batch, durably.
+        pass_first: bool,
+    },
+    /// Store what is for quarantine, and then let the cursor pass.
+    Store,
+}
+
+/// What a write that came to its end tells.
+#[derive(Clone, Debug, Default)]
+pub struct Answer {
+    pub accepted: u64,
+    pub refused: u64,
+    /// Hashes of the topics of the messages with a refused event, and of those with no rejection.
+    /// Needed only with refusals, or while [`Delivery::tracks_topics`].
+    pub refused_topics: HashSet<u64>,
+    pub accepted_topics: HashSet<u64>,
+    pub took: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// The batch is done, and its rejections are final.
+    Done,
+    /// The destination took nothing, which may be its own fault. It is time for a new connection.
+    /// The batch waits, unless it is sent at most once.
+    AllRefused,
+}
+
+/// What is known of the present connection.
+#[derive(Default)]
+struct Link {
+    /// `None` until a write has ended.
+    weight: Option<usize>,
+    quickest: Option<Duration>,
+    /// `None` until it has accepted an event.
+    refusals_in_a_row: Option<u64>,
+    /// Topics that it refused while it took others.
+    refused_topics: HashSet<u64>,
+}
+
+pub struct Delivery {
+    class: Class,
+    /// `None` with nothing in hand.
+    next: Option<Step>,
+    batch_weight: usize,
+    link: Link,
+}
+
+impl Delivery {
+    pub fn new(class: Class) -> Self {
+        Self { class, next: None, batch_weight: 0, link: Link::default() }
+    }
+
+    pub fn step(&self) -> Step {
+        let weight = self.link.weight.unwrap_or(FIRST_WEIGHT);
+        self.next.unwrap_or(Step::Fill((weight < MOST_WEIGHT).then_some(weight)))
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.next.is_none()
+    }
+
+    pub fn tracks_topics(&self) -> bool {
+        !self.link.refused_topics.is_empty()
+    }
+
+    /// After `Fill` or `Widen` has read something. With no weight there is only a cursor to move.
+    pub fn filled(&mut self, weight: usize) {
+        self.batch_weight = weight;
+        let pass_first = self.class == Class::AtMostOnce;
+        self.next = Some(if weight == 0 { Step::Store } else { Step::Write { pass_first } });
+    }
+
+    pub fn answered(&mut self, answer: Answer) -> Verdict {
+        self.resize(answer.took);
+        let verdict = self.link.judge(answer);
+        let waits = verdict == Verdict::AllRefused && self.class == Class::AtLeastOnce;
+        self.next = Some(if waits { Step::Widen } else { Step::Store });
+        verdict
+    }
+
+    /// After a write that failed, or was cut short.
+    pub fn failed(&mut self, severity: Severity) {
+        self.next = Some(match (self.class, severity) {
+            (Class::AtMostOnce, _) => Step::Store,
+            (Class::AtLeastOnce, Severity::Refused) => Step::Widen,
+            (Class::AtLeastOnce, _) => Step::Write { pass_first: false },
+        });
+    }
+
+    pub fn stored(&mut self) {
+        self.next = None;
+    }
+
+    /// The next connection may be to another server, over another link.
+    pub fn disconnected(&mut self) {
+        self.link = Link::default();
+    }
+
+    fn resize(&mut self, took: Duration) {
+        let link = &mut self.link;
+        let quickest = link.quickest.map_or(took, |quickest| quickest.min(took));
+        link.quickest = Some(quickest);
+        let target = WRITE_TIME.max(quickest.saturating_mul(ROUND_TRIPS));
+        let fitting = (self.batch_weight as f64 * target.div_duration_f64(took)) as usize;
+        let before = link.weight.unwrap_or(FIRST_WEIGHT);
+        let weight = if took > target {
+            fitting.min(before)
+        } else {
+            // A small batch that was quick says little about a large one.
+            fitting.min(self.batch_weight.saturating_mul(MOST_GROWTH)).max(before)
+        };
+        link.weight = Some(weight.clamp(FIRST_WEIGHT, MOST_WEIGHT));
+    }
+}
+
+impl Link {
+    fn judge(&mut self, answer: Answer) -> Verdict {
+        let Answer { accepted, refused, refused_topics, accepted_topics, .. } = answer;
+        if accepted > 0 {
+            self.refusals_in_a_row = Some(0);
+            let room = MOST_REFUSED_TOPICS - self.refused_topics.len();
+            self.refused_topics.extend(refused_topics.into_iter().take(room));
+            self.refused_topics.retain(|topic| !accepted_topics.contains(topic));
+            return Verdict::Done;
+        }
+        if refused == 0 || refused_topics.is_subset(&self.refused_topics) {
+            return Verdict::Done;
+        }
+        self.refusals_in_a_row = self.refusals_in_a_row.map(|before| before + refused);
+        match self.refusals_in_a_row {
+            Some(..=REFUSALS_IN_A_ROW) => Verdict::Done,
+            _ => Verdict::AllRefused,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;
