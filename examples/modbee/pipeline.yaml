@@ -9,6 +9,8 @@ sources:
     config:
       url: ${env:MODBEE_URL:-mqtt://localhost:1883}
       client_id: thadam-client-events
+      # Raise modbee's queue for each client from 64, and then say here what it holds.
+      # broker_queue: 100000
       # A broker with a login database shows its events to an admin only.
       # username: admin
       # password_file: ./modbee-password

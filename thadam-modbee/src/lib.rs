@@ -1,6 +1,7 @@
 //! The client events of the modbee broker: a source for them, a sink that keeps a table of its
 //! clients, and the command that shows that table.
 
+mod backlog;
 mod command;
 mod event;
 mod files;

@@ -9,4 +9,4 @@ pub use publish::MqttPublishConfig;
 /// The sink's decisions, for their property tests.
 #[doc(hidden)]
 pub use publish::{blame, pace, window};
-pub use source::{Dialect, FeedConfig, MqttSourceConfig};
+pub use source::{Dialect, FeedConfig, MqttSourceConfig, Review, SessionStart};

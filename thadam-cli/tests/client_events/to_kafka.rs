@@ -67,6 +67,7 @@ fn events_reach_kafka_in_each_clients_order_through_an_outage_and_a_kill() {
     kafka.create_topic(TOPIC, 6, 1).unwrap();
     kafka.broker_down(1).unwrap();
     let thadam = example(&broker.url(), &kafka.bootstrap_servers());
+    thadam.write(Thadam::CONFIG, EXAMPLE.replace("# broker_queue:", "broker_queue:"));
     let publisher = Publisher::connect(broker.address()).unwrap();
     let subscribed =
         |second, filter, qos| round("subscribed", second, json!({ "filter": filter, "qos": qos }));

@@ -3,6 +3,7 @@
 mod broker_model;
 mod disk;
 mod histories;
+mod overflow;
 mod source;
 mod support;
 mod table;

@@ -5,18 +5,22 @@ use serde_json::{Value, json};
 
 use crate::support::{START, connected, event, registry, table};
 
-fn start(folder: &Scratch, url: &str) -> InProcess {
-    let yaml = format!(
+/// `keys` are further ones for the source, each after a comma.
+pub fn config(url: &str, keys: &str) -> String {
+    format!(
         "version: 1
 pipeline: {{ name: test, data_dir: data }}
-sources: [{{ id: broker, kind: modbee-events, config: {{ url: '{url}', client_id: reader }} }}]
+sources: [{{ id: broker, kind: modbee-events, config: {{ url: '{url}', client_id: reader{keys} }} }}]
 datasets: [{{ id: events, match: {{ source: broker }} }}]
 sinks:
   - {{ id: out, kind: file, config: {{ path: out.jsonl }} }}
   - {{ id: table, kind: modbee_clients, config: {{ path: clients.json }} }}
 "
-    );
-    InProcess::start(folder, &yaml, &registry())
+    )
+}
+
+fn start(folder: &Scratch, url: &str) -> InProcess {
+    InProcess::start(folder, &config(url, ""), &registry())
 }
 
 fn publish(broker: &Broker, events: &[Value]) {
@@ -27,7 +31,7 @@ fn publish(broker: &Broker, events: &[Value]) {
     }
 }
 
-fn envelopes(folder: &Scratch, count: usize) -> Vec<Value> {
+pub fn envelopes(folder: &Scratch, count: usize) -> Vec<Value> {
     wait_for("the events arrive", || {
         Some(folder.json_lines("out.jsonl")).filter(|l| l.len() >= count)
     })

@@ -27,6 +27,7 @@ pub fn registry() -> Registry {
         .source::<ModbeeEventsConfig>()
         .sink::<FileSinkConfig>()
         .sink::<ModbeeClientsConfig>()
+        .sink::<thadam_mqtt::MqttPublishConfig>()
 }
 
 pub fn load(folder: &Scratch, yaml: &str) -> Result<Pipeline, Problems> {

@@ -1,6 +1,9 @@
 //! What a source for one particular broker adds to the `mqtt` source.
 
+use std::time::Duration;
+
 use thadam_plugin::message::Message;
+use tokio::time::Instant;
 
 /// What a source knows of its broker's messages, beyond MQTT.
 pub trait Dialect: Send + 'static {
@@ -14,9 +17,45 @@ pub trait Dialect: Send + 'static {
         message
     }
 
-    /// A message to record when the broker has lost this source's session. It is durable before
-    /// anything of the new session is captured.
+    /// A message to record when the broker has lost this source's session, or after
+    /// [`Review::Gap`]. It is durable before anything further is captured.
     fn gap(&mut self) -> Option<Message<'_>> {
         None
     }
+
+    /// The broker has accepted a connection, and `took` that long to.
+    fn connected(&mut self, _session: SessionStart, _took: Duration) {}
+
+    /// Whether what has come so far may call for a gap. That is saved before it is acknowledged, so
+    /// that the next start records the gap if this run does not.
+    #[inline]
+    fn suspects_gap(&self) -> bool {
+        false
+    }
+
+    /// Called whenever all that has come is acknowledged.
+    #[inline]
+    fn review(&mut self) -> Review {
+        Review::Complete
+    }
+}
+
+/// How the session of a new connection begins.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SessionStart {
+    New,
+    Resumed,
+    /// A gap that an earlier connection owed has just been recorded, and the broker may still hold
+    /// messages from before it.
+    ResumedAfterGap,
+}
+
+/// Whether the broker may have dropped some of a source's messages.
+#[non_exhaustive]
+pub enum Review {
+    Complete,
+    /// It is too soon to say.
+    AskAgainAt(Instant),
+    Gap,
 }

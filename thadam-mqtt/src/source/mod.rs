@@ -20,7 +20,7 @@ mod topics;
 
 use thadam_plugin::{Setup, Source, SourceConfig};
 
-pub use dialect::Dialect;
+pub use dialect::{Dialect, Review, SessionStart};
 pub use feed::FeedConfig;
 pub(crate) use retained::Retained;
 pub(crate) use subscriber::Subscriber;

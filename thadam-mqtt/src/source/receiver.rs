@@ -7,7 +7,7 @@ use thadam_plugin::units::Span;
 use tokio::time::Instant;
 
 use super::backlog::Outstanding;
-use super::dialect::Dialect;
+use super::dialect::{Dialect, Review};
 use super::discards::Discards;
 use super::negotiation::{Action, Negotiation};
 use super::recorder::Recorder;
@@ -48,6 +48,8 @@ pub(super) struct Receiver {
     answer_due: Option<Instant>,
     /// The connection is to be closed, so no further message can be acknowledged.
     is_leaving: bool,
+    /// When the dialect wants its next review.
+    review_at: Option<Instant>,
 }
 
 impl Receiver {
@@ -69,6 +71,7 @@ impl Receiver {
             patience,
             answer_due: None,
             is_leaving: false,
+            review_at: None,
         }
     }
 
@@ -112,6 +115,25 @@ impl Receiver {
             }
         }
         Ok(())
+    }
+
+    /// Records a gap if the dialect finds one, once all that has come is acknowledged. Cancel-safe.
+    pub async fn review(&mut self, capture: &mut Capture, dialect: &mut impl Dialect) {
+        self.review_at = None;
+        if self.unsynced || !self.replies.is_empty() {
+            return;
+        }
+        match dialect.review() {
+            Review::Complete => {}
+            Review::AskAgainAt(time) => self.review_at = Some(time),
+            Review::Gap => {
+                if let Some(gap) = dialect.gap() {
+                    capture.push(gap);
+                    self.unsynced = true;
+                    self.commit(capture).await;
+                }
+            }
+        }
     }
 
     /// Makes what was pushed durable, however long that takes. Cancel-safe.
@@ -165,7 +187,8 @@ impl Receiver {
     /// Returns true if a commit fell due instead.
     async fn read(&mut self, capture: &mut Capture, wake: Option<Instant>) -> Result<bool, Lost> {
         let silence_ends = self.discards.distrusts_silence().then(|| Instant::now() + SILENCE);
-        let deadlines = [wake, silence_ends, self.answer_due, self.negotiation.retry_at()];
+        let deadlines =
+            [wake, silence_ends, self.answer_due, self.negotiation.retry_at(), self.review_at];
         let deadline = deadlines.into_iter().flatten().min();
         if self.link.exchange_unless(deadline, capture.due()).await? {
             return Ok(true);

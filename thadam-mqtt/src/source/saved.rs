@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 pub(super) struct SavedSession {
     /// The filters that the broker has granted, and has not been told to drop.
     pub filters: BTreeSet<String>,
-    /// A session was lost, and the WAL does not say so yet.
+    /// A session was lost or its queue may have overflowed, and the WAL does not say so yet.
     pub owes_gap: bool,
     /// The last connection added a filter to a session that may have had a backlog.
     #[serde(default)]

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use tracing::{info, warn};
 
 use super::copies::Copies;
-use super::dialect::Dialect;
+use super::dialect::{Dialect, SessionStart};
 use super::discards::Discards;
 use super::negotiation::{Negotiation, Refusals};
 use super::receiver::{Receiver, commit_and_keep_alive};
@@ -113,7 +113,17 @@ impl<D: Dialect> Subscriber<D> {
                 self.connection = Some(self.connect(capture).await?);
                 continue;
             };
-            let outcome = match receiver.process(capture, &mut self.recorder) {
+            let processed = receiver.process(capture, &mut self.recorder);
+            receiver.review(capture, &mut self.recorder.dialect).await;
+            // Saved before `wait` can acknowledge what raised the suspicion.
+            let owes_gap = self.recorder.dialect.suspects_gap();
+            if owes_gap != self.saved.owes_gap {
+                receiver.negotiation.session.owes_gap = owes_gap;
+                let session = SavedSession { owes_gap, ..self.saved.clone() };
+                capture.remember(&session)?;
+                self.saved = session;
+            }
+            let outcome = match processed {
                 Err(lost) => Err(lost),
                 Ok(()) if receiver.needs_reconnect() => {
                     info!("connecting again, for messages that the broker may not have sent");
@@ -136,7 +146,9 @@ impl<D: Dialect> Subscriber<D> {
     }
 
     async fn connect(&mut self, capture: &mut Capture) -> Result<Connection, Failure> {
+        let began = Instant::now();
         let (mut link, grant) = self.client.connect(Some(self.persistence)).await?;
+        let took = began.elapsed();
         self.saved = capture.recall()?.unwrap_or_default();
         if !grant.session_present && !self.saved.filters.is_empty() {
             warn!(
@@ -147,7 +159,13 @@ impl<D: Dialect> Subscriber<D> {
             self.count_lost_session(capture)?;
         }
         let is_resumed = grant.session_present && !self.saved.owes_gap;
+        let start = match (grant.session_present, self.saved.owes_gap) {
+            (false, _) => SessionStart::New,
+            (true, false) => SessionStart::Resumed,
+            (true, true) => SessionStart::ResumedAfterGap,
+        };
         self.record_gap(&mut link, capture).await?;
+        self.recorder.dialect.connected(start, took);
 
         let mut session = self.saved.clone();
         session.belongs_to(self.client.identity());
