@@ -3,7 +3,7 @@
 use conformance::{Process, Subscriber, Thadam, json, wait_for, wait_until};
 use rustix::process::Signal;
 
-use crate::site::{BINARY, assert_harmless, assert_has, closed_pipe};
+use crate::fixture::{BINARY, assert_harmless, assert_has, closed_pipe};
 
 /// Checks the closing count, and returns how many readings were sent.
 fn all_delivered(shown: &str) -> u64 {

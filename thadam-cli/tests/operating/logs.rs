@@ -3,10 +3,10 @@ use std::time::Duration;
 use conformance::{Process, holds_for, json};
 use serde_json::Value;
 
-use crate::site::{CONFIG, HOSTILE, Site, assert_harmless, assert_has, files};
+use crate::fixture::{CONFIG, Fixture, HOSTILE, assert_harmless, assert_has, files};
 
-fn start_with_json(site: &Site) -> Process {
-    Process::spawn(&mut site.command(&["run", CONFIG, "--log-format", "json"]))
+fn start_with_json(fixture: &Fixture) -> Process {
+    Process::spawn(&mut fixture.command(&["run", CONFIG, "--log-format", "json"]))
 }
 
 fn failures(status: &Value) -> u64 {
@@ -15,12 +15,12 @@ fn failures(status: &Value) -> u64 {
 
 #[test]
 fn a_repeated_error_is_shown_once_and_summed_up_before_the_recovery() {
-    let site = Site::new();
-    site.uplink.cut();
-    let mut running = start_with_json(&site);
-    site.wait_status(|status| failures(status) >= 4);
-    site.uplink.restore().unwrap();
-    let failed = failures(&site.wait_ready());
+    let fixture = Fixture::new();
+    fixture.uplink.cut();
+    let mut running = start_with_json(&fixture);
+    fixture.wait_status(|status| failures(status) >= 4);
+    fixture.uplink.restore().unwrap();
+    let failed = failures(&fixture.wait_ready());
     running.terminate();
 
     let lines = running.log().lines().map(json).collect::<Vec<_>>();
@@ -35,32 +35,32 @@ fn a_repeated_error_is_shown_once_and_summed_up_before_the_recovery() {
 
 #[test]
 fn another_error_or_another_plugins_is_not_held_back() {
-    let site = Site::new();
-    let uplink = site.uplink.url();
-    let site = site.with(&format!(
+    let fixture = Fixture::new();
+    let uplink = fixture.uplink.url();
+    let fixture = fixture.with(&format!(
         "  - {{ id: twin, kind: mqtt_publish, config: {{ url: '{uplink}', client_id: twin, topic: t }} }}"
     ));
-    site.uplink.cut();
-    let running = site.start();
-    site.wait_status(|status| failures(status) >= 3);
+    fixture.uplink.cut();
+    let running = fixture.start();
+    fixture.wait_status(|status| failures(status) >= 3);
     running.wait_for_log("WARN sink twin: ");
 
     // From now on a connection is accepted, and then closed.
-    let refused = site.status()["sinks"][0]["last_error"].clone();
+    let refused = fixture.status()["sinks"][0]["last_error"].clone();
     let nobody = conformance::Port::reserve().unwrap();
-    site.uplink.retarget(nobody.address());
-    site.uplink.restore().unwrap();
-    let status = site.wait_status(|status| status["sinks"][0]["last_error"] != refused);
+    fixture.uplink.retarget(nobody.address());
+    fixture.uplink.restore().unwrap();
+    let status = fixture.wait_status(|status| status["sinks"][0]["last_error"] != refused);
     let error = status["sinks"][0]["last_error"].as_str().unwrap();
     running.wait_for_log(&format!("WARN sink uplink: {error}\n"));
 }
 
 #[test]
 fn what_is_still_held_back_is_summed_up_at_the_stop() {
-    let site = Site::new();
-    site.uplink.cut();
-    let mut running = site.start();
-    site.wait_status(|status| failures(status) >= 3);
+    let fixture = Fixture::new();
+    fixture.uplink.cut();
+    let mut running = fixture.start();
+    fixture.wait_status(|status| failures(status) >= 3);
     running.terminate();
     assert_has(running.log().split("stopped").next().unwrap(), " (repeated ");
 }
@@ -68,9 +68,9 @@ fn what_is_still_held_back_is_summed_up_at_the_stop() {
 #[test]
 #[ignore = "takes a minute"]
 fn a_lasting_error_is_summed_up_each_minute() {
-    let site = Site::new();
-    site.uplink.cut();
-    let running = site.start();
+    let fixture = Fixture::new();
+    fixture.uplink.cut();
+    let running = fixture.start();
     holds_for(Duration::from_secs(50), "nothing is summed up", || {
         !running.log().contains("repeated")
     });
@@ -80,15 +80,15 @@ fn a_lasting_error_is_summed_up_each_minute() {
 
 #[test]
 fn lines_that_differ_only_in_numbers_are_limited_too() {
-    let site = Site::new();
-    let mut running = start_with_json(&site);
-    site.wait_ready();
+    let fixture = Fixture::new();
+    let mut running = start_with_json(&fixture);
+    fixture.wait_ready();
     for sent in 1..=8 {
-        site.send(0..1);
-        site.wait_status(|status| {
+        fixture.send(0..1);
+        fixture.wait_status(|status| {
             status["sources"][0]["captured"] == sent && status["sinks"][0]["waiting"] == 0
         });
-        site.ask("replay --sink uplink --since 1h", 0);
+        fixture.ask("replay --sink uplink --since 1h", 0);
     }
     running.terminate();
     let log = running.log();
@@ -120,12 +120,12 @@ fn the_level_filters_and_a_configs_warnings_are_logged() {
 
 #[test]
 fn control_characters_are_escaped_in_both_formats() {
-    for start in [Site::start_ready, start_with_json] {
-        let site = Site::new();
-        let mut running = start(&site);
-        site.wait_ready();
-        site.robots.publish(&format!("robots/{HOSTILE}"), "{}").unwrap();
-        site.send_bad(HOSTILE);
+    for start in [Fixture::start_ready, start_with_json] {
+        let fixture = Fixture::new();
+        let mut running = start(&fixture);
+        fixture.wait_ready();
+        fixture.robots.publish(&format!("robots/{HOSTILE}"), "{}").unwrap();
+        fixture.send_bad(HOSTILE);
         running.wait_for_log("sent to quarantine");
         running.wait_for_log("no sink takes");
         running.terminate();

@@ -2,11 +2,11 @@
 
 mod admin;
 mod demo;
+mod fixture;
 mod logs;
 mod monitoring;
 mod quarantine;
 mod replay;
 mod run;
-mod site;
 mod status;
 mod terminal;

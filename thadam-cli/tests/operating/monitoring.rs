@@ -4,15 +4,15 @@ use std::process::Command;
 use conformance::Output;
 
 use crate::admin::with_admin;
-use crate::site::{assert_has, http};
+use crate::fixture::{assert_has, http};
 
 const RULES: &str = include_str!("../../../monitoring/alerts.yml");
 const MANUAL: &str = include_str!("../../../docs/operating.md");
 
 fn scrape() -> String {
-    let (site, port) = with_admin("");
-    site.edit("name: line-3", r#"name: "line \"3\" \\ north""#);
-    let _running = site.start_ready();
+    let (fixture, port) = with_admin("");
+    fixture.edit("name: line-3", r#"name: "line \"3\" \\ north""#);
+    let _running = fixture.start_ready();
     http(port.address(), "GET /metrics", None).1
 }
 

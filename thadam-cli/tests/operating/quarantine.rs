@@ -1,20 +1,20 @@
 use conformance::Output;
 use serde_json::{Value, json};
 
-use crate::site::{CONFIG, HOSTILE, Site, assert_harmless, assert_has, files};
+use crate::fixture::{CONFIG, Fixture, HOSTILE, assert_harmless, assert_has, files};
 
 const ARCHIVE: &str = "  - { id: archive, kind: file, config: { path: archive.jsonl } }";
 
-fn entries(site: &Site) -> Vec<Value> {
-    site.ask("quarantine list --json", 0).json_lines()
+fn entries(fixture: &Fixture) -> Vec<Value> {
+    fixture.ask("quarantine list --json", 0).json_lines()
 }
 
 /// Leaves two entries for each sink, and the pipeline running.
-fn reject_two(site: &Site) -> conformance::Process {
-    let running = site.start_ready();
-    site.send_bad("seven");
-    site.send_bad("eight");
-    site.wait_status(|status| {
+fn reject_two(fixture: &Fixture) -> conformance::Process {
+    let running = fixture.start_ready();
+    fixture.send_bad("seven");
+    fixture.send_bad("eight");
+    fixture.wait_status(|status| {
         let sinks = status["sinks"].as_array().unwrap();
         sinks.iter().all(|sink| sink["quarantined"] == 2 && sink["waiting"] == 0)
     });
@@ -23,15 +23,15 @@ fn reject_two(site: &Site) -> conformance::Process {
 
 #[test]
 fn the_list_gives_the_reason_and_the_bytes_whether_or_not_the_pipeline_runs() {
-    let site = Site::new();
-    let mut running = site.start_ready();
+    let fixture = Fixture::new();
+    let mut running = fixture.start_ready();
     let payloads =
         [json!({ "n": "seven" }).to_string().into_bytes(), HOSTILE.into(), vec![0xff, 0]];
-    site.robots.publish_all("robots/r7/imu", payloads).unwrap();
-    site.wait_sink("quarantined", 3);
-    let listed = entries(&site);
+    fixture.robots.publish_all("robots/r7/imu", payloads).unwrap();
+    fixture.wait_sink("quarantined", 3);
+    let listed = entries(&fixture);
     running.terminate();
-    assert_eq!(entries(&site), listed);
+    assert_eq!(entries(&fixture), listed);
 
     for (member, value) in [("sink", "uplink"), ("dataset", "imu"), ("topic", "robots/r7/imu")] {
         assert_eq!(listed[0][member], value);
@@ -40,10 +40,10 @@ fn the_list_gives_the_reason_and_the_bytes_whether_or_not_the_pipeline_runs() {
     assert_eq!(listed[1]["payload"], HOSTILE);
     assert_eq!((listed[2].get("payload"), &listed[2]["payload_base64"]), (None, &json!("/wA=")));
 
-    let text = site.ask("quarantine list", 0).stdout;
+    let text = fixture.ask("quarantine list", 0).stdout;
     assert_has(&text, listed[0]["id"].as_str().unwrap());
     assert_has(&text, "3 entries. Once the cause is mended: thadam quarantine retry thadam.yaml");
-    assert_harmless(&(text + &site.ask("quarantine list --json", 0).stdout));
+    assert_harmless(&(text + &fixture.ask("quarantine list --json", 0).stdout));
 }
 
 #[test]
@@ -58,76 +58,79 @@ fn a_long_payload_is_shown_whole_only_for_one_entry() {
 
 #[test]
 fn a_retry_tells_how_it_came_out_and_sends_one_event_to_one_sink() {
-    let site = Site::new().with(ARCHIVE);
-    let mut running = reject_two(&site);
-    let unmended = site.ask("quarantine retry --sink uplink", 1).stdout;
+    let fixture = Fixture::new().with(ARCHIVE);
+    let mut running = reject_two(&fixture);
+    let unmended = fixture.ask("quarantine retry --sink uplink", 1).stdout;
     assert_has(&unmended, "Rejected 2 entries again");
     assert_has(&unmended, "eight");
 
-    site.edit("type: i32", "type: str");
+    fixture.edit("type: i32", "type: str");
     running.terminate();
-    let _running = site.start_ready();
-    let listed = site.ask("quarantine list --sink uplink --json", 0).json_lines();
+    let _running = fixture.start_ready();
+    let listed = fixture.ask("quarantine list --sink uplink --json", 0).json_lines();
     let id = listed[1]["id"].as_str().unwrap();
-    assert_eq!(site.ask(&format!("quarantine retry --id {id}"), 0).stdout, "Delivered 1 entry.\n");
-    assert_eq!(site.envelopes(1)[0]["n"], "eight");
-    assert_eq!((entries(&site).len(), site.read("archive.jsonl")), (3, String::new()));
+    assert_eq!(
+        fixture.ask(&format!("quarantine retry --id {id}"), 0).stdout,
+        "Delivered 1 entry.\n"
+    );
+    assert_eq!(fixture.envelopes(1)[0]["n"], "eight");
+    assert_eq!((entries(&fixture).len(), fixture.read("archive.jsonl")), (3, String::new()));
 
-    let rest = site.ask("quarantine retry --json", 0).json();
+    let rest = fixture.ask("quarantine retry --json", 0).json();
     assert_eq!([&rest["retried"], &rest["delivered"], &rest["rejected"]], [3, 3, 0]);
-    assert_eq!(site.json_lines("archive.jsonl").len(), 2);
-    assert_eq!(site.ask("quarantine retry", 0).stdout, "No entries to retry.\n");
+    assert_eq!(fixture.json_lines("archive.jsonl").len(), 2);
+    assert_eq!(fixture.ask("quarantine retry", 0).stdout, "No entries to retry.\n");
 }
 
 #[test]
 fn a_retry_waits_for_the_next_start_and_for_the_uplink() {
-    let site = Site::new();
-    reject_two(&site).terminate();
-    site.edit("type: i32", "type: str");
-    assert_has(&site.ask("quarantine retry", 0).stdout, "2 entries will be retried at the next");
-    assert_has(&site.ask("quarantine list", 0).stdout, "(to be retried)");
+    let fixture = Fixture::new();
+    reject_two(&fixture).terminate();
+    fixture.edit("type: i32", "type: str");
+    assert_has(&fixture.ask("quarantine retry", 0).stdout, "2 entries will be retried at the next");
+    assert_has(&fixture.ask("quarantine list", 0).stdout, "(to be retried)");
 
-    site.uplink.cut();
-    let _running = site.start();
-    site.wait_status(|status| status["sinks"][0]["last_error"].is_string());
-    assert_has(&site.ask("quarantine retry", 0).stdout, "Sink uplink (retrying): ");
-    site.uplink.restore().unwrap();
-    assert_eq!(site.envelopes(2)[0]["n"], "seven");
-    site.wait_sink("quarantined", 0);
+    fixture.uplink.cut();
+    let _running = fixture.start();
+    fixture.wait_status(|status| status["sinks"][0]["last_error"].is_string());
+    assert_has(&fixture.ask("quarantine retry", 0).stdout, "Sink uplink (retrying): ");
+    fixture.uplink.restore().unwrap();
+    assert_eq!(fixture.envelopes(2)[0]["n"], "seven");
+    fixture.wait_sink("quarantined", 0);
 }
 
 #[test]
 fn a_retry_that_no_dataset_takes_is_not_called_delivered() {
-    let site = Site::new();
-    reject_two(&site).terminate();
-    site.edit("robots/+/imu", "robots/+/gps");
-    let _running = site.start_ready();
-    let outcome = site.ask("quarantine retry --json", 1).json();
+    let fixture = Fixture::new();
+    reject_two(&fixture).terminate();
+    fixture.edit("robots/+/imu", "robots/+/gps");
+    let _running = fixture.start_ready();
+    let outcome = fixture.ask("quarantine retry --json", 1).json();
     assert_eq!([&outcome["delivered"], &outcome["rejected"], &outcome["unmatched"]], [0, 2, 2]);
 }
 
 #[test]
 fn a_purge_needs_a_yes_and_takes_only_what_is_selected() {
-    let site = Site::new().with(ARCHIVE);
-    let mut running = reject_two(&site);
-    let piped = site.exec_with_input(&["quarantine", "purge", CONFIG], "y\n").expect_code(2);
+    let fixture = Fixture::new().with(ARCHIVE);
+    let mut running = reject_two(&fixture);
+    let piped = fixture.exec_with_input(&["quarantine", "purge", CONFIG], "y\n").expect_code(2);
     assert_has(&piped.stderr, "add --yes to delete 4 entries");
 
-    let before = entries(&site);
+    let before = entries(&fixture);
     let by_id = format!("quarantine purge --yes --id {}", before[0]["id"].as_str().unwrap());
-    assert_eq!(site.ask(&by_id, 0).stdout, "Purged 1 entry.\n");
-    assert_eq!(entries(&site), before[1..]);
+    assert_eq!(fixture.ask(&by_id, 0).stdout, "Purged 1 entry.\n");
+    assert_eq!(entries(&fixture), before[1..]);
 
     running.terminate();
-    assert_eq!(site.ask("quarantine purge --yes --json --sink uplink", 0).json()["purged"], 2);
-    assert_eq!(entries(&site), before[1..2]);
+    assert_eq!(fixture.ask("quarantine purge --yes --json --sink uplink", 0).json()["purged"], 2);
+    assert_eq!(entries(&fixture), before[1..2]);
 }
 
 #[test]
 fn a_wrong_sink_or_id_is_named_and_changes_nothing() {
-    let site = Site::new();
-    let mut running = reject_two(&site);
-    let before = entries(&site);
+    let fixture = Fixture::new();
+    let mut running = reject_two(&fixture);
+    let before = entries(&fixture);
     for _running_and_then_stopped in 0..2 {
         for action in ["list", "retry", "purge --yes"] {
             for (option, advice) in [
@@ -135,41 +138,44 @@ fn a_wrong_sink_or_id_is_named_and_changes_nothing() {
                 ("--id 12", "is not an entry's id"),
                 ("--id 0123456789abcdef", "has no entry"),
             ] {
-                assert_has(&site.ask(&format!("quarantine {action} {option}"), 2).stderr, advice);
+                assert_has(
+                    &fixture.ask(&format!("quarantine {action} {option}"), 2).stderr,
+                    advice,
+                );
             }
         }
-        assert_eq!(entries(&site), before);
+        assert_eq!(entries(&fixture), before);
         running.kill();
     }
 }
 
 #[test]
 fn the_entries_of_a_renamed_sink_are_shown_and_retried_under_its_new_id_on_request() {
-    let site = Site::new().with(ARCHIVE);
-    reject_two(&site).terminate();
-    site.edit("id: uplink", "id: cloud");
-    site.edit("type: i32", "type: str");
+    let fixture = Fixture::new().with(ARCHIVE);
+    reject_two(&fixture).terminate();
+    fixture.edit("id: uplink", "id: cloud");
+    fixture.edit("type: i32", "type: str");
     // The new id must not find the messages in the WAL.
     for folder in ["data/wal", "data/cursors"] {
-        std::fs::remove_dir_all(site.path(folder)).unwrap();
+        std::fs::remove_dir_all(fixture.path(folder)).unwrap();
     }
-    let _running = site.start_ready();
-    assert_eq!(site.status()["removed_sinks"], json!([{ "id": "uplink", "quarantined": 2 }]));
+    let _running = fixture.start_ready();
+    assert_eq!(fixture.status()["removed_sinks"], json!([{ "id": "uplink", "quarantined": 2 }]));
     let advice = "thadam quarantine retry thadam.yaml --sink uplink --to NEW_ID";
-    assert_has(&site.ask("status", 0).stdout, advice);
-    assert_has(&site.ask("quarantine retry", 0).stdout, advice);
+    assert_has(&fixture.ask("status", 0).stdout, advice);
+    assert_has(&fixture.ask("quarantine retry", 0).stdout, advice);
     for (options, refusal) in [
         ("--sink uplink", "add --to"),
         ("--sink uplink --to clod", "no sink `clod`"),
         ("--sink archive --to cloud", "still has the sink `archive`"),
     ] {
-        assert_has(&site.ask(&format!("quarantine retry {options}"), 2).stderr, refusal);
+        assert_has(&fixture.ask(&format!("quarantine retry {options}"), 2).stderr, refusal);
     }
 
-    let retried = site.ask("quarantine retry --sink uplink --to cloud", 0).stdout;
+    let retried = fixture.ask("quarantine retry --sink uplink --to cloud", 0).stdout;
     assert_eq!(retried, "Delivered 2 entries.\n");
-    assert_eq!(site.envelopes(2)[1]["n"], "eight");
-    assert_eq!((entries(&site).len(), &site.status()["removed_sinks"]), (0, &json!([])));
+    assert_eq!(fixture.envelopes(2)[1]["n"], "eight");
+    assert_eq!((entries(&fixture).len(), &fixture.status()["removed_sinks"]), (0, &json!([])));
 }
 
 #[test]

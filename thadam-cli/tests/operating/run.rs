@@ -6,15 +6,15 @@ use conformance::{PATIENCE, Process, wait_for};
 use rustix::fs::{OFlags, fcntl_setfl};
 use rustix::process::Signal;
 
-use crate::site::{CONFIG, Site, assert_has, closed_pipe, files, full_disk};
+use crate::fixture::{CONFIG, Fixture, assert_has, closed_pipe, files, full_disk};
 
 #[test]
 fn either_signal_stops_it_with_success_and_a_count() {
-    let site = Site::new();
+    let fixture = Fixture::new();
     for (signal, name) in [(Signal::TERM, "SIGTERM"), (Signal::INT, "SIGINT")] {
-        let mut running = site.start_ready();
-        site.send(0..3);
-        site.wait_sink("delivered", 3);
+        let mut running = fixture.start_ready();
+        fixture.send(0..3);
+        fixture.wait_sink("delivered", 3);
         running.signal(signal);
         assert!(running.wait().success());
         assert_has(&running.log(), &format!("stopping on {name}"));
@@ -33,17 +33,18 @@ fn it_stops_while_a_source_is_blocked_on_its_input() {
 
 #[test]
 fn the_service_manager_hears_of_readiness_with_the_uplink_down_and_of_the_stop() {
-    let site = Site::new();
-    site.uplink.cut();
-    let manager = UnixDatagram::bind(site.path("notify")).unwrap();
+    let fixture = Fixture::new();
+    fixture.uplink.cut();
+    let manager = UnixDatagram::bind(fixture.path("notify")).unwrap();
     manager.set_read_timeout(Some(PATIENCE)).unwrap();
     let heard = || {
         let mut buffer = [0; 64];
         let length = manager.recv(&mut buffer).unwrap();
         String::from_utf8_lossy(&buffer[..length]).trim().to_owned()
     };
-    let mut running =
-        Process::spawn(site.command(&["run", CONFIG]).env("NOTIFY_SOCKET", site.path("notify")));
+    let mut running = Process::spawn(
+        fixture.command(&["run", CONFIG]).env("NOTIFY_SOCKET", fixture.path("notify")),
+    );
     assert_eq!(heard(), "READY=1");
     assert!(running.terminate().success());
     assert_eq!(heard(), "STOPPING=1");
@@ -51,19 +52,19 @@ fn the_service_manager_hears_of_readiness_with_the_uplink_down_and_of_the_stop()
 
 #[test]
 fn a_wrong_config_exits_2_and_makes_no_data_directory() {
-    let site = Site::new();
-    site.edit("client_id: in", "client: in");
-    assert_has(&site.ask("run", 2).stderr, "thadam.yaml:6:");
-    assert!(!site.path("data").exists());
+    let fixture = Fixture::new();
+    fixture.edit("client_id: in", "client: in");
+    assert_has(&fixture.ask("run", 2).stderr, "thadam.yaml:6:");
+    assert!(!fixture.path("data").exists());
 }
 
 #[test]
 fn a_second_pipeline_on_the_same_data_fails_in_the_logs_format() {
-    let site = Site::new();
-    let _running = site.start_ready();
-    let log = site.ask("run --log-format json --log-level error", 1).stderr;
+    let fixture = Fixture::new();
+    let _running = fixture.start_ready();
+    let log = fixture.ask("run --log-format json --log-level error", 1).stderr;
     assert_eq!(conformance::json(&log)["level"], "error");
-    assert_eq!(site.status()["ready"], true);
+    assert_eq!(fixture.status()["ready"], true);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 use conformance::{Process, wait_until};
 
-use crate::site::{CONFIG, HOSTILE, Site, assert_harmless, assert_has};
+use crate::fixture::{CONFIG, Fixture, HOSTILE, assert_harmless, assert_has};
 
 /// The words of the first line that starts with `id`.
 fn row<'a>(table: &'a str, id: &str) -> Vec<&'a str> {
@@ -10,85 +10,85 @@ fn row<'a>(table: &'a str, id: &str) -> Vec<&'a str> {
 
 #[test]
 fn it_follows_delivery_through_an_outage_and_a_stop() {
-    let site = Site::new();
-    let mut running = site.start_ready();
-    assert_has(&site.ask("status", 0).stdout, "line-3 is ready, and idle");
+    let fixture = Fixture::new();
+    let mut running = fixture.start_ready();
+    assert_has(&fixture.ask("status", 0).stdout, "line-3 is ready, and idle");
 
-    site.uplink.cut();
-    site.send(0..1200);
-    site.wait_sink("waiting", 1200);
-    site.wait_sink("state", "retrying");
-    let table = site.ask("status", 1).stdout;
+    fixture.uplink.cut();
+    fixture.send(0..1200);
+    fixture.wait_sink("waiting", 1200);
+    fixture.wait_sink("state", "retrying");
+    let table = fixture.ask("status", 1).stdout;
     assert_has(&table, "line-3 is not ready: sink uplink is retrying");
-    assert_has(&table, &site.uplink.address().to_string());
+    assert_has(&table, &fixture.uplink.address().to_string());
     assert_eq!(row(&table, "fleet")[3], "1,200");
     assert_eq!(row(&table, "uplink")[1..5], ["retrying", "0/s", "0", "1,200"]);
-    let sink = &site.ask("status --json", 1).json()["sinks"][0];
+    let sink = &fixture.ask("status --json", 1).json()["sinks"][0];
     assert_eq!(sink["class"], "at_least_once");
     assert!(sink["oldest_seconds"].is_f64() && sink["last_error"].is_string());
 
     running.terminate();
-    let table = site.ask("status", 1).stdout;
+    let table = fixture.ask("status", 1).stdout;
     assert_has(&table, "line-3 is not running");
     assert_has(&table, "thadam run thadam.yaml");
     assert_eq!(row(&table, "uplink")[1..5], ["stopped", "-", "-", "1,200"]);
 
-    site.uplink.restore().unwrap();
-    let _running = site.start_ready();
-    site.wait_sink("waiting", 0);
+    fixture.uplink.restore().unwrap();
+    let _running = fixture.start_ready();
+    fixture.wait_sink("waiting", 0);
     wait_until("the status says that data flows", || {
-        site.send(0..1);
-        site.ask("status", 0).stdout.contains("data is flowing")
+        fixture.send(0..1);
+        fixture.ask("status", 0).stdout.contains("data is flowing")
     });
 }
 
 #[test]
 fn it_fits_80_columns_escapes_topics_and_suggests_the_next_command() {
-    let site = Site::new();
-    site.edit("id: uplink", &format!("id: {}", "long".repeat(16)));
-    let _running = site.start_ready();
-    site.send_bad("seven");
-    site.robots.publish(&format!("robots/{HOSTILE}{}", "界".repeat(500)), "{}").unwrap();
-    site.wait_status(|status| {
+    let fixture = Fixture::new();
+    fixture.edit("id: uplink", &format!("id: {}", "long".repeat(16)));
+    let _running = fixture.start_ready();
+    fixture.send_bad("seven");
+    fixture.robots.publish(&format!("robots/{HOSTILE}{}", "界".repeat(500)), "{}").unwrap();
+    fixture.wait_status(|status| {
         status["unmatched"]["count"] == 1 && status["sinks"][0]["quarantined"] == 1
     });
-    site.uplink.cut();
-    site.wait_sink("state", "retrying");
+    fixture.uplink.cut();
+    fixture.wait_sink("state", "retrying");
 
-    let table = site.ask("status", 1).stdout;
+    let table = fixture.ask("status", 1).stdout;
     let columns = |line: &str| line.chars().count() + line.matches('界').count();
     assert!(table.lines().all(|line| columns(line) <= 80), "{table}");
     assert_harmless(&table);
     assert_has(&table, "no sink takes 1");
     assert_has(&table, "thadam quarantine list thadam.yaml");
-    let json = site.ask("status --json", 1);
+    let json = fixture.ask("status --json", 1);
     assert_harmless(&json.stdout);
     assert_has(json.json()["unmatched"]["last_topic"].as_str().unwrap(), HOSTILE);
 }
 
 #[test]
 fn it_notices_a_config_that_was_changed_since_the_start() {
-    let site = Site::new();
-    let _running = site.start_ready();
-    site.wait_status(|status| status["uptime_seconds"] != 0);
-    assert!(!site.ask("status", 0).stdout.contains("restart"));
+    let fixture = Fixture::new();
+    let _running = fixture.start_ready();
+    fixture.wait_status(|status| status["uptime_seconds"] != 0);
+    assert!(!fixture.ask("status", 0).stdout.contains("restart"));
     wait_until("the status asks for a restart", || {
-        site.edit("version: 1", "version: 1 ");
-        site.ask("status", 0).stdout.contains("restart")
+        fixture.edit("version: 1", "version: 1 ");
+        fixture.ask("status", 0).stdout.contains("restart")
     });
 }
 
 #[test]
 fn watching_plots_the_backlog_and_outlives_the_pipeline() {
-    let site = Site::new();
-    site.uplink.cut();
-    let mut running = site.start();
-    site.wait_status(|status| status["sources"][0]["state"] == "running");
-    let watch = Process::spawn(&mut site.command(&["status", CONFIG, "--watch"]));
-    let as_json = Process::spawn(&mut site.command(&["status", CONFIG, "--watch", "--json"]));
+    let fixture = Fixture::new();
+    fixture.uplink.cut();
+    let mut running = fixture.start();
+    fixture.wait_status(|status| status["sources"][0]["state"] == "running");
+    let watch = Process::spawn(&mut fixture.command(&["status", CONFIG, "--watch"]));
+    let as_json = Process::spawn(&mut fixture.command(&["status", CONFIG, "--watch", "--json"]));
     let shows = |text: &str| wait_until(text, || watch.stdout().contains(text));
     shows("Waiting     ▁");
-    site.send(0..25);
+    fixture.send(0..25);
     shows("█");
     shows("peak 25\n");
     running.terminate();
@@ -102,7 +102,7 @@ fn watching_plots_the_backlog_and_outlives_the_pipeline() {
 
 #[test]
 fn a_wrong_data_directory_is_named_and_not_made() {
-    let site = Site::new();
+    let fixture = Fixture::new();
     for words in [
         "status",
         "status --watch",
@@ -111,26 +111,26 @@ fn a_wrong_data_directory_is_named_and_not_made() {
         "quarantine purge --yes",
         "replay --sink uplink --since 10m",
     ] {
-        assert_has(&site.ask(words, 2).stderr, "data holds no pipeline's data");
-        assert!(!site.path("data").exists());
+        assert_has(&fixture.ask(words, 2).stderr, "data holds no pipeline's data");
+        assert!(!fixture.path("data").exists());
     }
 }
 
 #[test]
 fn no_secret_is_shown_or_needed() {
-    let site = Site::new();
-    site.write("password", "hunter2-in-a-file\n");
-    site.edit(
+    let fixture = Fixture::new();
+    fixture.write("password", "hunter2-in-a-file\n");
+    fixture.edit(
         "client_id: out",
         "client_id: out, username: '${env:LOGIN}', password_file: password",
     );
-    site.uplink.cut();
-    let mut run = site.command(&["run", CONFIG, "--log-level", "debug"]);
+    fixture.uplink.cut();
+    let mut run = fixture.command(&["run", CONFIG, "--log-level", "debug"]);
     let mut running = Process::spawn(run.env("LOGIN", "hunter2-in-the-environment"));
-    site.wait_status(|status| status["sinks"][0]["last_error"].is_string());
-    site.uplink.restore().unwrap();
-    site.wait_ready();
-    let shown = ["status", "status --json", "quarantine list"].map(|words| site.ask(words, 0));
+    fixture.wait_status(|status| status["sinks"][0]["last_error"].is_string());
+    fixture.uplink.restore().unwrap();
+    fixture.wait_ready();
+    let shown = ["status", "status --json", "quarantine list"].map(|words| fixture.ask(words, 0));
     running.terminate();
     assert!(!format!("{shown:?}{}", running.log()).contains("hunter2"));
 }

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use conformance::{Process, Thadam, wait_until};
 
-use crate::site::{BINARY, CONFIG, assert_has, files};
+use crate::fixture::{BINARY, CONFIG, assert_has, files};
 
 fn on_terminal(thadam: &Thadam, words: &str) -> Process {
     let line = format!("exec '{BINARY}' {words} {CONFIG}");

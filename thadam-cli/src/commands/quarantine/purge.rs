@@ -9,10 +9,11 @@ use serde_json::json;
 use thadam_core::runtime::Selection;
 
 use super::advice;
+use crate::exit::Usage;
 use crate::figures::entries;
 use crate::pipeline::Target;
+use crate::progress;
 use crate::terminal::write_json;
-use crate::{Usage, progress};
 
 pub fn run(
     target: &Target,

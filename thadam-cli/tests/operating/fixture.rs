@@ -14,7 +14,7 @@ pub const CONFIG: &str = Thadam::CONFIG;
 /// Clears the screen by ESC and by C1's CSI, and has DEL and a right-to-left override.
 pub const HOSTILE: &str = "\u{1b}[2J\u{9b}2J\u{7f}\u{202e}";
 
-pub struct Site {
+pub struct Fixture {
     thadam: Thadam,
     pub robots: Publisher,
     pub cloud: Subscriber,
@@ -22,17 +22,17 @@ pub struct Site {
     broker: Broker,
 }
 
-impl Site {
+impl Fixture {
     pub fn new() -> Self {
         let broker = Broker::start().unwrap();
-        let site = Self {
+        let fixture = Self {
             thadam: Thadam::new(BINARY),
             robots: Publisher::connect(broker.address()).unwrap(),
             cloud: Subscriber::connect(broker.address(), "cloud/#").unwrap(),
             uplink: Relay::start(broker.address()).unwrap(),
             broker,
         };
-        let (broker, uplink) = (site.broker.url(), site.uplink.url());
+        let (broker, uplink) = (fixture.broker.url(), fixture.uplink.url());
         let config = format!(
             "version: 1
 pipeline: {{ name: line-3, data_dir: data }}
@@ -50,8 +50,8 @@ sinks:
     config: {{ url: '{uplink}', client_id: out, topic: 'cloud/{{dataset}}' }}
 "
         );
-        site.write(CONFIG, config);
-        site
+        fixture.write(CONFIG, config);
+        fixture
     }
 
     /// Adds lines to the config, after its one sink.
@@ -99,7 +99,7 @@ sinks:
     }
 }
 
-impl Deref for Site {
+impl Deref for Fixture {
     type Target = Thadam;
 
     fn deref(&self) -> &Thadam {
