@@ -23,7 +23,6 @@ mod terminal;
 
 use std::process::ExitCode;
 
-use exit::Usage;
 pub use plugins::plugins;
 pub use thadam_core::plugin::Registry;
 

@@ -16,8 +16,9 @@ use thadam_data::body::{BodyReader, is_sound};
 use thadam_data::message::Captured;
 use thadam_wal::{Dir, Finding, Inspection, Losses};
 
+use crate::exit::Usage;
+use crate::progress;
 use crate::terminal::{printable, write_json};
-use crate::{Usage, progress};
 
 #[derive(clap::Args)]
 pub struct Args {
