@@ -23,6 +23,8 @@ pub struct Container {
     /// `None` only while it is dropped.
     container: Option<ContainerAsync<GenericImage>>,
     port: Port,
+    /// What it logs each time that it has started, if taking a client does not show that.
+    ready_line: Option<&'static str>,
 }
 
 impl Container {
@@ -35,17 +37,19 @@ impl Container {
         let request = image("THADAM_TEST_MOSQUITTO_IMAGE", "eclipse-mosquitto:2.0.20")
             .with_copy_to(MOSQUITTO_CONFIG, "listener 1883\nallow_anonymous true\n")
             .with_cmd(["/usr/sbin/mosquitto", "-c", MOSQUITTO_CONFIG]);
-        Self::run(request)
+        Self::run(request, None)
     }
 
     /// `THADAM_TEST_EMQX_IMAGE` names another image.
     #[track_caller]
     pub fn emqx() -> Self {
-        Self::run(image("THADAM_TEST_EMQX_IMAGE", "emqx/emqx:5.8.6").into())
+        // Its listeners open before its access rules and its retainer.
+        let request = image("THADAM_TEST_EMQX_IMAGE", "emqx/emqx:5.8.6").into();
+        Self::run(request, Some("is running now!"))
     }
 
     #[track_caller]
-    fn run(request: ContainerRequest<GenericImage>) -> Self {
+    fn run(request: ContainerRequest<GenericImage>, ready_line: Option<&'static str>) -> Self {
         let port = Port::reserve().expect("a loopback port is free");
         let binding = PortBinding {
             host_ip: Some(port.address().ip().to_string()),
@@ -59,10 +63,10 @@ impl Container {
         let name = request.descriptor();
         let request = request.with_label(Self::LABEL, "true").with_host_config_modifier(publish);
         let container = match RUNTIME.block_on(request.start()) {
-            Ok(container) => Self { container: Some(container), port },
+            Ok(container) => Self { container: Some(container), port, ready_line },
             Err(error) => panic!("cannot run {name}: {error}; is Docker running, with that image?"),
         };
-        container.wait_ready();
+        container.wait_ready(0);
         container
     }
 
@@ -83,15 +87,31 @@ impl Container {
     /// Starts a killed broker again.
     #[track_caller]
     pub fn restart(&self) {
+        let starts = self.starts_logged();
         RUNTIME.block_on(self.container().start()).expect("the container starts again");
-        self.wait_ready();
+        self.wait_ready(starts);
     }
 
     /// An open port proves nothing: Docker opens it first, and a starting EMQX refuses clients.
     #[track_caller]
-    fn wait_ready(&self) {
-        let probe = || Subscriber::connect(self.address(), "ready").ok();
+    fn wait_ready(&self, earlier_starts: usize) {
+        let probe = || {
+            let has_started = self.ready_line.is_none() || self.starts_logged() > earlier_starts;
+            has_started.then(|| Subscriber::connect(self.address(), "ready").ok())?
+        };
         assert!(wait_within(3 * PATIENCE, probe).is_some(), "the broker never took a client");
+    }
+
+    fn starts_logged(&self) -> usize {
+        self.ready_line.map_or(0, |line| self.log().matches(line).count())
+    }
+
+    fn log(&self) -> String {
+        let log = [
+            RUNTIME.block_on(self.container().stdout_to_vec()).unwrap_or_default(),
+            RUNTIME.block_on(self.container().stderr_to_vec()).unwrap_or_default(),
+        ];
+        String::from_utf8_lossy(&log.concat()).into_owned()
     }
 
     fn container(&self) -> &ContainerAsync<GenericImage> {
@@ -102,12 +122,7 @@ impl Container {
 impl Drop for Container {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            let container = self.container();
-            let log = [
-                RUNTIME.block_on(container.stdout_to_vec()).unwrap_or_default(),
-                RUNTIME.block_on(container.stderr_to_vec()).unwrap_or_default(),
-            ];
-            crate::process::show_log("the container", &String::from_utf8_lossy(&log.concat()));
+            crate::process::show_log("the container", &self.log());
         }
         // testcontainers removes a container as it drops it, and needs a runtime for that.
         let _context = RUNTIME.enter();

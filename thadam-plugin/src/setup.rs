@@ -8,6 +8,7 @@ use thadam_data::dataset::Dataset;
 use thadam_data::filter::TopicFilter;
 use thadam_data::template::{Piece, Template};
 
+use crate::loop_guard::LoopGuard;
 use crate::monitor::Monitor;
 use crate::secret::CredentialFile;
 
@@ -19,7 +20,7 @@ pub enum Note {
     Levels(Vec<String>),
     Claim(String),
     Reads { endpoint: String, filter: TopicFilter },
-    Writes { endpoint: String, topic: Template },
+    Writes { endpoint: String, topic: Template, guard: LoopGuard },
     DatasetDefaults(serde_json::Value),
 }
 
@@ -131,8 +132,12 @@ impl<'a> Setup<'a> {
     }
 
     /// This sink writes to `topic` at `endpoint`. It is an error if its own source would read that.
-    pub fn writes(&mut self, key: &str, endpoint: &str, topic: &Template) {
-        self.note(key, Note::Writes { endpoint: endpoint.to_owned(), topic: topic.clone() });
+    /// A source may also reach that server by another name. To rule that out, give `endpoint` as
+    /// `HOST:PORT`, and [check](LoopGuard::check) the guard at each connect.
+    pub fn writes(&mut self, key: &str, endpoint: &str, topic: &Template) -> LoopGuard {
+        let (endpoint, guard) = (endpoint.to_owned(), LoopGuard::default());
+        self.note(key, Note::Writes { endpoint, topic: topic.clone(), guard: guard.clone() });
+        guard
     }
 
     /// Dataset keys, such as `identity` and `time`, for this source's JSON datasets that leave them out.

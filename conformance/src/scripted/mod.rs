@@ -102,7 +102,11 @@ impl ScriptedBroker {
 
     /// Publishes as a device would: to every subscribed session, connected or not.
     pub fn publish(&self, message: Publish) {
-        self.state().route(&message);
+        let mut state = self.state();
+        if message.retain {
+            state.retain(&message);
+        }
+        state.route(&message);
     }
 
     /// Closes every connection, and forgets sessions and retained messages. The records stay.

@@ -38,6 +38,8 @@ pub struct Settings {
     /// It is announced only if it is 0.
     pub maximum_qos: u8,
     pub retain_available: bool,
+    /// How many of its clients' retained messages it stores in a second. The rest are only passed on.
+    pub retained_per_second: Option<usize>,
     /// Answers a publish that nobody subscribes to with the success code 0x10.
     pub reports_no_subscribers: bool,
 
@@ -108,6 +110,7 @@ impl Default for Settings {
             disconnects_above: None,
             maximum_qos: 1,
             retain_available: true,
+            retained_per_second: None,
             reports_no_subscribers: false,
             answers_subscribe: true,
             refused_filters: Vec::new(),
@@ -132,6 +135,7 @@ impl Settings {
             refused_prefixes: vec!["$SYS/".to_owned()],
             hands_over_clean_sessions: true,
             most_levels: Some(128),
+            retained_per_second: Some(1000),
             copy_per_filter: true,
             window: 32,
             queue: 1000,

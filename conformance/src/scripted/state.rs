@@ -15,6 +15,8 @@ pub struct State {
     pub peers: Vec<Peer>,
     pub sessions: BTreeMap<String, Session>,
     pub retained: BTreeMap<String, Publish>,
+    /// When each of the last second's retained messages was stored.
+    pub retained_at: VecDeque<Instant>,
     pub accepted: Vec<Publish>,
     pub violations: Vec<String>,
 }
@@ -225,6 +227,9 @@ impl State {
 
     /// Takes a client's publish, and acknowledges it.
     pub fn accept(&mut self, index: usize, publish: &Publish, delay: Duration) {
+        if publish.retain && self.may_retain() {
+            self.retain(publish);
+        }
         let unheard = !self.route(publish) && self.settings.reports_no_subscribers;
         self.accepted.push(publish.clone());
         if publish.qos > 0 {
@@ -232,13 +237,25 @@ impl State {
         }
     }
 
-    /// Passes a message to its subscribers, and says whether it has any.
-    pub fn route(&mut self, message: &Publish) -> bool {
-        if message.retain && message.payload.is_empty() {
+    fn may_retain(&mut self) -> bool {
+        let Some(most) = self.settings.retained_per_second else { return true };
+        self.retained_at.retain(|stored| stored.elapsed() < Duration::from_secs(1));
+        let has_room = self.retained_at.len() < most;
+        self.retained_at.extend(has_room.then(Instant::now));
+        has_room
+    }
+
+    /// Stores a message that has the retain flag.
+    pub fn retain(&mut self, message: &Publish) {
+        if message.payload.is_empty() {
             self.retained.remove(&message.topic);
-        } else if message.retain {
+        } else {
             self.retained.insert(message.topic.clone(), message.clone());
         }
+    }
+
+    /// Passes a message to its subscribers, and says whether it has any.
+    pub fn route(&mut self, message: &Publish) -> bool {
         let mut heard = false;
         for session in self.sessions.values_mut() {
             let subscriptions = session.subscriptions.iter();

@@ -67,6 +67,20 @@ fn the_emqx_preset_drops_the_oldest_of_a_long_queue_and_refuses_a_bare_wildcard(
 }
 
 #[test]
+fn the_emqx_preset_stores_only_so_many_retained_messages_a_second() {
+    let broker =
+        ScriptedBroker::start(Settings { retained_per_second: Some(0), ..Settings::emqx() });
+    let publisher = Publisher::connect(broker.address()).unwrap();
+    for topic in ["a/ignored", "a/stored"] {
+        publisher.send(topic, "x", conformance::QoS::AtLeastOnce, true).unwrap();
+        publisher.flush().unwrap();
+        broker.set(|settings| *settings = Settings::emqx());
+    }
+    let subscriber = Subscriber::connect(broker.address(), "a/+").unwrap();
+    assert_eq!(subscriber.wait_for(1).unwrap()[0].topic, "a/stored");
+}
+
+#[test]
 fn it_speaks_mqtt_5() {
     let broker = ScriptedBroker::start(Settings::emqx());
     let mut options = v5::MqttOptions::new("five", "127.0.0.1", broker.address().port());
@@ -91,6 +105,7 @@ fn it_speaks_mqtt_5() {
     };
     let announced = connack.properties.as_ref().unwrap();
     assert_eq!((announced.receive_max, announced.max_packet_size), (Some(10), Some(1 << 20)));
+    assert_eq!(announced.max_qos, None);
     assert_eq!(puback.reason, PubAckReason::NoMatchingSubscribers);
     for (copy, id) in copies.iter().zip([1, 200]) {
         let Packet::Publish(copy) = copy else { panic!("{copy:?}") };

@@ -44,35 +44,9 @@ impl Flows {
         topic: &Template,
         dataset: &Dataset,
     ) -> Option<&Reading> {
-        self.readings.iter().find(|reading| reading.endpoint == endpoint)?;
         let origin = dataset.source();
-        // `{_topic}` fits one of its source's filters, and its dataset's as well.
-        let own = self.readings.iter().filter(|reading| reading.source == origin);
-        let repeats = topic.pieces().iter().filter(|piece| **piece == Piece::Topic).count();
-        let filters = own.clone().map(|reading| &reading.filter).chain(dataset.topic());
-        // Writing the patterns out costs about a step for ten bytes.
-        self.steps += repeats * filters.map(|filter| filter.as_str().len()).sum::<usize>() / 10;
-        if self.is_exhausted() {
-            return None;
-        }
-        let bounds = [
-            renderings(topic, dataset, own.map(|reading| &reading.filter)),
-            renderings(topic, dataset, dataset.topic().into_iter()),
-        ];
-        for reading in self.readings.iter().filter(|reading| reading.endpoint == endpoint) {
-            if self.is_exhausted() {
-                break;
-            }
-            let wanted = matched_by(&reading.filter);
-            let mut is_wanted = |ours: &Vec<Token>| {
-                wanted.iter().any(|theirs| overlap(ours, theirs, &mut self.steps))
-            };
-            // No sink publishes under `$`, where a broker keeps its own topics.
-            let is_fed = !reading.filter.as_str().starts_with('$')
-                && bounds.iter().all(|patterns| patterns.iter().any(&mut is_wanted));
-            if !is_fed {
-                continue;
-            }
+        let is_there = |reading: &Reading| reading.endpoint == endpoint;
+        for reading in fed(&self.readings, is_there, topic, dataset, &mut self.steps) {
             if leads_to(&self.feeds, &reading.source, origin) {
                 return Some(reading);
             }
@@ -80,6 +54,62 @@ impl Flows {
         }
         None
     }
+
+    /// The readings that would make such a loop if their host were the one of `endpoint`.
+    pub fn loops_by_another_name(
+        &mut self,
+        endpoint: &str,
+        topic: &Template,
+        dataset: &Dataset,
+    ) -> Vec<&Reading> {
+        let port = endpoint.rsplit(':').next();
+        let may_be_there = |reading: &Reading| {
+            reading.endpoint != endpoint && reading.endpoint.rsplit(':').next() == port
+        };
+        let mut loops = fed(&self.readings, may_be_there, topic, dataset, &mut self.steps);
+        loops.retain(|reading| leads_to(&self.feeds, &reading.source, dataset.source()));
+        loops
+    }
+}
+
+/// Of the readings that are `there`, those that take some of what `topic` renders for `dataset`.
+fn fed<'a>(
+    readings: &'a [Reading],
+    is_there: impl Fn(&Reading) -> bool,
+    topic: &Template,
+    dataset: &Dataset,
+    steps: &mut usize,
+) -> Vec<&'a Reading> {
+    // No sink publishes under `$`, where a broker keeps its own topics.
+    let is_open =
+        |reading: &&Reading| is_there(reading) && !reading.filter.as_str().starts_with('$');
+    let mut fed: Vec<_> = readings.iter().filter(is_open).collect();
+    if fed.is_empty() {
+        return fed;
+    }
+    // `{_topic}` fits one of its source's filters, and its dataset's as well.
+    let own = readings.iter().filter(|reading| reading.source == dataset.source());
+    let repeats = topic.pieces().iter().filter(|piece| **piece == Piece::Topic).count();
+    let filters = own.clone().map(|reading| &reading.filter).chain(dataset.topic());
+    // Writing the patterns out costs about a step for ten bytes.
+    *steps += repeats * filters.map(|filter| filter.as_str().len()).sum::<usize>() / 10;
+    if *steps > MOST_STEPS {
+        return Vec::new();
+    }
+    let bounds = [
+        renderings(topic, dataset, own.map(|reading| &reading.filter)),
+        renderings(topic, dataset, dataset.topic().into_iter()),
+    ];
+    fed.retain(|reading| {
+        if *steps > MOST_STEPS {
+            return false;
+        }
+        let wanted = matched_by(&reading.filter);
+        let mut is_wanted =
+            |ours: &Vec<Token>| wanted.iter().any(|theirs| overlap(ours, theirs, steps));
+        bounds.iter().all(|patterns| patterns.iter().any(&mut is_wanted))
+    });
+    fed
 }
 
 fn leads_to(feeds: &HashMap<String, HashSet<String>>, from: &str, to: &str) -> bool {

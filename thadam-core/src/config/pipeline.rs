@@ -174,7 +174,7 @@ impl Plugins {
                 let shown = written.map_or(filter.as_str(), |one| one.written).to_owned();
                 self.flows.read(Reading { source: id.clone(), endpoint, filter, shown });
             }
-            Note::Writes { endpoint, topic } => {
+            Note::Writes { endpoint, topic, guard } => {
                 for dataset in &taken.datasets {
                     if let Some(Reading { source, shown, .. }) =
                         self.flows.write(&endpoint, &topic, dataset)
@@ -184,6 +184,9 @@ impl Plugins {
                              pipeline would feed itself; change the topic, or narrow that filter"
                         );
                         return report.error(config.nearest(key), message);
+                    }
+                    for reading in self.flows.loops_by_another_name(&endpoint, &topic, dataset) {
+                        guard.add(&reading.source, &reading.endpoint, &reading.shown);
                     }
                 }
                 if self.flows.is_exhausted() {

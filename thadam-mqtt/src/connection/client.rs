@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use thadam_plugin::net::{Address, Credentials, Secrets, dial};
 use thadam_plugin::units::Span;
-use thadam_plugin::{Failure, Monitor};
+use thadam_plugin::{Failure, LoopGuard, Monitor};
 
 use super::handshake::{Connect, Grant, HandshakeError, Persistence};
 use super::link::{Link, Lost};
@@ -29,6 +29,7 @@ pub(crate) struct Client {
     pub(super) keep_alive: Duration,
     pub(super) connect_timeout: Duration,
     pub(super) monitor: Monitor,
+    pub(super) loop_guard: LoopGuard,
     /// When the last connection was accepted.
     pub(super) connected: Option<Instant>,
     /// When the broker last failed to answer, unless it has accepted a connection since.
@@ -58,6 +59,11 @@ impl Client {
     /// Names the session that the broker keeps for this client.
     pub fn identity(&self) -> String {
         format!("{} on {}", self.id, self.endpoint())
+    }
+
+    /// Has each connect fail at a broker where `guard` finds a loop.
+    pub fn guard_against_loops(&mut self, guard: LoopGuard) {
+        self.loop_guard = guard;
     }
 
     pub fn keep_alive(&self) -> Duration {
@@ -119,7 +125,10 @@ impl Client {
         secrets: &Secrets,
         persistence: Option<Persistence>,
     ) -> Result<(Link, Grant), HandshakeError> {
-        let stream = secrets.secure(dial(&self.address).await?).await?;
+        let socket = dial(&self.address).await?;
+        let checked = self.loop_guard.check(socket.peer_addr()?, secrets.names_server());
+        checked.await.map_err(HandshakeError::Loop)?;
+        let stream = secrets.secure(socket).await?;
         let connect = Connect {
             version,
             client_id: &self.id,
@@ -140,6 +149,7 @@ impl Client {
                     && self.unreachable.is_some_and(|since| since.elapsed() < STARTING_FOR);
                 if is_subscriber && may_be_starting { Failure::transient(failure) } else { failure }
             }
+            HandshakeError::Loop(failure) => failure,
             HandshakeError::Lost(lost) => {
                 self.unreachable = Some(Instant::now());
                 explain_no_answer(&self.address, &lost)

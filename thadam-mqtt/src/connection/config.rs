@@ -4,10 +4,10 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 use std::time::Duration;
 
-use thadam_plugin::Setup;
 use thadam_plugin::net::{Address, Credentials, Tls, TlsConfig, check_password_file};
 use thadam_plugin::secret::CredentialFile;
 use thadam_plugin::units::{Size, Span};
+use thadam_plugin::{LoopGuard, Setup};
 use url::Url;
 
 use super::client::Client;
@@ -108,6 +108,7 @@ impl ClientKeys<'_> {
             keep_alive: keep_alive?,
             connect_timeout: connect_timeout?,
             monitor: setup.monitor(),
+            loop_guard: LoopGuard::default(),
             connected: None,
             unreachable: None,
         })
@@ -167,14 +168,6 @@ fn is_text(text: &str) -> bool {
     !text.is_empty() && !text.contains(char::is_control)
 }
 
-pub(crate) fn reported<T>(
-    setup: &mut Setup<'_>,
-    key: &str,
-    checked: Result<T, impl std::fmt::Display>,
-) -> Option<T> {
-    setup.checked(key, checked)
-}
-
 pub(crate) fn whole_seconds(
     setup: &mut Setup<'_>,
     key: &str,
@@ -196,12 +189,12 @@ pub(crate) fn timeout(setup: &mut Setup<'_>, key: &str, span: Span) -> Option<Du
 pub(crate) fn message_limit(setup: &mut Setup<'_>, Size(bytes): Size) -> Option<usize> {
     let limit = usize::try_from(bytes).ok().filter(|bytes| (1..=LONGEST_BODY + 1).contains(bytes));
     let mistake = "`max_message_bytes` is from 1 byte to 256MiB, the most that MQTT can carry";
-    reported(setup, "max_message_bytes", limit.ok_or(mistake))
+    setup.checked("max_message_bytes", limit.ok_or(mistake))
 }
 
 pub(crate) fn check_qos(setup: &mut Setup<'_>, key: &str, qos: u8) -> Option<u8> {
     let mistake = "`qos` is 0 (at most once) or 1 (at least once)";
-    reported(setup, key, (qos <= 1).then_some(qos).ok_or(mistake))
+    setup.checked(key, (qos <= 1).then_some(qos).ok_or(mistake))
 }
 
 pub(crate) fn seconds<const SECONDS: u64>() -> Span {

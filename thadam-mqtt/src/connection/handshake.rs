@@ -5,6 +5,7 @@ use std::time::Duration;
 use bytes::BytesMut;
 use rumqttc::mqttbytes::v4;
 use rumqttc::v5::mqttbytes::v5;
+use thadam_plugin::Failure;
 use thadam_plugin::net::Stream;
 
 use super::link::{Link, Lost};
@@ -41,8 +42,14 @@ pub(crate) struct Grant {
 }
 
 pub(super) enum HandshakeError {
-    Refused { version: Version, reason: Reason, remarks: Remarks },
+    Refused {
+        version: Version,
+        reason: Reason,
+        remarks: Remarks,
+    },
     Lost(Lost),
+    /// Publishing there would feed one of the pipeline's own sources.
+    Loop(Failure),
 }
 
 impl<E: Into<Lost>> From<E> for HandshakeError {

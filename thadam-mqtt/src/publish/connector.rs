@@ -7,7 +7,8 @@ use super::session::{Options, PublishError, Session};
 use crate::connection::{Client, Lost};
 use crate::wire::{Reason, Version};
 
-pub(super) const ADVICE: &str = "check the broker's access rules, its size limit and its quotas";
+pub(super) const ADVICE: &str =
+    "check the broker's access rules, its size limit, its limit on topic levels and its quotas";
 
 pub(super) struct Connector {
     client: Client,

@@ -36,7 +36,7 @@ use self::connector::Connector;
 use self::message::MessageFormat;
 use self::session::Options;
 use self::sink::Publisher;
-use crate::connection::config::{check_qos, client_config, message_limit, reported, timeout};
+use crate::connection::config::{check_qos, client_config, message_limit, timeout};
 
 client_config! {
     /// Publishes the events of one dataset to an MQTT broker, each as one JSON message.
@@ -84,17 +84,17 @@ impl SinkConfig for MqttPublishConfig {
     const KIND: &'static str = "mqtt_publish";
 
     fn build(self, setup: &mut Setup<'_>) -> Option<Box<dyn Sink>> {
-        let client = self.client(setup);
+        let mut client = self.client(setup);
         let one_dataset = self.check_dataset(setup);
-        let topic = reported(setup, "topic", message::check_template(&self.topic));
+        let topic = setup.checked("topic", message::check_template(&self.topic));
         setup.check_levels("topic", &self.topic);
-        if let Some(client) = &client {
-            setup.writes("topic", &client.endpoint(), &self.topic);
+        if let Some(client) = &mut client {
+            client.guard_against_loops(setup.writes("topic", &client.endpoint(), &self.topic));
         }
         let qos = check_qos(setup, "qos", self.qos);
         let max_in_flight = u16::try_from(self.max_in_flight).ok().filter(|most| *most > 0);
         let max_in_flight = max_in_flight.ok_or("`max_in_flight` is from 1 to 65535");
-        let max_in_flight = reported(setup, "max_in_flight", max_in_flight);
+        let max_in_flight = setup.checked("max_in_flight", max_in_flight);
         let request_timeout = timeout(setup, "request_timeout", self.request_timeout);
         let longest_payload = message_limit(setup, self.max_message_bytes);
 
@@ -115,7 +115,7 @@ impl MqttPublishConfig {
         let [dataset] = setup.datasets() else {
             let mistake = "an `mqtt_publish` sink publishes exactly one dataset: name it, as in \
                            `datasets: [imu]`, and add a sink for each other one";
-            return reported(setup, "datasets", Err(mistake));
+            return setup.checked("datasets", Err(mistake));
         };
         let Payload::Json = self.payload;
         if !dataset.has_records() {

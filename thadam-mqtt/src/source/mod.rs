@@ -1,6 +1,9 @@
-//! The `mqtt` source, and the seam on which sources for particular brokers are built.
+//! The `mqtt` source, on which sources for particular brokers are built too. Such a source
+//! implements [`Dialect`], and hands that to [`FeedConfig::build`].
 //!
-//! Such a source implements [`Dialect`], and hands that to [`FeedConfig::build`].
+//! The `subscriber` makes one connection after another. Its `receiver` reads each, and asks the
+//! `negotiation` what to subscribe to and the `recorder` what to capture. The other modules are the
+//! decisions that those take, with no socket in them.
 
 mod backlog;
 mod copies;

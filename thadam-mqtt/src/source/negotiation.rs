@@ -9,15 +9,14 @@
 //! - After a broker has hung up on a request, requests go one at a time, and the one that it hangs
 //!   up on then is taken as refused.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::BytesMut;
 use tokio::time::Instant;
 
 use super::backlog::{Backlog, Outstanding, Step};
-use super::refusal::Refusal;
+use super::refusal::{Refusal, Refusals};
 use super::request::RequestWriter;
 use super::retained::Retained;
 use super::saved::{SavedSession, Terms};
@@ -46,15 +45,6 @@ pub(super) struct Negotiation {
     had_filters: bool,
     has_new_filter: bool,
     has_news: bool,
-}
-
-/// What the broker has refused. It is handed from one connection to the next.
-#[derive(Default)]
-pub(super) struct Refusals {
-    /// By the filter's place in `topics`.
-    pub by_filter: BTreeMap<usize, Refusal>,
-    retry_at: Option<Instant>,
-    one_at_a_time: bool,
 }
 
 #[derive(PartialEq)]
@@ -250,22 +240,6 @@ impl Negotiation {
         self.session.has_grown |= self.had_filters && self.has_new_filter;
         self.session.add(&wanted.filter, terms(self.writer, wanted.qos));
         self.refusals.by_filter.remove(&index);
-    }
-}
-
-impl Refusals {
-    /// Sets the next try at whatever is refused, unless one is set.
-    pub fn retry_after(&mut self, now: Instant, pause: Duration) {
-        self.retry_at = match self.by_filter.is_empty() {
-            true => None,
-            false => self.retry_at.or(Some(now + pause)),
-        };
-    }
-
-    /// Has each refused filter asked for once more, on whichever connection comes to it.
-    pub fn make_due(&mut self) {
-        self.by_filter.values_mut().for_each(|refusal| refusal.is_due = true);
-        self.retry_at = None;
     }
 }
 

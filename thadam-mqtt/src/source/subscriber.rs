@@ -11,9 +11,10 @@ use tracing::{info, warn};
 use super::copies::Copies;
 use super::dialect::{Dialect, SessionStart};
 use super::discards::Discards;
-use super::negotiation::{Negotiation, Refusals};
+use super::negotiation::Negotiation;
 use super::receiver::{Receiver, commit_and_keep_alive};
 use super::recorder::Recorder;
+use super::refusal::Refusals;
 use super::repeats::Repeats;
 use super::request::RequestWriter;
 use super::retained::{Retained, RetainedRule};
@@ -226,36 +227,25 @@ impl<D: Dialect> Subscriber<D> {
         }
         negotiation.refusals.retry_after(Instant::now(), pause);
 
-        let refused = &negotiation.refusals.by_filter;
-        let is_all_refused = refused.len() == self.topics.subscriptions.len();
-        let may_pass = refused.values().any(|refusal| refusal.may_pass());
-        let trouble = refused.first_key_value().map(|(index, refusal)| {
-            let filter = &self.topics.subscriptions[*index].filter;
-            let first = refusal.explain(filter, D::REFUSAL_ADVICE);
-            let others =
-                refused.keys().skip(1).map(|index| &*self.topics.subscriptions[*index].filter);
-            format!("{first}{}", list_other_refusals(others))
-        });
-        if is_all_refused {
-            negotiation.refusals.make_due();
-        }
-        let mut warnings = caveats(&self.topics, self.persistence, &connection.grant, negotiation);
-        warnings.extend(trouble.clone().filter(|_| !is_all_refused));
-        let session = negotiation.session.clone();
-
-        self.save(session, capture)?;
         let broker = self.client.broker();
+        let mut warnings = caveats(&self.topics, self.persistence, &connection.grant, negotiation);
+        let refusals = &mut negotiation.refusals;
+        let refused = refusals.explain(&self.topics, D::REFUSAL_ADVICE);
+        if refusals.by_filter.len() == self.topics.subscriptions.len() {
+            // The runtime sets the pace of the next try.
+            refusals.make_due();
+            self.monitor.set_trouble(None);
+            let failure = if refusals.may_pass() { Failure::transient } else { Failure::fatal };
+            return Err(failure(format!("{broker} {}", refused.unwrap_or_default())));
+        }
+        self.monitor.set_trouble(refused.as_ref().map(|refused| format!("{broker} {refused}")));
+        warnings.extend(refused);
         for warning in warnings.iter().filter(|warning| !self.warnings.contains(warning)) {
             warn!("{broker} {warning}");
         }
         self.warnings = warnings;
-        let trouble = trouble.map(|trouble| format!("{broker} {trouble}"));
-        self.monitor.set_trouble(trouble.clone().filter(|_| !is_all_refused));
-        match trouble {
-            Some(trouble) if is_all_refused && may_pass => Err(Failure::transient(trouble)),
-            Some(trouble) if is_all_refused => Err(Failure::fatal(trouble)),
-            _ => Ok(()),
-        }
+        let session = negotiation.session.clone();
+        self.save(session, capture)
     }
 
     fn retry_pause(&self) -> Duration {
@@ -321,15 +311,6 @@ fn caveats(
         caveats.push(format!("keeps a session for only {}, not `session_expiry`", Span(expiry)));
     }
     caveats
-}
-
-fn list_other_refusals<'a>(mut filters: impl ExactSizeIterator<Item = &'a str>) -> String {
-    let named: Vec<_> = filters.by_ref().take(5).map(|filter| format!("`{filter}`")).collect();
-    match (named.len(), filters.len()) {
-        (0, _) => String::new(),
-        (_, 0) => format!(". It also refused {}", named.join(", ")),
-        (_, more) => format!(". It also refused {} and {more} more", named.join(", ")),
-    }
 }
 
 #[async_trait]

@@ -64,17 +64,19 @@ broker!(
     mosquitto,
     container_or_running(Container::mosquitto),
     ignore = "needs Docker",
-    source::the_source_takes_a_retained_message_once
+    source::the_source_takes_a_retained_message_once,
+    source::the_source_skips_a_stored_retained_message_and_takes_a_live_one
 );
 
 broker!(
     emqx,
     container_or_running(Container::emqx),
     ignore = "needs Docker",
-    source::the_source_takes_a_retained_message_once
+    source::the_source_takes_a_retained_message_once,
+    source::the_source_skips_a_stored_retained_message_and_takes_a_live_one
 );
 
-/// Our own scripted broker, set to EMQX's default limits. It is no evidence about EMQX itself.
+/// Our own scripted broker, set to behave as EMQX 5.8.6 was seen to. It is no new evidence about EMQX.
 fn simulated_emqx() -> ScriptedBroker {
     let broker = ScriptedBroker::start(Settings::emqx());
     // With no delay, a client could never be seen to exceed the window.
@@ -86,7 +88,8 @@ broker!(
     emqx_simulation,
     Box::new(simulated_emqx()),
     cfg(test),
-    source::the_source_takes_a_retained_message_once
+    source::the_source_takes_a_retained_message_once,
+    source::the_source_skips_a_stored_retained_message_and_takes_a_live_one
 );
 
 // It keeps no retained messages.

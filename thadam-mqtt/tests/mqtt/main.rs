@@ -6,6 +6,7 @@ mod blame;
 mod config;
 mod framing;
 mod handshake;
+mod loops;
 mod mosquitto;
 mod pace;
 mod poison;

@@ -124,6 +124,19 @@ fn a_refusal_and_a_disconnect_show_the_reason_string_and_the_server_reference() 
 }
 
 #[test]
+fn an_event_on_too_deep_a_topic_is_rejected_in_the_brokers_words() {
+    let reason_string = Some("too_many_levels".to_owned());
+    let broker = ScriptedBroker::start(Settings { reason_string, ..Settings::emqx() });
+    let mut driven = Driven::new(&broker.url(), "topic: 'out/{_topic}'");
+    let deep = "a/".repeat(130).leak();
+    let mut batch = driven.batch(["r1", deep, "r1"].into_iter().zip(readings(0..3)));
+    let rejected = driven.deliver(&mut batch, 10);
+    assert_eq!(numbers_of(&rejected), [1]);
+    assert_says(&rejected[0].reason, r#"topic not valid (0x90), saying "too_many_levels""#);
+    assert_says(&rejected[0].reason, "topic levels");
+}
+
+#[test]
 fn the_code_that_3_1_1_shares_with_too_long_a_keep_alive_names_both_causes() {
     let broker = ScriptedBroker::start(Settings { connack_code: 2, ..Settings::default() });
     let failure = Driven::new(&broker.url(), "protocol: v311").open().unwrap_err();

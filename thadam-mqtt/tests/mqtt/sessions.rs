@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
 
 use conformance::scripted::{Packet, ScriptedBroker, Settings};
 use conformance::{InProcess, Mosquitto, Publisher, QoS, Scratch, Subscriber, wait_until};
@@ -63,6 +64,28 @@ fn retained_messages_do_not_crowd_out_what_is_published_as_a_backlog_drains() {
     let _running = capturing.start_ready(&broker.url(), keys);
     publisher.publish_all("a/1", readings(500..1000)).unwrap();
     assert_eq!(capturing.through(999)[900..], all(0..1000));
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn the_source_is_back_before_a_restarted_brokers_queue_overflows() {
+    let mut broker = Mosquitto::setup().persistent().line("max_queued_messages 1000").start();
+    let capturing = Capturing::default();
+    let running = capturing.start_ready(&broker.url(), "topics: ['a/+']");
+    broker.stop();
+    // A pause that doubled each time would by now be many seconds.
+    running.wait_status(|status| status.sources[0].plugin.failures >= 9);
+    broker.restart();
+
+    let publisher = Publisher::connect(broker.address()).unwrap();
+    for tenth in 0..30 {
+        publisher.publish_all("a/1", readings(tenth * 50..tenth * 50 + 50)).unwrap();
+        // The devices' pace: 500 messages a second.
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    running.wait_ready();
+    publisher.publish("a/1", padded(1500, 0)).unwrap();
+    assert_eq!(capturing.through(1500), all(0..1501));
 }
 
 #[test]

@@ -48,12 +48,13 @@ fn a_filter_that_left_the_config_is_unsubscribed() {
         let (broker, capturing) = (Broker::start().unwrap(), Capturing::default());
         let keys = |filter| format!("topics: ['{filter}'], protocol: {protocol}");
         capturing.start_ready(&broker.url(), &keys("a/#")).stop();
-        let _running = capturing.start_ready(&broker.url(), &keys("b/#"));
+        let running = capturing.start_ready(&broker.url(), &keys("b/#"));
 
         let publisher = Publisher::connect(broker.address()).unwrap();
         publisher.publish_all("a/1", readings(0..1)).unwrap();
         publisher.publish_all("b/1", readings(1..2)).unwrap();
         assert_eq!(capturing.through(1), [1]);
+        assert_eq!(running.status().unmatched.count, 0);
     }
 }
 

@@ -63,6 +63,11 @@ impl Secrets {
         self.password.as_deref()
     }
 
+    /// Whether TLS tells the server which name is wanted.
+    pub fn names_server(&self) -> bool {
+        self.tls.as_ref().is_some_and(Connector::names_server)
+    }
+
     /// Starts TLS on `socket`, if the credentials have it.
     pub async fn secure(&self, socket: TcpStream) -> io::Result<Stream> {
         Ok(match &self.tls {

@@ -122,6 +122,10 @@ impl Tls {
 }
 
 impl Connector {
+    pub fn names_server(&self) -> bool {
+        matches!(self.server_name, ServerName::DnsName(_))
+    }
+
     pub async fn connect(&self, socket: TcpStream) -> io::Result<TlsStream<TcpStream>> {
         self.connector.connect(self.server_name.clone(), socket).await
     }
