@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use crate::attribute::Attributes;
-use crate::message::{Captured, Message};
+use crate::message::{Captured, Message, UNREQUESTED};
 
 const UNCERTAIN: u8 = 1;
 const HAS_FAULT: u8 = 2;
@@ -23,6 +23,7 @@ const KEPT_BYTES: usize = 2 << 20;
 pub struct BodyWriter {
     bytes: Vec<u8>,
     count: u32,
+    unrequested: u32,
     first_sequence: u64,
     next_sequence: u64,
     next_id: u128,
@@ -65,6 +66,7 @@ impl BodyWriter {
         self.put_text(message.topic);
         self.put_bytes(message.payload);
         self.count += 1;
+        self.unrequested += u32::from(message.topic.starts_with(UNREQUESTED));
         self.next_sequence = self.next_sequence.wrapping_add(1);
         self.next_id = self.next_id.wrapping_add(1);
     }
@@ -104,6 +106,11 @@ impl BodyWriter {
     /// How many messages it holds.
     pub fn count(&self) -> u32 {
         self.count
+    }
+
+    /// How many of those have a topic under [`UNREQUESTED`].
+    pub fn unrequested(&self) -> u32 {
+        self.unrequested
     }
 
     /// Reads back what it holds.

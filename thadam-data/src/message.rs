@@ -4,6 +4,10 @@ use std::time::SystemTime;
 
 use crate::attribute::Attributes;
 
+/// A source puts this before the topic of a message that it did not ask for. Only a filter that
+/// names it matches such a message, so that no dataset takes one by accident.
+pub const UNREQUESTED: &str = "$thadam/unrequested/";
+
 /// What a source hands over.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]

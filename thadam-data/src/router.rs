@@ -5,10 +5,7 @@ use std::hash::{BuildHasherDefault, Hasher};
 use std::ops::ControlFlow;
 
 use crate::filter::TopicFilter;
-
-/// A source puts this before the topic of a message that it did not ask for. Only a filter that
-/// names it matches such a message, so that no dataset takes one by accident.
-pub const UNREQUESTED: &str = "$thadam/unrequested/";
+use crate::message::UNREQUESTED;
 
 /// Finds the datasets that a message of one source matches. It is a trie of their filters, and keeps
 /// nothing of the topics that it sees.

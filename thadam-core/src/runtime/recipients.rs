@@ -1,15 +1,18 @@
 //! Counts how many of a source's new messages each sink is owed, in one pass for all sinks.
 
 use thadam_data::body::BodyWriter;
+use thadam_data::message::UNREQUESTED;
 use thadam_data::router::Router;
 
 use crate::config::BuiltSink;
 
 pub struct Recipients {
-    /// For each sink, whether it takes every message of the source.
+    /// For each sink, whether it takes every message that the source asked for.
     takes_all: Vec<bool>,
-    /// Leads from a topic to the other sinks that take it, if there are any.
-    router: Option<Router>,
+    /// Leads from a topic to the sinks that have a filter for it.
+    router: Router,
+    /// Even the messages that the source asked for must be told apart.
+    needs_topics: bool,
     found: Vec<u32>,
     /// For each sink, how many messages of the last body it is owed.
     pub owed: Vec<u32>,
@@ -22,34 +25,42 @@ impl Recipients {
             let own = sink.datasets.iter().filter(|dataset| dataset.source() == source);
             let topics: Vec<_> = own.map(|dataset| dataset.topic()).collect();
             takes_all.push(topics.contains(&None));
-            if !topics.contains(&None) {
-                filters.extend(topics.into_iter().map(|topic| (index, topic)));
-            }
+            filters.extend(topics.into_iter().flatten().map(|topic| (index, Some(topic))));
         }
-        let needs_topics = !filters.is_empty() || !takes_all.contains(&true);
-        let router = needs_topics.then(|| Router::new(filters));
-        Self { takes_all, router, found: Vec::new(), owed: Vec::new() }
+        let needs_topics = !takes_all.contains(&true)
+            || filters.iter().any(|(sink, _)| !takes_all[*sink as usize]);
+        let router = Router::new(filters);
+        Self { takes_all, router, needs_topics, found: Vec::new(), owed: Vec::new() }
     }
 
     /// Sets `owed`. Returns how many messages no sink takes, and the last one's topic.
     pub fn count<'a>(&mut self, body: &'a BodyWriter) -> Option<(u64, &'a str)> {
         self.owed.clear();
-        self.owed.extend(self.takes_all.iter().map(|&all| if all { body.count() } else { 0 }));
-        let router = self.router.as_ref()?;
+        let requested = body.count() - body.unrequested();
+        self.owed.extend(self.takes_all.iter().map(|&all| if all { requested } else { 0 }));
+        if !self.needs_topics && body.unrequested() == 0 {
+            return None;
+        }
+        let some_take_all = self.takes_all.contains(&true);
         let (mut unmatched, mut last_topic) = (0, "");
         for captured in body.messages() {
+            let topic = captured.message.topic;
+            let is_requested = !topic.starts_with(UNREQUESTED);
             self.found.clear();
-            router.find(captured.message.topic, &mut self.found);
+            self.router.find(topic, &mut self.found);
             if self.found.len() > 1 {
                 self.found.sort_unstable();
                 self.found.dedup();
             }
-            self.found.iter().for_each(|&sink| self.owed[sink as usize] += 1);
-            if self.found.is_empty() {
+            for &sink in &self.found {
+                let is_counted = is_requested && self.takes_all[sink as usize];
+                self.owed[sink as usize] += u32::from(!is_counted);
+            }
+            if self.found.is_empty() && !(is_requested && some_take_all) {
                 unmatched += 1;
-                last_topic = captured.message.topic;
+                last_topic = topic;
             }
         }
-        (unmatched > 0 && !self.takes_all.contains(&true)).then_some((unmatched, last_topic))
+        (unmatched > 0).then_some((unmatched, last_topic))
     }
 }

@@ -4,8 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use thadam_plugin::attribute::{Attribute, AttributeWriter, Attributes};
-use thadam_plugin::message::Message;
-use thadam_plugin::router::UNREQUESTED;
+use thadam_plugin::message::{Message, UNREQUESTED};
 use thadam_plugin::{Capture, Monitor};
 use tracing::warn;
 

@@ -33,6 +33,10 @@ impl SavedSession {
         Self { owes_gap: true, ..Self::default() }
     }
 
+    pub fn is_lost(&self) -> bool {
+        self.owes_gap && self.filters.is_empty()
+    }
+
     /// Another client id, or another broker, has a session of which nothing is certain.
     pub fn belongs_to(&mut self, client: String) {
         if self.client != client {

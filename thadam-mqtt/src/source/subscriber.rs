@@ -159,7 +159,8 @@ impl<D: Dialect> Subscriber<D> {
             );
             self.count_lost_session(capture)?;
         }
-        let is_resumed = grant.session_present && !self.saved.owes_gap;
+        // After a takeover, a session that is present is the other client's.
+        let is_resumed = grant.session_present && !self.saved.is_lost();
         let start = match (grant.session_present, self.saved.owes_gap) {
             (false, _) => SessionStart::New,
             (true, false) => SessionStart::Resumed,

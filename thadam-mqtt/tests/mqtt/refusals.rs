@@ -33,6 +33,7 @@ fn a_refused_filter_is_named_and_the_granted_one_is_captured_throughout() {
 
             let running = capturing.start(&broker.url(), &keys("['$SYS/#', 'a/+']"));
             assert_says(wait_for_trouble(&running), "refused the subscription to `$SYS/#`");
+            running.wait_status(|now| !now.ready && now.sources[0].plugin.state == State::Blocked);
             (64..1500).for_each(|n| broker.publish(reading("a/1", n)));
             capturing.through(1499);
 

@@ -202,7 +202,7 @@ fn what_a_dropped_filter_had_queued_is_kept_for_a_dataset_that_names_it() {
     let running = capturing.start_ready(&broker.url(), "topics: ['a/+']");
     broker.publish(reading("a/1", 1));
     assert_eq!(capturing.through(1), [1]);
-    assert_eq!(running.status().unmatched.count, 1);
+    running.wait_status(|now| now.unmatched.count == 1 && now.sinks[0].waiting == 0);
     running.stop();
 
     let source = mqtt(&format!("url: '{}', client_id: in, topics: ['a/+']", broker.url()));

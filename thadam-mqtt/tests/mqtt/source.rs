@@ -39,7 +39,7 @@ fn a_lost_session_is_counted_and_subscribed_again() {
     running.stop();
     broker.restart().unwrap();
     let running = capturing.start_ready(&broker.url(), "topics: ['a/+']");
-    assert_eq!(sessions_lost(&running.status()), 1, "a loss during a stop is noticed too");
+    assert_eq!(sessions_lost(&running.status()), 2, "a loss during a stop adds to the first");
 }
 
 #[test]

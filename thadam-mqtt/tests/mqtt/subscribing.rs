@@ -85,12 +85,14 @@ fn a_retained_message_is_captured_once_over_three_restarts() {
 }
 
 #[test]
-fn a_broker_that_accepts_and_then_closes_is_retried_ever_more_slowly() {
+fn a_broker_that_accepts_and_then_closes_is_retried_after_the_longest_pause() {
     let settings =
         Settings { closes_after: Some(Duration::from_millis(100)), ..Settings::default() };
     let (broker, capturing) = (ScriptedBroker::start(settings), Capturing::default());
     let running = capturing.start(&broker.url(), "topics: ['a/+']");
-    assert!(broker.connection(5).opened() - broker.connection(4).opened() > Duration::from_secs(1));
+    assert!(
+        broker.connection(5).opened() - broker.connection(4).opened() > Duration::from_millis(450)
+    );
     assert_says(last_error(&running), "duplicate client id");
 }
 
