@@ -18,6 +18,9 @@ const SMALL: usize = 64 << 10;
 /// A message that was once accepted gets this many turns for each turn of one that was not.
 const TURNS_OF_ACCEPTED: u32 = 3;
 
+/// The most controls that are tried in a row, each of a new kind, before the runtime's back-off.
+const WIDEST_SEARCH: u32 = 64;
+
 /// A message that outlives the reading of its batch.
 #[derive(Clone)]
 pub(super) struct OwnedMessage {
@@ -38,6 +41,8 @@ pub(super) struct Controls {
     /// Brokers deny by topic and by size, so a denial counts against all that are alike in those.
     denials_by_kind: HashMap<(String, u32), u32>,
     denials_by_event: HashMap<EventId, u32>,
+    /// The controls that were denied since the broker last accepted anything.
+    denials_in_a_row: u32,
 }
 
 impl Controls {
@@ -57,6 +62,7 @@ impl Controls {
 
     /// The broker has accepted it in its turn.
     pub fn keep(&mut self, accepted: OwnedMessage) {
+        self.denials_in_a_row = 0;
         if !self.is_kept_proven && self.is_worth_keeping(accepted.message()) {
             self.kept = Some(accepted);
         }
@@ -69,12 +75,29 @@ impl Controls {
     pub fn accepted(&mut self, control: OwnedMessage) {
         self.kept = Some(control);
         self.is_kept_proven = true;
+        self.denials_in_a_row = 0;
     }
 
     pub fn denied(&mut self, control: Profile<'_>) {
         self.is_kept_proven = false;
+        self.denials_in_a_row = self.denials_in_a_row.saturating_add(1);
         *self.denials_by_kind.entry(kind(control)).or_default() += 1;
         *self.denials_by_event.entry(control.id).or_default() += 1;
+    }
+
+    /// Whether it will take other events than the batch's to learn if the broker takes any.
+    /// A few denials of a message that it once accepted are more likely a rate limit.
+    pub fn keep_being_denied(&self) -> bool {
+        self.denials_in_a_row > if self.has_kept() { TURNS_OF_ACCEPTED } else { 0 }
+    }
+
+    /// How many controls to try in a row. Each denial may cost the broker a connection, so while
+    /// a rate limit is the likelier cause, it starts at one and doubles.
+    pub fn search_width(&self) -> u32 {
+        match self.has_kept() {
+            true => self.denials_in_a_row.saturating_sub(TURNS_OF_ACCEPTED).clamp(1, WIDEST_SEARCH),
+            false => WIDEST_SEARCH,
+        }
     }
 
     /// Whether no control like this one has been denied.

@@ -16,9 +16,6 @@ use crate::wire::{Reason, Remarks};
 /// A batch that ends in this many refusals may have met a connection that has lost its rights.
 const LONG_RUN_OF_REFUSALS: usize = 20;
 
-/// The controls that are tried in a row, each of a new kind, before the runtime's back-off.
-const MOST_CONTROLS_TRIED: usize = 16;
-
 pub(super) struct Sender<'a> {
     connector: &'a mut Connector,
     format: &'a mut MessageFormat,
@@ -201,13 +198,13 @@ impl<'a> Sender<'a> {
         mut control: OwnedMessage,
         suspect: &OwnedMessage,
     ) -> Result<Option<NotAccepted>, PublishError> {
-        let mut tried = 0;
+        let mut tries_left = self.experience.controls.search_width();
         while let Some(denied) = self.send_control(&control).await? {
             self.experience.blame.control_denied(denied.denial);
-            tried += 1;
+            tries_left -= 1;
             let next = self.choose_control(Some(suspect));
             match next.filter(|next| self.experience.controls.is_untried(next.profile())) {
-                Some(next) if tried < MOST_CONTROLS_TRIED => control = next,
+                Some(next) if tries_left > 0 => control = next,
                 _ => return Ok(Some(denied)),
             }
         }
@@ -227,11 +224,11 @@ impl<'a> Sender<'a> {
         self.reconnect_if_hung_up().await?;
         let copy = Message { retain: false, ..control.message() };
         let denied = self.send_alone(control.event, copy).await?;
-        self.lacks_control = denied.is_some();
         match denied {
             None => self.experience.controls.accepted(control.clone()),
             Some(_) => self.experience.controls.denied(control.profile()),
         }
+        self.lacks_control = self.experience.controls.keep_being_denied();
         Ok(denied)
     }
 

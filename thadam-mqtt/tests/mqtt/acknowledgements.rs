@@ -5,7 +5,6 @@ use std::time::Duration;
 use conformance::scripted::{Answer, Publish};
 use conformance::{Scratch, wait_until};
 use thadam_core::plugin::Severity;
-use thadam_core::runtime::status::State;
 
 use crate::support::*;
 
@@ -146,17 +145,15 @@ fn a_refusal_is_given_in_the_brokers_own_words() {
 }
 
 #[test]
-fn a_sink_whose_every_event_is_refused_is_not_ready() {
+fn a_sink_whose_every_event_is_refused_is_not_ready_and_keeps_its_backlog() {
     let (broker, folder) = (answering(|_, _| Answer::Refuse(0x87)), Scratch::default());
     add_lines(&folder, readings(0..50));
     let running = forwarding(&folder, &broker.url(), "");
-    running.wait_status(|now| {
-        now.sinks[0].quarantined == 50 && now.sinks[0].plugin.state == State::Blocked
-    });
+    let status = running.wait_status(|now| now.sinks[0].plugin.failures >= 2 && !now.ready);
+    assert_eq!((status.sinks[0].waiting, status.sinks[0].quarantined), (50, 0));
 
     broker.on_publish(|_, _| Answer::Accept);
-    add_lines(&folder, readings(50..51));
-    running.wait_status(|status| status.ready && status.sinks[0].delivered == 1);
+    running.wait_status(|status| status.ready && status.sinks[0].delivered == 50);
 }
 
 #[test]

@@ -14,6 +14,7 @@ mod publish;
 mod redelivery;
 mod refusals;
 mod retain;
+mod retrying;
 mod sessions;
 mod source;
 mod source_conformance;

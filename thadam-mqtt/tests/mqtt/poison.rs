@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use conformance::scripted::{Answer, ScriptedBroker, Settings};
 use conformance::{Scratch, wait_until};
+use thadam_core::plugin::Severity;
 
 use crate::support::*;
 
@@ -125,6 +126,18 @@ fn a_broker_that_refuses_everything_has_rejected_nothing() {
         assert_eq!(driven.deliver(&mut batch, 1), []);
         assert_eq!(accepted(&broker), all(0..6));
     }
+}
+
+#[test]
+fn other_events_are_asked_for_only_when_an_accepted_one_keeps_being_denied() {
+    let broker = ScriptedBroker::start(Settings::default());
+    let mut driven = Driven::new(&broker.url(), "");
+    driven.deliver(&mut driven.readings(0..1), 1);
+    broker.on_publish(|_, _| Answer::Close);
+    let mut batch = driven.readings(1..3);
+    let severities = [(); 6].map(|()| driven.write(&mut batch).unwrap_err().severity);
+    assert_eq!(severities[..5], [Severity::Transient; 5]);
+    assert_eq!(severities[5], Severity::Refused);
 }
 
 #[test]

@@ -46,14 +46,3 @@ fn events_that_were_dropped_and_resent_are_followed_by_the_later_ones_again() {
     assert_eq!(driven.deliver(&mut driven.readings(0..5), 1), []);
     assert_eq!((accepted(&broker).len(), retained(&broker, "out/r1")), (5, Some(4)));
 }
-
-#[test]
-fn a_retry_from_quarantine_is_not_retained() {
-    let broker = answering(|_, _| Answer::Accept);
-    let mut driven = Driven::new(&broker.url(), "retain: true");
-    driven.deliver(&mut driven.readings(1..2), 1);
-    let mut late = driven.readings(0..1);
-    late.set_late();
-    driven.deliver(&mut late, 1);
-    assert_eq!((accepted(&broker), retained(&broker, "out/r1")), (vec![1, 0], Some(1)));
-}

@@ -115,7 +115,7 @@ fn a_quota_that_is_used_up_blames_no_event() {
     broker.on_publish(|_, _| Answer::Refuse(0x97));
     let mut batch = driven.readings(1..5);
     let failure = driven.write(&mut batch).unwrap_err();
-    assert_eq!(failure.severity, Severity::Refused);
+    assert_eq!(failure.severity, Severity::Transient);
     assert_says(failure, "quota exceeded");
 
     broker.on_publish(|_, _| Answer::Accept);
