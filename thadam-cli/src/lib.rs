@@ -20,6 +20,7 @@ mod plugins;
 mod progress;
 mod signals;
 mod terminal;
+mod times;
 
 use std::process::ExitCode;
 
@@ -30,5 +31,17 @@ pub use thadam_core::plugin::Registry;
 ///
 /// It sets up the log and the handling of signals, so call it once, and outside any async runtime.
 pub fn main(registry: Registry) -> ExitCode {
+    #[cfg(target_env = "gnu")]
+    give_large_buffers_back();
     commands::run(&registry).unwrap_or_else(|error| exit::report(&error))
+}
+
+/// Once a large buffer was freed, glibc would keep all later ones of its size, so one 16 MiB message
+/// would cost its memory for good. Setting the thresholds stops them from moving.
+#[cfg(target_env = "gnu")]
+fn give_large_buffers_back() {
+    for parameter in [libc::M_MMAP_THRESHOLD, libc::M_TRIM_THRESHOLD] {
+        // SAFETY: `mallopt` takes two integers, and changes only how later requests are served.
+        unsafe { libc::mallopt(parameter, 1 << 20) };
+    }
 }

@@ -15,8 +15,8 @@ const HAS_ATTRIBUTES: u8 = 8;
 /// Stands alone, before a number, an id and a source to count on from. It marks messages left out.
 const JUMP: u8 = 16;
 
-/// What a rare huge message may leave allocated.
-const KEPT_BYTES: usize = 2 << 20;
+/// A body that a rare huge message has grown past this is freed when it is done.
+const KEPT_BYTES: usize = 4 << 20;
 
 /// Writes one body.
 #[derive(Default)]
@@ -122,7 +122,9 @@ impl BodyWriter {
     pub fn clear(&mut self) {
         let mut bytes = std::mem::take(&mut self.bytes);
         bytes.clear();
-        bytes.shrink_to(KEPT_BYTES);
+        if bytes.capacity() > KEPT_BYTES {
+            bytes = Vec::new();
+        }
         *self = Self { bytes, ..Self::default() };
     }
 

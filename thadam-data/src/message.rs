@@ -8,6 +8,9 @@ use crate::attribute::Attributes;
 /// names it matches such a message, so that no dataset takes one by accident.
 pub const UNREQUESTED: &str = "$thadam/unrequested/";
 
+/// The start of 2020, in nanoseconds since 1970. A box whose clock reads less has not had it set.
+pub const CLOCK_SET_NS: i64 = 1_577_836_800_000_000_000;
+
 /// What a source hands over.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]

@@ -65,6 +65,10 @@ impl RecordBuilder {
         Self { topic, key, payload, max_message_bytes, topic_text, key_text }
     }
 
+    pub fn has_key(&self) -> bool {
+        self.key.is_some()
+    }
+
     /// The event's record, or the reason to reject it.
     pub fn build<'a>(&'a mut self, event: &Event<'a>) -> Result<Record<'a>, String> {
         self.topic_text.clear();

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use thadam_plugin::event::{Event, EventKey};
-use thadam_plugin::{Batch, Class, Failure, Preview, Progress, Rejection, Severity, Sink};
+use thadam_plugin::{Batch, Class, Failure, Needs, Preview, Progress, Rejection, Severity, Sink};
 
 use crate::producer::{Cluster, LONGEST_WAIT, Producer};
 use crate::record::{ID_HEADER, RecordBuilder, TOPIC_HEADER};
@@ -223,6 +223,13 @@ fn opened(producer: &mut Option<Producer>) -> Result<&mut Producer, Failure> {
 impl Sink for KafkaSink {
     fn class(&self) -> Class {
         Class::AtLeastOnce
+    }
+
+    fn needs(&self) -> Needs {
+        match self.records.has_key() {
+            true => Needs::in_order("consumers rely on the order of each `key`; leave that out"),
+            false => Needs::default(),
+        }
     }
 
     async fn open(&mut self) -> Result<(), Failure> {

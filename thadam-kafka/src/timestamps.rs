@@ -11,7 +11,7 @@ use thadam_plugin::Monitor;
 const NO_TIMESTAMP: i64 = -1;
 
 /// A clock that reads earlier than 2020 was never set.
-const EARLIEST_MS: i64 = 1_577_836_800_000;
+const EARLIEST_MS: i64 = thadam_plugin::message::CLOCK_SET_NS / 1_000_000;
 
 /// Each try with a clock that is still wrong costs a reconnection.
 const RETRY_AFTER: Duration = Duration::from_secs(300);

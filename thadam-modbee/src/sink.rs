@@ -10,7 +10,7 @@ use serde::Deserialize;
 use thadam_plugin::event::Event;
 use thadam_plugin::units::Span;
 use thadam_plugin::{
-    Batch, Class, Failure, Monitor, Preview, Rejection, Setup, Severity, Sink, SinkConfig,
+    Batch, Class, Failure, Monitor, Needs, Preview, Rejection, Setup, Severity, Sink, SinkConfig,
     async_trait,
 };
 use tokio::time::{Instant, sleep_until};
@@ -140,6 +140,10 @@ impl ClientsSink {
 impl Sink for ClientsSink {
     fn class(&self) -> Class {
         Class::AtLeastOnce
+    }
+
+    fn needs(&self) -> Needs {
+        Needs::in_order("an older event would overwrite a client's newer state")
     }
 
     async fn open(&mut self) -> Result<(), Failure> {

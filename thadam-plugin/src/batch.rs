@@ -13,6 +13,7 @@ use thadam_data::message::{Captured, Message, nanoseconds};
 
 use crate::progress::Progress;
 use crate::rejection::{Rejection, Rejections};
+use crate::throttle::Throttle;
 
 /// Derived from the batch's messages, so it is the same on every attempt.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -51,6 +52,7 @@ pub struct Batch {
     treatments: Vec<(u32, Treatment)>,
     datasets: Vec<Arc<Dataset>>,
     late: bool,
+    throttle: Option<Throttle>,
     decoder: Decoder,
     findings: Findings,
     progress: Progress,
@@ -64,6 +66,7 @@ impl Batch {
             treatments: Vec::new(),
             datasets: datasets.to_vec(),
             late: false,
+            throttle: None,
             decoder: Decoder::new(sources, datasets),
             findings: Findings::default(),
             progress: Progress::default(),
@@ -125,6 +128,11 @@ impl Batch {
         self.late
     }
 
+    /// The sink's caps, if it has any. They are the same for every batch.
+    pub fn throttle(&self) -> Option<Throttle> {
+        self.throttle.clone()
+    }
+
     /// The events that could not be decoded, with the reasons.
     pub fn undecodable(&mut self) -> &[Rejection] {
         &self.findings().undecodable
@@ -152,6 +160,33 @@ impl Batch {
 
     pub fn set_late(&mut self) {
         self.late = true;
+    }
+
+    /// Adds a message ahead of its turn. No message can be added in its turn after that.
+    pub fn push_early(&mut self, captured: &Captured<'_>) {
+        self.progress.early_from.get_or_insert(self.body.count());
+        self.push(captured, None);
+    }
+
+    /// As [`event_count`](Self::event_count), less those of the early messages.
+    pub fn events_in_turn(&mut self) -> u64 {
+        if self.progress.early_from.is_none() {
+            return self.event_count();
+        }
+        let ((mut events, progress), mut count) = (self.events_and_progress(), 0);
+        while events.read().is_some_and(|event| progress.is_in_turn(event.key)) {
+            count += 1;
+        }
+        count
+    }
+
+    pub fn set_throttle(&mut self, throttle: Option<Throttle>) {
+        self.throttle = throttle;
+    }
+
+    /// How many of its events the sink has given to [`Progress::expire`].
+    pub fn expired(&self) -> u64 {
+        self.progress.expired
     }
 
     /// Makes [`Progress::accept`] add to `delivered`.
@@ -189,6 +224,8 @@ impl Batch {
         self.findings = Findings::default();
         self.progress.finish();
         self.progress.counted = 0;
+        self.progress.expired = 0;
+        self.progress.early_from = None;
     }
 }
 

@@ -1,5 +1,7 @@
 //! The traits of a source and of a sink.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -48,6 +50,11 @@ pub trait Source: Send {
 pub trait Sink: Send {
     fn class(&self) -> Class;
 
+    /// Asked once, before it is opened.
+    fn needs(&self) -> Needs {
+        Needs::default()
+    }
+
     async fn open(&mut self) -> Result<(), Failure>;
 
     /// Returns once the destination has acknowledged every event but those rejected.
@@ -80,4 +87,23 @@ pub struct Preview {
     /// Where it goes and how, such as `topic` and `key`.
     pub attributes: Vec<(&'static str, String)>,
     pub body: Vec<u8>,
+}
+
+/// What a sink asks of the runtime. Start from the default, and set what differs.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Needs {
+    /// Why it must get events in the order of capture, which rules out `live_first`.
+    pub order: Option<String>,
+    /// How long a message may wait in the WAL for others to join its batch. Such batches are larger.
+    pub max_wait: Duration,
+    /// It keeps to [`Batch::throttle`] itself, as it knows what goes on the wire. Otherwise the
+    /// runtime pauses between batches, and counts each event as a message the size of its envelope.
+    pub throttles_itself: bool,
+}
+
+impl Needs {
+    pub fn in_order(why: &str) -> Self {
+        Self { order: Some(why.to_owned()), ..Self::default() }
+    }
 }

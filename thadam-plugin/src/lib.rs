@@ -18,11 +18,12 @@ mod progress;
 mod rejection;
 pub mod secret;
 mod setup;
+mod throttle;
 
 pub use async_trait::async_trait;
 pub use batch::{Batch, BatchId, Events};
 pub use capture::{Capture, MAX_PAYLOAD_BYTES};
-pub use contract::{Class, Preview, Sink, SinkConfig, Source, SourceConfig};
+pub use contract::{Class, Needs, Preview, Sink, SinkConfig, Source, SourceConfig};
 pub use failure::{Failure, Severity};
 pub use loop_guard::LoopGuard;
 pub use monitor::{Monitor, Report};
@@ -30,6 +31,7 @@ pub use progress::Progress;
 pub use rejection::Rejection;
 pub use setup::Setup;
 pub use thadam_data::{attribute, dataset, event, filter, message, router, template, units};
+pub use throttle::Throttle;
 
 /// The other side of the API, for the runtime and the conformance suites. Plugins need none of it.
 #[doc(hidden)]

@@ -15,6 +15,7 @@ enum State {
     /// Open again after it was accepted, so it is not counted a second time.
     Reopened,
     Rejected,
+    Expired,
 }
 
 /// A sink that learns of its events one by one notes each here. The batch keeps that through failed
@@ -29,6 +30,9 @@ pub struct Progress {
     /// The sink's count of delivered events, and how many of those are of this batch.
     pub(crate) delivered: Arc<AtomicU64>,
     pub(crate) counted: u64,
+    pub(crate) expired: u64,
+    /// The messages from this place in the batch on count only when they come again.
+    pub(crate) early_from: Option<u32>,
 }
 
 impl Progress {
@@ -65,9 +69,16 @@ impl Progress {
     /// The destination has the event for good.
     #[inline]
     pub fn accept(&mut self, event: EventKey) {
-        if self.set(event, State::Accepted) == State::Open {
+        if self.set(event, State::Accepted) == State::Open && self.is_in_turn(event) {
             self.counted += 1;
             self.delivered.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// The event is too old by a rule of its own, such as MQTT's message expiry, and is not sent.
+    pub fn expire(&mut self, event: EventKey) {
+        if self.set(event, State::Expired) == State::Open && self.is_in_turn(event) {
+            self.expired += 1;
         }
     }
 
@@ -98,6 +109,12 @@ impl Progress {
         self.states.clear();
         self.attempts = 0;
         self.rejections.take()
+    }
+
+    #[doc(hidden)]
+    #[inline]
+    pub fn is_in_turn(&self, event: EventKey) -> bool {
+        self.early_from.is_none_or(|early| event.message < early)
     }
 
     #[inline]

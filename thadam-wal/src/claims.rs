@@ -35,7 +35,8 @@ pub struct Terms {
     pub version: u64,
     /// No earlier message is owed.
     pub owed_from: u64,
-    /// No message from this one on is history.
+    /// No message outside these is history.
+    pub history_from: u64,
     pub history_end: u64,
 }
 

@@ -9,7 +9,7 @@ use crate::claims::Claimed;
 use crate::error::Result;
 use crate::log::Log;
 use crate::numbers::{Numbers, numbers, within};
-use crate::position::Position;
+use crate::position::{Lane, Position};
 use crate::reader::{Content, Reader, Stretch};
 
 /// What a cursor read.
@@ -39,22 +39,31 @@ pub struct Cursor {
     log: Arc<Log>,
     slot: usize,
     name: String,
-    reader: Reader,
+    /// One for each lane.
+    readers: [Reader; 2],
 }
 
 impl Cursor {
     pub(crate) fn new(log: Arc<Log>, slot: usize, name: &str) -> Cursor {
-        Cursor { log, slot, name: name.to_owned(), reader: Reader::default() }
+        Cursor { log, slot, name: name.to_owned(), readers: Default::default() }
     }
 
     /// Reads the next synced frame. One that the disk would not give is put off, until
     /// [`retry_unreadable`](Self::retry_unreadable).
     pub fn read(&mut self, into: &mut Vec<u8>) -> Result<Read> {
+        self.read_in(Lane::Oldest, into)
+    }
+
+    /// As [`read`](Self::read), in either lane.
+    pub fn read_in(&mut self, lane: Lane, into: &mut Vec<u8>) -> Result<Read> {
+        let reader = &mut self.readers[lane as usize];
         let (log, kept) = (&*self.log, into.len());
         loop {
             into.truncate(kept);
             let index = log.index();
-            let Some(unread) = index.cursors[self.slot].next_unread() else { return Ok(Read::End) };
+            let Some(unread) = index.cursors[self.slot].next_unread(lane) else {
+                return Ok(Read::End);
+            };
             let Some((segment, held)) = index.holding(unread.start) else { return Ok(Read::End) };
             let (recent, rewinds) = (index.recent(unread.start).cloned(), index.rewinds);
             drop(index);
@@ -63,19 +72,15 @@ impl Cursor {
             let Stretch { messages, content } = match recent {
                 Some(frame) => {
                     into.extend_from_slice(&frame.body);
-                    self.reader.walk = Some(frame.after);
+                    reader.walk = Some(frame.after);
                     let count = frame.after.next - frame.first;
                     all_owed = frame.owed.get(self.slot).is_some_and(|&it| count == it.into());
                     let content = Content::Frame { time: frame.time };
                     Stretch { messages: frame.first..frame.after.next, content }
                 }
-                None => self.reader.read(
-                    &log.dir,
-                    &*log.claims,
-                    segment,
-                    unread.start..held.end,
-                    into,
-                )?,
+                None => {
+                    reader.read(&log.dir, &*log.claims, segment, unread.start..held.end, into)?
+                }
             };
             let read = unread.start..messages.end.min(unread.end);
             let claimed = match content {
@@ -89,7 +94,7 @@ impl Cursor {
             let mut index = log.index();
             let same = index.rewinds == rewinds && index.still_holds(&segment, read.start);
             let position = &mut index.cursors[self.slot];
-            if !same || position.next_unread().is_none_or(|now| now.start != read.start) {
+            if !same || position.next_unread(lane).is_none_or(|now| now.start != read.start) {
                 // A rewind or a reclaim has moved the cursor, or the frame.
                 continue;
             }
@@ -129,6 +134,36 @@ impl Cursor {
         }
     }
 
+    /// Puts what is appended from now on in the live lane. If it `may_repeat`, that works however
+    /// many outages have left a backlog, at the price of sending the shortest live spell again.
+    pub fn go_live(&mut self, may_repeat: bool) {
+        self.with_position(|position| position.go_live(may_repeat));
+    }
+
+    /// Whether there is a live lane, with older messages waiting behind it.
+    pub fn is_live(&self) -> bool {
+        self.with_position(|position| position.next_unread(Lane::Live).is_some())
+    }
+
+    /// Whether a rewind or a skip has taken what was in hand, since this was last asked.
+    pub fn was_moved(&mut self) -> bool {
+        self.with_position(|position| std::mem::take(&mut position.was_moved))
+    }
+
+    /// Gives up what is in hand, so that it is read again.
+    pub fn put_back(&mut self) {
+        let messages = self.with_position(Position::put_back);
+        if messages > 0 {
+            let sink = &self.name;
+            warn!(sink, messages, "the full WAL dropped the batch that was being delivered");
+        }
+    }
+
+    /// Counts so many of the messages in hand as expired, once they are passed.
+    pub fn expire(&mut self, messages: u64) {
+        self.with_position(|position| position.expire(messages));
+    }
+
     /// Offers again what the disk would not give. Does nothing while something is in hand.
     pub fn retry_unreadable(&mut self) {
         self.with_position(Position::try_again);
@@ -142,7 +177,9 @@ impl Cursor {
         mut visit: impl FnMut(&[u8], u64, &Numbers),
     ) -> Result<u64> {
         let index = self.log.index();
-        let from = index.cursors[self.slot].next_unread().map_or(from, |it| it.start.max(from));
+        let from = index.cursors[self.slot]
+            .next_unread(Lane::Oldest)
+            .map_or(from, |it| it.start.max(from));
         let Some((segment, held)) = index.holding(from) else { return Ok(from) };
         drop(index);
         let wanted = from..held.end;
@@ -158,13 +195,13 @@ impl Cursor {
 
     /// Marks everything read so far as delivered. This outlives the process, but not a power cut.
     pub fn advance(&mut self) -> Result<()> {
-        self.advance_except(0..0)
+        self.advance_except(&Numbers::new())
     }
 
-    /// As [`advance`](Self::advance), but `except`, the end of the last frame read, stays in hand.
-    pub fn advance_except(&mut self, except: Range<u64>) -> Result<()> {
+    /// As [`advance`](Self::advance), but `except`, the rest of a frame, stays in hand.
+    pub fn advance_except(&mut self, except: &Numbers) -> Result<()> {
         self.with_position(|position| {
-            position.pass(&except);
+            position.pass(except);
             position.unconfirmed = 0;
         });
         self.log.save(self.slot).map(drop)
@@ -173,8 +210,8 @@ impl Cursor {
     /// Durably passes what was read, but for `except`, ahead of its delivery, so that it never comes
     /// again. It stays [`unconfirmed`](Self::unconfirmed) until the next `advance`. After an error
     /// it is still waiting.
-    pub fn advance_durably(&mut self, except: Range<u64>) -> Result<()> {
-        let pass = |position: &mut Position| position.unconfirmed = position.pass(&except);
+    pub fn advance_durably(&mut self, except: &Numbers) -> Result<()> {
+        let pass = |position: &mut Position| position.unconfirmed = position.pass(except);
         let mut file = self.log.file(self.slot);
         let mut after = self.with_position(|position| position.clone());
         pass(&mut after);
@@ -211,10 +248,6 @@ impl Cursor {
 impl Drop for Cursor {
     /// What was reclaimed after it was read has had its last chance of delivery.
     fn drop(&mut self) {
-        let messages = self.with_position(Position::put_back);
-        if messages > 0 {
-            let sink = &self.name;
-            warn!(sink, messages, "the full WAL dropped the batch that was being delivered");
-        }
+        self.put_back();
     }
 }

@@ -16,7 +16,7 @@ const MAGIC: Magic = Magic::new(*b"THDCUR", 2);
 const SUFFIX: &str = ".cursor";
 
 /// As many ranges before the head as fit in a sector.
-const RANGES: usize = 24;
+pub const RANGES: usize = 24;
 const UNKNOWN: u64 = u64::MAX;
 
 /// The messages that a cursor was to deliver and never will, since its file was made.
@@ -26,10 +26,12 @@ pub struct Losses {
     pub dropped: u64,
     /// In frames that failed their checksum, or whose file was gone.
     pub damaged: u64,
-    /// History that gave way to capture.
+    /// History that gave way to capture, and what an operator gave up.
     pub skipped: u64,
     /// Passed ahead of a delivery that did not end well.
     pub possibly_lost: u64,
+    /// Too old to be sent.
+    pub expired: u64,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -65,11 +67,12 @@ impl SavedCursor {
         let waiting = self.waiting.filter(|_| head.end == u64::MAX).unwrap_or(UNKNOWN);
         ranges.resize(RANGES, 0..0);
 
-        let Losses { dropped, damaged, skipped, possibly_lost } = self.losses;
+        let Losses { dropped, damaged, skipped, possibly_lost, expired } = self.losses;
         let oldest = self.oldest.unwrap_or(UNKNOWN);
         let mut bytes = [head.start, self.log_end, self.unconfirmed].map(u64::to_le_bytes).concat();
         bytes.push(self.retired.into());
-        let counts = [waiting, self.version, oldest, dropped, damaged, skipped, possibly_lost];
+        let counts =
+            [waiting, self.version, oldest, dropped, damaged, skipped, possibly_lost, expired];
         let bounds = ranges.iter().flat_map(|range| [range.start, range.end]);
         bytes.extend(counts.into_iter().chain(bounds).flat_map(u64::to_le_bytes));
         bytes
@@ -97,6 +100,7 @@ impl SavedCursor {
             damaged: fields.u64()?,
             skipped: fields.u64()?,
             possibly_lost: fields.u64()?,
+            expired: fields.u64()?,
         };
         for _ in 0..RANGES {
             saved.pending.extend(numbers(fields.u64()?..fields.u64()?));

@@ -124,5 +124,7 @@ pub fn system_time(nanoseconds: u64) -> SystemTime {
 /// Empties a reused buffer, and gives back what a rare huge message made it take.
 pub fn recycle(buffer: &mut Vec<u8>) {
     buffer.clear();
-    buffer.shrink_to(2 << 20);
+    if buffer.capacity() > 2 << 20 {
+        *buffer = Vec::new();
+    }
 }

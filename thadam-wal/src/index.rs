@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::position::Position;
+use crate::position::{Lane, Position};
 use crate::segment::Segment;
 use crate::walk::Walk;
 
@@ -41,7 +41,7 @@ pub struct Index {
     /// The number after the last synced message.
     pub next: u64,
     pub cursors: Vec<Position>,
-    /// Rises with each rewind, which outdates what was found out about the claims before it.
+    /// Rises with each rewind or skip, which outdates what was found out about the claims before it.
     pub rewinds: u64,
     /// The size of all `segments`.
     bytes: u64,
@@ -138,7 +138,9 @@ impl Index {
         self.recent_bytes += frame.weight();
         self.recent.push_back(frame);
         let active = self.cursors.iter().filter(|cursor| !cursor.retired);
-        let unread = active.filter_map(Position::next_unread).map(|range| range.start);
+        let unread =
+            active.flat_map(|it| [Lane::Oldest, Lane::Live].map(|lane| it.next_unread(lane)));
+        let unread = unread.flatten().map(|range| range.start);
         self.forget_recent(unread.min().unwrap_or(u64::MAX));
     }
 

@@ -58,7 +58,7 @@ pub use log::Log;
 pub use numbers::{Numbers, numbers, within};
 pub use options::{OnFull, Options, Resume};
 pub use plain::PlainFile;
-pub use position::Backlog;
+pub use position::{Backlog, Lane};
 pub use sector_file::SectorFile;
 pub use wal::Wal;
 

@@ -168,6 +168,49 @@ impl Log {
         Ok(again)
     }
 
+    /// Durably moves a cursor on to the first frame that may hold a message captured at or after
+    /// `before`, or to the end. Returns how many messages that skips.
+    pub fn skip(&self, cursor: &str, before: Option<SystemTime>) -> Result<u64> {
+        let Some(slot) = self.index().slot_of(cursor) else { return Ok(0) };
+        let next = self.index().next;
+        let kept = before.map(|before| self.first_since(nanoseconds(before))).transpose()?;
+        let end = kept.flatten().unwrap_or(next);
+        let mut skipped = 0;
+        loop {
+            let index = self.index();
+            let position = &index.cursors[slot];
+            let first = position.first_pending();
+            let Some((segment, messages)) = index.holding(first).filter(|_| first < end) else {
+                break;
+            };
+            let up_to = messages.end.min(end);
+            let (pending, claims_all) =
+                (within(position.pending(), &(0..up_to)), position.claims_all());
+            drop(index);
+            let claimed = match claims_all {
+                true => pending,
+                false => self.claimed_in(cursor, segment, messages.end, &pending)?.all(),
+            };
+            let mut index = self.index();
+            if index.still_holds(&segment, first) {
+                index.rewinds += 1;
+                skipped += index.cursors[slot].skip(up_to, claimed);
+            }
+        }
+        if skipped > 0 {
+            // That also finds when the oldest of the rest was captured.
+            self.index().cursors[slot].count_again();
+            self.count(COUNT_AT_ONCE_BYTES)?;
+        }
+        self.save(slot)?.sync()?;
+        Ok(skipped)
+    }
+
+    /// The number after the last synced message.
+    pub fn end(&self) -> u64 {
+        self.index().next
+    }
+
     /// Times need not rise, since the clock can be set back, so no segment is ruled out by another.
     /// A frame from the future goes with the next one that can be believed.
     fn first_since(&self, since: u64) -> Result<Option<u64>> {

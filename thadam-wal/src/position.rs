@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::time::SystemTime;
 
 use crate::claims::{Claimed, Terms};
-use crate::cursor_file::{Losses, SavedCursor};
+use crate::cursor_file::{Losses, RANGES, SavedCursor};
 use crate::format::system_time;
 use crate::numbers::{Numbers, count, numbers, take, within};
 
@@ -26,6 +26,15 @@ pub struct Backlog {
     pub losses: Losses,
 }
 
+/// Which of its unread messages a cursor reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    /// The oldest, short of the live ones.
+    Oldest,
+    /// Those since [`go_live`](crate::Cursor::go_live), for as long as older ones wait.
+    Live,
+}
+
 /// What was read and not yet passed.
 #[derive(Clone, Default)]
 struct InHand {
@@ -35,6 +44,7 @@ struct InHand {
     dropped: Numbers,
     skipped: Numbers,
     damaged: u64,
+    expired: u64,
     /// Nobody knows which of the numbers were claimed, so the rest must be counted again.
     spoils_count: bool,
     last_time: Option<u64>,
@@ -48,6 +58,8 @@ pub struct Position {
     /// How many were passed ahead of a delivery that has not ended.
     pub unconfirmed: u64,
     pub losses: Losses,
+    /// A rewind or a skip has taken what was in hand, and its reader has yet to learn that.
+    pub was_moved: bool,
     /// The number after the last synced message.
     end: u64,
     /// The last range of each has no end.
@@ -58,7 +70,10 @@ pub struct Position {
     waiting: u64,
     uncounted: Numbers,
     oldest: Option<u64>,
+    /// What the disk would not give, and why.
+    put_off: Numbers,
     unreadable: Option<String>,
+    live_from: Option<u64>,
 }
 
 impl Position {
@@ -121,8 +136,28 @@ impl Position {
     }
 
     /// The numbers to read next.
-    pub fn next_unread(&self) -> Option<Range<u64>> {
-        self.unread.first().cloned()
+    pub fn next_unread(&self, lane: Lane) -> Option<Range<u64>> {
+        let range = match lane {
+            Lane::Oldest => 0..self.live_from.unwrap_or(u64::MAX),
+            Lane::Live => self.live_from?..u64::MAX,
+        };
+        let unread = self.unread.overlapping(&range).next()?;
+        Some(unread.start.max(range.start)..unread.end.min(range.end))
+    }
+
+    /// Makes what is appended from now on live. Each time may leave one more range of backlog, and
+    /// only so many can be saved. Then, if it `may_repeat`, the shortest stretch that was passed
+    /// between two of them becomes pending again.
+    pub fn go_live(&mut self, may_repeat: bool) {
+        if self.pending.len() >= RANGES {
+            let between = self.first_pending()..self.end;
+            let shortest = self.pending.gaps(&between).min_by_key(|gap| gap.end - gap.start);
+            let Some(gap) = shortest.filter(|_| may_repeat) else { return };
+            self.pending.insert(gap.clone());
+            self.unread.insert(gap.clone());
+            self.uncounted.insert(gap);
+        }
+        self.live_from = Some(self.end).filter(|&end| self.first_pending() < end);
     }
 
     /// Whether newer numbers than this one have been passed.
@@ -164,14 +199,16 @@ impl Position {
 
     /// Takes `read` in hand, of which it is to deliver `claimed`.
     pub fn read(&mut self, read: Range<u64>, claimed: &Numbers, time: Option<u64>) {
-        if !claimed.is_empty() && time.is_some() {
-            if self.in_hand.claimed.is_empty() && self.unreadable.is_none() {
+        let is_live = self.live_from.is_some_and(|live| live <= read.start);
+        if !claimed.is_empty() && time.is_some() && !is_live {
+            let older = self.in_hand.claimed.overlaps(&(0..read.start));
+            if !older && self.put_off.is_empty() {
                 self.oldest = time;
             }
             self.in_hand.last_time = time;
         }
         // What could not be read could not be counted either.
-        self.in_hand.spoils_count |= self.is_late(read.start);
+        self.in_hand.spoils_count |= self.put_off.overlaps(&read);
         self.unread.remove(read.clone());
         self.in_hand.numbers.insert(read);
         self.in_hand.claimed.extend(claimed.iter().cloned());
@@ -188,7 +225,8 @@ impl Position {
 
     /// Leaves numbers that the disk would not give for later. Returns whether they are the first.
     pub fn put_off(&mut self, range: Range<u64>, why: String) -> bool {
-        self.unread.remove(range);
+        self.unread.remove(range.clone());
+        self.put_off.insert(range);
         self.unreadable.replace(why).is_none()
     }
 
@@ -199,15 +237,22 @@ impl Position {
         }
     }
 
+    /// Notes that so many of the messages in hand are too old to send. It counts once they pass.
+    pub fn expire(&mut self, messages: u64) {
+        self.in_hand.expired += messages;
+    }
+
     /// Passes what is in hand, but for `except`. Returns how many claimed messages that was.
-    pub fn pass(&mut self, except: &Range<u64>) -> u64 {
+    pub fn pass(&mut self, except: &Numbers) -> u64 {
         let in_hand = &mut self.in_hand;
         let mut passed = std::mem::take(&mut in_hand.numbers);
-        in_hand.numbers = take(&mut passed, &numbers(except.clone()));
+        in_hand.numbers = take(&mut passed, except);
         let gone = count(&take(&mut in_hand.dropped, &passed))
             + count(&take(&mut in_hand.skipped, &passed));
         let claimed = take(&mut in_hand.claimed, &passed);
         let damaged = std::mem::take(&mut in_hand.damaged);
+        let expired = std::mem::take(&mut in_hand.expired);
+        self.losses.expired = self.losses.expired.saturating_add(expired);
         let spoils_count = std::mem::take(&mut in_hand.spoils_count);
         self.losses.damaged = self.losses.damaged.saturating_add(damaged);
         self.oldest = in_hand.last_time.or(self.oldest);
@@ -217,7 +262,7 @@ impl Position {
         if spoils_count {
             self.count_again();
         }
-        (count(&claimed) + gone).saturating_sub(damaged)
+        (count(&claimed) + gone).saturating_sub(damaged + expired)
     }
 
     /// Gives up what is in hand. Returns how many claimed messages of it the log no longer holds.
@@ -233,9 +278,20 @@ impl Position {
         if self.is_late(target) {
             self.pending.insert(target..u64::MAX);
             self.put_back();
+            self.was_moved = true;
+            self.live_from = None;
         }
         self.terms = terms;
         self.count_again();
+    }
+
+    /// Passes every number before `end`, of which it claims `claimed`. Returns how many that skips.
+    pub fn skip(&mut self, end: u64, claimed: Numbers) -> u64 {
+        self.put_back();
+        self.was_moved = true;
+        let (_, skipped) = self.lose(&Claimed { history: claimed, ..Claimed::default() });
+        self.forget(&numbers(0..end));
+        skipped
     }
 
     /// The log no longer holds these. Returns how many were dropped and how many skipped, but for
@@ -281,11 +337,6 @@ impl Position {
         }
     }
 
-    fn has_put_off(&self) -> bool {
-        let offered = &self.unread | &self.in_hand.numbers;
-        self.pending.len() > 1 || &offered & &self.pending != self.pending
-    }
-
     fn pending_count(&self) -> u64 {
         count(&self.pending).saturating_sub(u64::MAX - self.end)
     }
@@ -310,14 +361,15 @@ impl Position {
             self.pending.remove(range.clone());
             self.unread.remove(range.clone());
             self.uncounted.remove(range.clone());
+            self.put_off.remove(range.clone());
         }
         self.waiting = self.waiting.min(self.pending_count());
-        if self.unreadable.is_some() && !self.has_put_off() {
-            self.unreadable = None;
-        }
+        self.unreadable.take_if(|_| self.put_off.is_empty());
+        let first = self.first_pending();
+        self.live_from.take_if(|live| *live <= first);
     }
 
-    fn count_again(&mut self) {
+    pub fn count_again(&mut self) {
         self.waiting = 0;
         self.oldest = None;
         self.uncounted = within(&self.pending, &(0..self.end));

@@ -1,5 +1,6 @@
 //! Opening a log, and what its owner can ask of it.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -56,7 +57,13 @@ impl Wal {
                 Some(FoundCursor { saved, file, .. }) => (Some(saved), file),
                 None => (None, CursorFile::new(&data_dir, name)),
             };
-            log.add_cursor(name, &starting_point(name, saved, resume, marked, &held), file);
+            let terms = log.claims.terms(name);
+            let first = terms.owed_from.min(terms.history_from).clamp(held.start, held.end);
+            log.add_cursor(
+                name,
+                &starting_point(name, saved, resume, marked, first..held.end),
+                file,
+            );
         }
         let mut removed = Vec::new();
         for FoundCursor { name, saved, file } in stored {
@@ -132,7 +139,7 @@ fn starting_point(
     found: Option<Result<SavedCursor>>,
     resume: Resume,
     marked: bool,
-    held: &std::ops::Range<u64>,
+    held: Range<u64>,
 ) -> SavedCursor {
     let at = |first| SavedCursor { pending: numbers(first..u64::MAX), ..SavedCursor::default() };
     let problem = match found {

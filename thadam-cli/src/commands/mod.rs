@@ -10,6 +10,7 @@ mod quarantine;
 mod replay;
 mod run;
 mod schema;
+mod skip;
 mod status;
 mod validate;
 mod wal;
@@ -41,6 +42,8 @@ enum Command {
     Quarantine(quarantine::Args),
     /// Send retained events again
     Replay(replay::Args),
+    /// Give up messages that wait for a sink
+    Skip(skip::Args),
     /// Check or print the write-ahead log
     Wal(wal::Args),
     /// Print the JSON Schema of the config
@@ -82,6 +85,7 @@ impl Command {
             Self::Status(args) => status::run(args),
             Self::Quarantine(args) => quarantine::run(args),
             Self::Replay(args) => replay::run(args),
+            Self::Skip(args) => skip::run(args),
             Self::Wal(args) => wal::run(args),
             Self::Schema(args) => schema::run(args, registry),
             Self::Completions(args) => completions::run(args, command_line(registry)),

@@ -11,6 +11,7 @@ use crate::figures::messages;
 use crate::pipeline::Target;
 use crate::progress;
 use crate::terminal::write_json;
+use crate::times::parse_past;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,7 +21,7 @@ pub struct Args {
     #[arg(long, value_name = "ID")]
     sink: String,
     /// From when: a time such as 2026-10-10T06:00:00Z, or how long ago, such as 10m
-    #[arg(long, value_name = "TIME", value_parser = parse_since, allow_hyphen_values = true)]
+    #[arg(long, value_name = "TIME", value_parser = parse_past, allow_hyphen_values = true)]
     since: Timestamp,
     /// Print one JSON object
     #[arg(long)]
@@ -53,20 +54,4 @@ pub fn run(Args { config, sink, since, json }: Args) -> anyhow::Result<ExitCode>
         writeln!(out, "That happens at the next start: {}", target.command("run"))?;
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn parse_since(text: &str) -> Result<Timestamp, String> {
-    let now = Timestamp::now();
-    let since = match humantime::parse_duration(text) {
-        // No more than everything can be replayed. `10M` would be months, not minutes.
-        Ok(ago) if !text.contains('M') => now.checked_sub(ago).unwrap_or_default(),
-        _ => text.parse().map_err(|_| {
-            "give a time with its offset, such as 2026-10-10T06:00:00Z, or how long ago, \
-             such as 90s, 10m or 2h"
-        })?,
-    };
-    if since > now {
-        return Err(format!("that is in the future; this machine's clock reads {now:.0}"));
-    }
-    Ok(since.max(Timestamp::UNIX_EPOCH))
 }

@@ -138,12 +138,14 @@ struct Unreadable {
 
 impl Cursor {
     fn new(sink: &str, found: Result<(u64, Losses), &thadam_wal::Error>) -> Cursor {
-        let Losses { dropped, damaged, skipped, possibly_lost } = found.unwrap_or_default().1;
+        let Losses { dropped, damaged, skipped, possibly_lost, expired } =
+            found.unwrap_or_default().1;
         let lost = [
             ("dropped", dropped),
             ("damaged", damaged),
             ("skipped", skipped),
             ("possibly_lost", possibly_lost),
+            ("expired", expired),
         ];
         Cursor {
             sink: sink.into(),

@@ -10,6 +10,8 @@ pub fn markdown(schema: &Value) -> String {
         parts.push((format!("`{key}`"), section(key)));
     }
     parts.push(("A dataset".to_owned(), &section("datasets")["items"]));
+    let delivery = &section("sinks")["items"]["properties"]["delivery"];
+    parts.push(("A sink's `delivery`".to_owned(), delivery));
     for (name, definition) in schema["definitions"].as_object().unwrap() {
         if let Some((role, kind)) = name.split_once('.') {
             parts.push((format!("The `{kind}` {role}"), definition));

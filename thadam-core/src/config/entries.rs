@@ -6,7 +6,8 @@ use super::node::{Node, Value};
 use super::reader;
 use super::report::Report;
 
-const ENTRY_KEYS: [&str; 3] = ["id", "kind", "config"];
+const SOURCE_KEYS: &[&str] = &["id", "kind", "config"];
+const SINK_KEYS: &[&str] = &["id", "kind", "config", "delivery"];
 /// Each runs on a thread of its own, and each sink is checked against each dataset.
 const MOST_PLUGINS: usize = 1_000;
 const LONGEST_ID: usize = 64;
@@ -79,7 +80,8 @@ pub(super) fn plugins(root: &mut Node, section: &str, report: &mut Report) -> Ve
     }
     let entries = items.into_iter().take(MOST_PLUGINS).map(|mut node| {
         let advice = "a plugin's own keys go under `config`";
-        reader::check_keys(&mut node, &ENTRY_KEYS, Some(advice), report);
+        let keys = if section == "sinks" { SINK_KEYS } else { SOURCE_KEYS };
+        reader::check_keys(&mut node, keys, Some(advice), report);
         let mut text = |key| {
             report.missing(&node, key);
             node.get_mut(key)

@@ -13,6 +13,7 @@
 mod admin;
 mod brackets;
 mod datasets;
+mod delivery;
 mod entries;
 mod feedback;
 mod file;
@@ -29,6 +30,7 @@ mod unresolved;
 mod yaml;
 
 pub use admin::Admin;
+pub use delivery::{DeliveryConfig, Order, Start};
 pub use entries::Label;
 pub use pipeline::{BuiltSink, BuiltSource, Pipeline};
 pub use problem::{Position, Problem, Problems};

@@ -13,6 +13,7 @@ use thadam_plugin::{Monitor, Setup, Sink, Source};
 
 use super::admin::{self, Admin};
 use super::datasets::{Datasets, Defaults, Taken};
+use super::delivery::{self, DeliveryConfig};
 use super::entries::Entry;
 use super::feedback::{Flows, Reading};
 use super::problem::{Problem, Problems};
@@ -43,6 +44,7 @@ pub struct BuiltSink {
     pub sink: Box<dyn Sink>,
     pub monitor: Monitor,
     pub datasets: Vec<Arc<Dataset>>,
+    pub delivery: DeliveryConfig,
 }
 
 impl Pipeline {
@@ -87,7 +89,8 @@ impl Pipeline {
             let taken = datasets.take(&mut entry.config, &mut report);
             let (sink, monitor) = plugins.build(&entry, builder, &taken, &mut report);
             let sink = sink.unwrap_or(Box::new(Unresolved));
-            sinks.push(BuiltSink { sink, monitor, datasets: taken.datasets });
+            let delivery = delivery::read(&mut entry.node, &sink.needs(), &mut report);
+            sinks.push(BuiltSink { sink, monitor, datasets: taken.datasets, delivery });
         }
         let datasets = datasets.finish(&mut report);
         let (storage, warnings) = report.finish(storage)?;

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use thadam_data::dataset::DatasetConfig;
 
 use super::admin::AdminSection;
+use super::delivery::DeliveryConfig;
 use super::entries::ID_PATTERN;
 use super::registry::{Kinds, Registry};
 use super::storage::{PipelineSection, QuarantineSection, WalSection};
@@ -19,6 +20,8 @@ pub fn schema(registry: &Registry) -> Value {
         "description": "The ids of the datasets that it takes. Without it, all of them.",
         "type": "array", "items": { "type": "string" }, "minItems": 1, "uniqueItems": true,
     } });
+    let mut sink = entry(generator, &registry.sinks, &datasets);
+    sink["properties"]["delivery"] = generator.subschema_for::<Option<DeliveryConfig>>().to_value();
     let mut schema = json_schema!({
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "Thadam config",
@@ -39,7 +42,7 @@ pub fn schema(registry: &Registry) -> Value {
             "sinks": {
                 "description": "Where events go.",
                 "type": "array",
-                "items": entry(generator, &registry.sinks, &datasets),
+                "items": sink,
             },
             "wal": generator.subschema_for::<Option<WalSection>>(),
             "quarantine": generator.subschema_for::<Option<QuarantineSection>>(),

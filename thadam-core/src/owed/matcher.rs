@@ -71,6 +71,11 @@ impl Matcher {
                     &serde_json::to_vec(account).unwrap_or_default(),
                 ),
                 owed_from: starts.fold(account.since, u64::min),
+                history_from: if account.history.is_empty() {
+                    u64::MAX
+                } else {
+                    account.history.start
+                },
                 history_end: account.history.end,
             },
         }

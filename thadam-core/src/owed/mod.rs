@@ -20,7 +20,7 @@ use thadam_wal::{
     numbers,
 };
 
-use crate::config::Pipeline;
+use crate::config::{Pipeline, Start};
 
 const FILE: &str = "owed";
 const MAGIC: Magic = Magic::new(*b"THDOWE", 1);
@@ -56,7 +56,11 @@ impl Owed {
             let cursors = found.cursors().filter(|(_, retired, _)| !retired);
             Accounts::assumed(cursors.map(|(sink, ..)| sink), &configured, &sources, held.end)
         });
-        accounts.configure(&configured, &pending, held.end);
+        let from_now = |id: &str| {
+            let mut sinks = storage.sinks.iter().zip(&pipeline.sinks);
+            sinks.any(|(label, sink)| label.id == id && sink.delivery.start == Start::Now)
+        };
+        accounts.configure(&configured, from_now, &pending, held.end);
         Ok(Self::new(dir, stored.as_ref() == Some(&accounts), accounts))
     }
 

@@ -85,10 +85,11 @@ impl Accounts {
     }
 
     /// Applies a config, at a start that finds the log ending at `end`. A sink that is new or back
-    /// gets what it has missed as history.
+    /// gets what it has missed as history, unless it is `from_now`.
     pub fn configure(
         &mut self,
         configured: &BTreeMap<String, Routes>,
+        from_now: impl Fn(&str) -> bool,
         pending: &Pending,
         end: u64,
     ) {
@@ -106,7 +107,7 @@ impl Accounts {
             account.removed = routes.is_none();
             let Some(routes) = routes else { continue };
             account.routes = routes.clone();
-            if let Some(missed) = missed {
+            if let Some(missed) = missed.filter(|_| !from_now(sink)) {
                 before.share_history(sink, account, missed, pending);
             }
         }

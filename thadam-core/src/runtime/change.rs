@@ -1,8 +1,10 @@
 //! The changes that an operator can ask for. A running pipeline and a command make them alike.
 
+use std::borrow::Borrow;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
+use thadam_wal::Log;
 use tracing::info;
 
 use super::error::Error;
@@ -27,21 +29,26 @@ pub enum Change {
         sink: String,
         since: SystemTime,
     },
+    Skip {
+        sink: String,
+        before: Option<SystemTime>,
+    },
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Changed {
-    /// Entries, or for a replay, messages.
+    /// Entries, or for a replay or a skip, messages.
     pub count: u64,
     pub unread: Unread,
 }
 
 impl Change {
-    pub fn apply(
+    /// `log` is called only for a change that needs it.
+    pub fn apply<L: Borrow<Log>>(
         &self,
         storage: &StorageConfig,
         quarantine: &Quarantine,
-        rewind: impl FnOnce(&str, SystemTime) -> thadam_wal::Result<u64>,
+        log: impl FnOnce() -> thadam_wal::Result<L>,
     ) -> Result<Changed, Error> {
         match self {
             Self::Retry { selection, to, number } => {
@@ -52,8 +59,13 @@ impl Change {
             Self::Replay { sink, since } => {
                 require_sink(storage, sink)?;
                 let from = (*since).try_into().unwrap_or(jiff::Timestamp::MAX);
-                let count = quarantine.replay(sink, from, || rewind(sink, *since))?;
+                let count =
+                    quarantine.replay(sink, from, || log()?.borrow().rewind(sink, *since))?;
                 Ok(Changed { count, ..Changed::default() })
+            }
+            Self::Skip { sink, before } => {
+                require_sink(storage, sink)?;
+                Ok(Changed { count: log()?.borrow().skip(sink, *before)?, ..Changed::default() })
             }
         }
     }
@@ -65,6 +77,9 @@ impl Change {
                 info!(entries = count, "an operator asked for a retry from quarantine")
             }
             Self::Purge(_) => info!(entries = count, "an operator purged quarantine"),
+            Self::Skip { sink, .. } => {
+                info!(sink, messages = count, "an operator skipped a backlog")
+            }
             Self::Replay { sink, .. } => {
                 info!(sink, messages = count, "an operator asked for a replay")
             }

@@ -26,6 +26,7 @@ impl Chores {
         loop {
             shared.free_bytes.store(wal.log().free_bytes().unwrap_or(u64::MAX), Relaxed);
             shared.sample();
+            shared.look_at_clock();
             let all_counted = wal.log().count(COUNT_BYTES);
             let pause = if matches!(all_counted, Ok(false)) { Duration::ZERO } else { EVERY };
             let results =

@@ -116,8 +116,7 @@ async fn apply(server: &Arc<Server>, change: Change) -> Result<Changed, Error> {
     let server = Arc::clone(server);
     let work = tokio::task::spawn_blocking(move || {
         let shared = &server.shared;
-        let rewind = |sink: &str, since| shared.wal.log().rewind(sink, since);
-        let changed = change.apply(&shared.storage, &shared.quarantine, rewind);
+        let changed = change.apply(&shared.storage, &shared.quarantine, || Ok(shared.wal.log()));
         shared.wake_sinks();
         changed.inspect(|changed| change.log(changed.count))
     });

@@ -14,6 +14,9 @@ const FIRST_WEIGHT: usize = 8 << 10;
 const MOST_WEIGHT: usize = 1 << 20;
 const MOST_GROWTH: usize = 8;
 
+/// A sink that gathers sends packs, which take a fraction of their weight.
+const PACKED_WEIGHT: usize = 8;
+
 /// A write should take this long, since a cut link repeats one. Where even the quickest write is
 /// slow, it may take a multiple of that, or a far link would spend its time on round trips.
 const WRITE_TIME: Duration = Duration::from_secs(1);
@@ -72,6 +75,8 @@ struct Link {
 
 pub struct Delivery {
     class: Class,
+    first_weight: usize,
+    most_weight: usize,
     /// `None` with nothing in hand.
     next: Option<Step>,
     batch_weight: usize,
@@ -79,13 +84,22 @@ pub struct Delivery {
 }
 
 impl Delivery {
-    pub fn new(class: Class) -> Self {
-        Self { class, next: None, batch_weight: 0, link: Link::default() }
+    pub fn new(class: Class, gathers: bool) -> Self {
+        let factor = if gathers { PACKED_WEIGHT } else { 1 };
+        let (first_weight, most_weight) = (FIRST_WEIGHT * factor, MOST_WEIGHT * factor);
+        Self {
+            class,
+            first_weight,
+            most_weight,
+            next: None,
+            batch_weight: 0,
+            link: Link::default(),
+        }
     }
 
     pub fn step(&self) -> Step {
-        let weight = self.link.weight.unwrap_or(FIRST_WEIGHT);
-        self.next.unwrap_or(Step::Fill((weight < MOST_WEIGHT).then_some(weight)))
+        let weight = self.link.weight.unwrap_or(self.first_weight);
+        self.next.unwrap_or(Step::Fill((weight < self.most_weight).then_some(weight)))
     }
 
     pub fn is_idle(&self) -> bool {
@@ -120,7 +134,8 @@ impl Delivery {
         });
     }
 
-    pub fn stored(&mut self) {
+    /// Nothing is in hand any more: it was stored and passed, or put back.
+    pub fn emptied(&mut self) {
         self.next = None;
     }
 
@@ -131,18 +146,23 @@ impl Delivery {
 
     fn resize(&mut self, took: Duration) {
         let link = &mut self.link;
+        let is_large = self.batch_weight > 2 * self.first_weight;
+        if link.quickest.is_none() && is_large && took > WRITE_TIME / ROUND_TRIPS {
+            // A batch from the last connection: its time is not that of a round trip.
+            return;
+        }
         let quickest = link.quickest.map_or(took, |quickest| quickest.min(took));
         link.quickest = Some(quickest);
         let target = WRITE_TIME.max(quickest.saturating_mul(ROUND_TRIPS));
         let fitting = (self.batch_weight as f64 * target.div_duration_f64(took)) as usize;
-        let before = link.weight.unwrap_or(FIRST_WEIGHT);
+        let before = link.weight.unwrap_or(self.first_weight);
         let weight = if took > target {
             fitting.min(before)
         } else {
             // A small batch that was quick says little about a large one.
             fitting.min(self.batch_weight.saturating_mul(MOST_GROWTH)).max(before)
         };
-        link.weight = Some(weight.clamp(FIRST_WEIGHT, MOST_WEIGHT));
+        link.weight = Some(weight.clamp(FIRST_WEIGHT, self.most_weight));
     }
 }
 

@@ -2,20 +2,29 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, SystemTime};
 
-use thadam_data::body::BodyReader;
-use thadam_data::message::Captured;
-use thadam_plugin::Batch;
+use thadam_data::body::{BodyReader, BodyWriter};
+use thadam_data::message::{Captured, nanoseconds};
 use thadam_plugin::host::Treatment;
-use thadam_wal::{Cursor, Numbers, Read, Result, recycle};
+use thadam_plugin::{Batch, Class, Needs};
+use thadam_wal::{Cursor, Lane, Numbers, Read, Result, recycle};
+use tokio::time::Instant;
 
+use super::age::Expiry;
 use super::shared::Shared;
+use crate::config::{DeliveryConfig, Order};
 
 /// About what an envelope and a protocol add to a message.
 const OVERHEAD_BYTES: usize = 200;
 
 /// A batch takes whole frames until it has passed one of these.
 const FULL: Room = Room { weight: None, bytes: 384 << 10, messages: 3000 };
+const GATHERED: Room = Room { weight: None, bytes: 1700 << 10, messages: 20_000 };
+
+/// Under `live_first`, what has waited this long beyond `max_wait` is backlog.
+const LIVE_FOR: Duration = Duration::from_secs(2);
 
 /// A refused batch is sent again and again, so it takes few messages, but they may be large.
 const WIDENED: Room = Room { weight: None, bytes: 16 << 20, messages: 500 };
@@ -51,20 +60,20 @@ pub struct Contents {
     pub weight: usize,
     bytes: usize,
     messages: usize,
+    /// The range of their numbers.
+    pub lowest: u64,
+    pub highest: u64,
+    /// When the last was captured.
+    last_time_ns: i64,
     /// Some were owed under an earlier config, and no dataset takes them now.
     pub has_orphans: bool,
     pub damage: Vec<Damage>,
-    /// The last so many messages are sent ahead of their turn, and will come again.
+    /// So many more messages are sent ahead of their turn, and will come again.
     early: usize,
     looked_to: u64,
 }
 
 impl Contents {
-    /// How many of the batch's messages have their turn now.
-    pub fn in_turn(&self) -> usize {
-        self.messages - self.early
-    }
-
     fn fills(&self, room: Room) -> bool {
         self.bytes >= room.bytes
             || self.messages >= room.messages
@@ -76,12 +85,16 @@ impl Contents {
         let bytes = captured.message.topic.len() + captured.message.payload.len();
         self.bytes += bytes;
         self.weight += bytes + OVERHEAD_BYTES;
+        self.lowest =
+            if self.messages == 0 { captured.sequence } else { self.lowest.min(captured.sequence) };
+        self.highest = self.highest.max(captured.sequence);
+        self.last_time_ns = captured.time_ns;
         self.messages += 1;
         batch.push(captured, treatment);
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Filled {
     /// There was nothing to read.
     Nothing,
@@ -90,7 +103,7 @@ pub enum Filled {
     Paused,
 }
 
-/// The frame that was read last.
+/// The frame that was read last in a lane.
 #[derive(Default)]
 struct Frame {
     body: Vec<u8>,
@@ -103,92 +116,211 @@ struct Frame {
 pub struct Feed<'a> {
     shared: &'a Shared,
     sink: &'a str,
+    config: DeliveryConfig,
+    class: Class,
+    max_wait: Duration,
+    /// The most that a batch takes.
+    room: Room,
     pub cursor: Cursor,
     pub contents: Contents,
-    frame: Frame,
+    frames: [Frame; 2],
+    gathering_since: Option<Instant>,
 }
 
 impl<'a> Feed<'a> {
-    pub fn new(shared: &'a Shared, sink: &'a str, cursor: Cursor) -> Self {
-        Self { shared, sink, cursor, contents: Contents::default(), frame: Frame::default() }
+    pub fn new(
+        shared: &'a Shared,
+        index: usize,
+        config: DeliveryConfig,
+        needs: &Needs,
+        cursor: Cursor,
+    ) -> Self {
+        let mut room = if needs.max_wait.is_zero() { FULL } else { GATHERED };
+        if let Some(throttle) = config.throttle().filter(|_| !needs.throttles_itself) {
+            // The pauses come between batches, so a batch holds a second's worth at most.
+            let most =
+                |cap: Option<u64>| cap.and_then(|it| it.try_into().ok()).unwrap_or(usize::MAX);
+            room.weight = Some(most(throttle.bytes_per_second()));
+            room.messages = room.messages.min(most(throttle.messages_per_second()));
+        }
+        Self {
+            shared,
+            sink: &shared.storage.sinks[index].id,
+            config,
+            class: shared.sinks[index].class,
+            max_wait: needs.max_wait,
+            room,
+            cursor,
+            contents: Contents::default(),
+            frames: Default::default(),
+            gathering_since: None,
+        }
     }
 
     /// The numbers that were read and are in no batch yet, which the cursor must not pass.
-    pub fn untaken(&self) -> Range<u64> {
-        self.frame.rest.first().map_or(0..0, |first| first.start..self.frame.messages.end)
+    pub fn untaken(&self) -> Numbers {
+        let rest = |frame: &Frame| Some(frame.rest.first()?.start..frame.messages.end);
+        self.frames.iter().filter_map(rest).collect()
+    }
+
+    /// Empties the batch, so that its messages are read again.
+    pub fn put_back(&mut self, batch: &mut Batch) {
+        batch.clear();
+        self.contents = Contents::default();
+        self.frames = Default::default();
+        self.cursor.put_back();
+    }
+
+    /// Under `live_first`, makes all that waits now the backlog.
+    pub fn go_live(&mut self) {
+        if self.config.order == Order::LiveFirst {
+            self.cursor.go_live(self.class == Class::AtLeastOnce);
+        }
+    }
+
+    /// Until when the messages that wait should be left for others to join them.
+    pub fn gathers_until(&mut self) -> Option<Instant> {
+        let shared = self.shared;
+        let is_pressed = shared.sources_ended.is_cancelled() || shared.wal_is_full.load(Relaxed);
+        if self.max_wait.is_zero() || is_pressed {
+            return None;
+        }
+        let (backlog, now) = (shared.wal.log().backlog(self.sink), Instant::now());
+        if !(1..self.room.messages as u64).contains(&backlog.waiting) {
+            return None;
+        }
+        let age = backlog.oldest.and_then(|oldest| oldest.elapsed().ok()).unwrap_or_default();
+        let waited = age.max(now - *self.gathering_since.get_or_insert(now));
+        (waited < self.max_wait).then(|| now + (self.max_wait - waited))
+    }
+
+    pub fn has_max_age(&self) -> bool {
+        self.config.max_age.is_some()
+    }
+
+    /// Whether some of a batch has grown too old while it waited.
+    pub fn holds_expired(&self, batch: &Batch) -> bool {
+        self.expiry().is_some_and(|expiry| batch.messages().any(|it| expiry.has_passed(&it)))
+    }
+
+    fn expiry(&self) -> Option<Expiry> {
+        let max_age = self.config.max_age?.0;
+        let (wall_ns, steps) = self.shared.look_at_clock();
+        Some(Expiry::new(max_age, wall_ns, steps))
     }
 
     pub fn fill(&mut self, batch: &mut Batch, weight: Option<usize>) -> Result<Filled> {
-        self.take(batch, Room { weight, ..FULL })
+        self.gathering_since = None;
+        let weight = weight.into_iter().chain(self.room.weight).min();
+        self.take(batch, Room { weight, ..self.room })
+    }
+
+    /// Passes over what has expired, as far as the oldest message that has not.
+    pub fn fill_with_oldest(&mut self, batch: &mut Batch) -> Result<Filled> {
+        self.take_from_lane(Lane::Oldest, batch, Room { weight: Some(1), ..FULL })
     }
 
     /// Adds what waits behind a refused batch. Returns whether the batch is full, and got nothing.
     pub fn widen(&mut self, batch: &mut Batch) -> Result<bool> {
-        let before = self.contents.messages;
+        let before = self.contents.early;
         let can_follow = self.contents.early == 0 && self.contents.damage.len() < MOST_DAMAGE;
         if can_follow && !batch.is_late() && !self.contents.fills(WIDENED) {
             while self.take(batch, WIDENED)? == Filled::Paused {}
             return Ok(false);
         }
         self.add_early(batch)?;
-        Ok(self.contents.messages == before)
+        Ok(self.contents.early == before)
     }
 
+    /// Live messages go first, and the backlog gets the rest of the room.
     fn take(&mut self, batch: &mut Batch, room: Room) -> Result<Filled> {
-        let (mut filled, mut read_bytes) = (Filled::Nothing, 0);
+        if self.config.order == Order::OldestFirst {
+            return self.take_from_lane(Lane::Oldest, batch, room);
+        }
+        let has_backlog = self.cursor.is_live();
+        let live = self.take_from_lane(Lane::Live, batch, room)?;
+        let live_fills_it = self.contents.fills(room);
+        let oldest = self.take_from_lane(Lane::Oldest, batch, room)?;
+
+        let age_ns = nanoseconds(SystemTime::now()).saturating_sub(self.contents.last_time_ns);
+        let is_stale = age_ns > (self.max_wait + LIVE_FOR).as_nanos() as i64;
+        if is_stale && self.contents.fills(room) && (live_fills_it || !has_backlog) {
+            // More is captured than the link carries.
+            self.go_live();
+        }
+        Ok(live.max(oldest))
+    }
+
+    fn take_from_lane(&mut self, lane: Lane, batch: &mut Batch, room: Room) -> Result<Filled> {
+        let (mut filled, mut read_bytes, expiry) = (Filled::Nothing, 0, self.expiry());
         while !self.contents.fills(room) {
-            if self.frame.rest.is_empty() {
+            let frame = &mut self.frames[lane as usize];
+            if frame.rest.is_empty() {
                 if read_bytes >= MOST_READ_BYTES {
                     return Ok(Filled::Paused);
                 }
-                recycle(&mut self.frame.body);
-                match self.cursor.read(&mut self.frame.body)? {
+                recycle(&mut frame.body);
+                match self.cursor.read_in(lane, &mut frame.body)? {
                     Read::End => break,
                     Read::Damage { messages, lost, place } => {
                         let reason = format!(
                             "damaged bytes in the WAL at {place}: {lost} messages are lost"
                         );
-                        let bytes = std::mem::take(&mut self.frame.body);
+                        let bytes = std::mem::take(&mut frame.body);
                         self.contents.damage.push(Damage { bytes, messages, reason });
                         return Ok(Filled::Some);
                     }
                     Read::Frame { messages, claimed, late } => {
-                        read_bytes += self.frame.body.len();
-                        self.frame.messages = messages;
-                        self.frame.rest = claimed;
-                        self.frame.late = late;
+                        read_bytes += frame.body.len();
+                        frame.messages = messages;
+                        frame.rest = claimed;
+                        // A sink that takes `live_first` has no use for the order.
+                        frame.late = late && self.config.order == Order::OldestFirst;
                     }
                 }
             }
             filled = Filled::Some;
-            if self.frame.rest.is_empty() {
+            if frame.rest.is_empty() {
                 continue;
             }
-            if !batch.is_empty() && batch.is_late() != self.frame.late {
+            if !batch.is_empty() && batch.is_late() != frame.late {
                 break;
             }
-            self.take_from_frame(batch, room.weight.unwrap_or(usize::MAX));
+            self.take_from_frame(lane, batch, room, expiry.as_ref());
         }
         Ok(filled)
     }
 
-    fn take_from_frame(&mut self, batch: &mut Batch, most_weight: usize) {
-        let Frame { body, messages, rest, late } = &mut self.frame;
+    fn take_from_frame(
+        &mut self,
+        lane: Lane,
+        batch: &mut Batch,
+        room: Room,
+        expiry: Option<&Expiry>,
+    ) {
+        let Frame { body, messages, rest, late } = &mut self.frames[lane as usize];
         if *late {
             batch.set_late();
         }
         let matcher = self.shared.owed.matcher(self.sink);
-        let mut taken_to = u64::MAX;
+        let (mut taken_to, mut expired) = (u64::MAX, 0);
         for captured in claimed_messages(body, messages.start, rest) {
-            if self.contents.weight >= most_weight {
+            if room.weight.is_some() && self.contents.fills(room) {
                 taken_to = captured.sequence;
                 break;
+            }
+            if expiry.is_some_and(|expiry| expiry.has_passed(&captured)) {
+                expired += 1;
+                continue;
             }
             let is_orphan = matcher.is_orphan(&captured);
             self.contents.has_orphans |= is_orphan;
             let treatment =
                 is_orphan.then(|| Treatment::Reject(why_orphan(self.shared, &captured)));
             self.contents.add(batch, &captured, treatment);
+        }
+        if expired > 0 {
+            self.cursor.expire(expired);
         }
         rest.remove(0..taken_to);
         if rest.is_empty() {
@@ -202,7 +334,7 @@ impl<'a> Feed<'a> {
         let mut topics: HashSet<u64> = batch.messages().map(|it| topic_hash(&it)).collect();
         let contents = &mut self.contents;
         let most_early = (contents.early + NEW_TOPICS_AT_ONCE).min(MOST_EARLY);
-        let mut smallest = thadam_data::body::BodyWriter::default();
+        let mut smallest = BodyWriter::default();
         let mut smallest_bytes = usize::MAX;
         for _ in 0..SEGMENTS_AHEAD {
             let early_before = contents.early;
@@ -215,7 +347,7 @@ impl<'a> Feed<'a> {
                         }
                         if topics.insert(topic_hash(&captured)) {
                             contents.early += 1;
-                            contents.add(batch, &captured, None);
+                            batch.push_early(&captured);
                         } else if bytes <= smallest_bytes {
                             smallest_bytes = bytes;
                             smallest.clear();
@@ -231,7 +363,7 @@ impl<'a> Feed<'a> {
             && contents.early < MOST_EARLY_ON_KNOWN_TOPICS
         {
             contents.early += 1;
-            contents.add(batch, &captured, None);
+            batch.push_early(&captured);
         }
         Ok(())
     }

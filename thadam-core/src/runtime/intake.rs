@@ -1,6 +1,7 @@
 //! The runtime's end of a source's [`Capture`](thadam_plugin::Capture): the WAL, and its state file.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
 
 use thadam_data::body::BodyWriter;
@@ -61,6 +62,7 @@ impl Intake {
         }
         health.moved(body.count().into());
         if self.failing_since.take().is_some() {
+            self.shared.wal_is_full.store(false, Relaxed);
             health.running();
         }
         Ok(())
@@ -68,6 +70,9 @@ impl Intake {
 
     fn report(&mut self, error: &Error, now: Instant) {
         let failing_for = now - *self.failing_since.get_or_insert(now);
+        if matches!(error, Error::Full { .. }) && !self.shared.wal_is_full.swap(true, Relaxed) {
+            self.shared.wake_sinks();
+        }
         let cause = match error {
             Error::Full { .. } if failing_for < BLOCKED_AFTER => return,
             Error::Full { holder, .. } => format!(

@@ -1,6 +1,7 @@
 //! Runs a pipeline: a thread for each source and sink, one that answers commands, and one for
 //! chores.
 
+mod age;
 mod backoff;
 mod change;
 mod chores;
@@ -15,7 +16,7 @@ mod name;
 mod operator;
 mod plugin_losses;
 mod recipients;
-mod rejection_log;
+mod rejected;
 mod selection;
 mod shared;
 mod sink;
@@ -125,6 +126,8 @@ impl Running {
             started: tokio::time::Instant::now(),
             unmatched: Default::default(),
             forecast: Default::default(),
+            wal_is_full: false.into(),
+            clock_steps: Default::default(),
             free_bytes: u64::MAX.into(),
             plugin_losses: Default::default(),
         });
@@ -148,7 +151,7 @@ impl Running {
         {
             let (id, shared) = (&shared.storage.sinks[index].id, Arc::clone(&shared));
             threads.spawn(Role::Sink, id, error_span!("sink", id), async move || {
-                let driver = sink::Driver::new(&shared, index, built.sink, cursor, batches);
+                let driver = sink::Driver::new(&shared, index, built, cursor, batches);
                 let ending = driver.drive().await;
                 shared.keep_plugin_losses();
                 ending

@@ -148,6 +148,12 @@ impl Operator {
         .map(|changed| changed.count)
     }
 
+    /// Durably gives up what waits for a sink, or only what was captured `before`. Returns how many
+    /// messages.
+    pub fn skip(&self, sink: &str, before: Option<SystemTime>) -> Result<u64, Error> {
+        self.change(Change::Skip { sink: sink.to_owned(), before }).map(|changed| changed.count)
+    }
+
     /// Fails, with advice, unless a pipeline has run in the data directory and we may read it.
     pub fn require_data(&self) -> Result<(), Error> {
         let path = self.storage.data_dir.display();
@@ -167,8 +173,7 @@ impl Operator {
             Access::Running(stream) => control::ask(stream, &Request::Change(change)),
             Access::Stopped(_lock) => {
                 name::check(&self.dir, &self.storage, || is_owed(&self.dir, &self.storage))?;
-                let rewind = |sink: &str, since| Owed::stopped_log(&self.dir)?.rewind(sink, since);
-                change.apply(&self.storage, &self.quarantine(), rewind)
+                change.apply(&self.storage, &self.quarantine(), || Owed::stopped_log(&self.dir))
             }
         }
     }

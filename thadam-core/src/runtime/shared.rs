@@ -1,14 +1,16 @@
 //! What the threads of a running pipeline have in common.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use thadam_data::message::nanoseconds;
 use thadam_wal::{Dir, Wal};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::age::ClockSteps;
 use super::forecast::{Forecast, Sample};
 use super::health::Health;
 use super::plugin_losses::PluginLosses;
@@ -39,6 +41,9 @@ pub struct Shared {
     pub started: Instant,
     pub unmatched: Mutex<Unmatched>,
     pub forecast: Mutex<Forecast>,
+    /// A source waits for room, so no sink should let messages gather.
+    pub wal_is_full: AtomicBool,
+    pub clock_steps: Mutex<ClockSteps>,
     /// On the filesystem, when it was last asked.
     pub free_bytes: AtomicU64,
     /// What their file holds, once it could be read.
@@ -121,6 +126,14 @@ impl Shared {
             *stored = now;
         }
         Ok(())
+    }
+
+    /// The wall clock, and the steps that it has taken.
+    pub fn look_at_clock(&self) -> (i64, ClockSteps) {
+        let mut steps = self.clock_steps.lock().unwrap_or_else(PoisonError::into_inner);
+        let (wall_ns, since_start) = (nanoseconds(SystemTime::now()), self.started.elapsed());
+        steps.observe(wall_ns, since_start, self.wal.log().end());
+        (wall_ns, steps.clone())
     }
 
     pub fn count_unmatched(&self, count: u64, last_topic: &str) {

@@ -1,23 +1,22 @@
 //! Keeps one sink delivering: does each step that `delivery` asks for, with the sink, the disk and
 //! the clock.
 
-use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use thadam_data::message::nanoseconds;
-use thadam_plugin::{Batch, Class, Failure, Rejection, Severity, Sink};
+use thadam_plugin::{Batch, Class, Failure, Rejection, Severity, Sink, Throttle};
 use thadam_wal::Cursor;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::backoff::Backoff;
 use super::delivery::{Delivery, Step, Verdict};
-use super::feed::{Contents, Damage, Feed, Filled};
-use super::rejection_log::RejectionLog;
+use super::feed::{Feed, Filled};
+use super::rejected::Rejected;
 use super::shared::{CLOSE_WITHIN, Shared, SinkShared};
 use super::status::State;
-use super::written::{self, Written};
-use crate::quarantine::{AddError, NoRoom, Retry, Update};
+use super::written::{Written, spend};
+use crate::config::BuiltSink;
+use crate::quarantine::{AddError, Retry};
 
 /// A power cut repeats at most this much of delivery.
 const CURSOR_SYNC_AFTER: Duration = Duration::from_secs(1);
@@ -39,10 +38,10 @@ pub struct Driver<'a> {
     delivery: Delivery,
     feed: Feed<'a>,
     batch: Batch,
-    /// What must be in quarantine before the cursor may pass the batch.
-    unstored: VecDeque<(Update, NoRoom)>,
     retries: Batch,
-    rejection_log: RejectionLog,
+    rejected: Rejected<'a>,
+    /// The caps, unless the sink keeps to them itself.
+    throttle: Option<Throttle>,
     backoff: Backoff,
     /// Since the last failure, a write has come to its end.
     progressed: bool,
@@ -57,24 +56,27 @@ impl<'a> Driver<'a> {
     pub fn new(
         shared: &'a Shared,
         index: usize,
-        sink: Box<dyn Sink>,
+        BuiltSink { sink, delivery: config, .. }: BuiltSink,
         cursor: Cursor,
         [mut batch, mut retries]: [Batch; 2],
     ) -> Self {
         let (own, id) = (&shared.sinks[index], &shared.storage.sinks[index].id);
-        batch.count_into(own.health.counter());
-        retries.count_into(own.health.counter());
+        let (needs, throttle) = (sink.needs(), config.throttle());
+        for batch in [&mut batch, &mut retries] {
+            batch.count_into(own.health.counter());
+            batch.set_throttle(throttle.clone());
+        }
         Self {
             shared,
             own,
             id,
             sink,
-            delivery: Delivery::new(own.class),
-            feed: Feed::new(shared, id, cursor),
+            delivery: Delivery::new(own.class, !needs.max_wait.is_zero()),
+            feed: Feed::new(shared, index, config, &needs, cursor),
             batch,
-            unstored: VecDeque::new(),
             retries,
-            rejection_log: RejectionLog::default(),
+            rejected: Rejected::new(shared, own, id),
+            throttle: throttle.filter(|_| !needs.throttles_itself),
             backoff: Backoff::for_sink(),
             progressed: false,
             widened_in_vain: false,
@@ -103,7 +105,7 @@ impl<'a> Driver<'a> {
             if writing.load(Relaxed) && !self.batch.is_empty() {
                 self.write_failed(Severity::Interrupted);
             }
-            self.unstored.iter_mut().for_each(|(_, no_room)| *no_room = NoRoom::Overdraw);
+            self.rejected.overdraw();
             if self.delivery.step() == Step::Store
                 && let Err(error) = self.store()
             {
@@ -113,7 +115,7 @@ impl<'a> Driver<'a> {
             }
         }
         self.close().await;
-        self.rejection_log.flush();
+        self.rejected.log();
         self.own.health.stopped();
         ending
     }
@@ -143,6 +145,7 @@ impl<'a> Driver<'a> {
             self.close().await;
             self.delivery.disconnected();
             self.shared.make_room_for(&failure);
+            self.pass_expired().await;
 
             let progressed = std::mem::take(&mut self.progressed);
             let mut pause = self.backoff.pause(failure.severity, progressed, began.elapsed());
@@ -162,20 +165,65 @@ impl<'a> Driver<'a> {
         }
     }
 
+    /// While the sink is down, what is too old to send need not hold the WAL's space.
+    async fn pass_expired(&mut self) {
+        while self.feed.has_max_age() {
+            self.put_back_if_outdated(true);
+            if !self.delivery.is_idle() {
+                return;
+            }
+            let filled = self.feed.fill_with_oldest(&mut self.batch);
+            let goes_on = self.filled(filled).is_ok() && self.delivery.step() == Step::Store;
+            if !goes_on || self.store().is_err() {
+                return;
+            }
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// Forgets a batch that a replay or a skip has taken, or that has grown too old while it waited.
+    fn put_back_if_outdated(&mut self, has_waited: bool) -> bool {
+        let is_passed = self.own.class == Class::AtMostOnce && self.delivery.step() == Step::Store;
+        let is_outdated = !is_passed
+            && (self.feed.cursor.was_moved() || has_waited && self.feed.holds_expired(&self.batch));
+        if is_outdated {
+            self.feed.put_back(&mut self.batch);
+            self.rejected.discard();
+            self.delivery.emptied();
+        }
+        is_outdated
+    }
+
     /// Opens the sink, and delivers until it fails or there is no more to do.
     async fn run_connected(&mut self, writing: &AtomicBool) -> Result<(), Failure> {
         self.sink.open().await?;
+        self.put_back_if_outdated(true);
+        self.feed.go_live();
         if self.delivery.is_idle() {
             // Otherwise the sink has recovered only once that batch is through.
             self.own.health.running();
         }
         while !self.shared.stop.is_cancelled() {
             let sources_had_ended = self.shared.sources_ended.is_cancelled();
-            if self.sync_due.is_some_and(|due| due <= Instant::now()) {
-                self.sync();
+            self.sync_if_due();
+            if self.put_back_if_outdated(false) {
+                self.own.health.running();
+            }
+            if let Some(ready) = self.throttle.as_ref().map(Throttle::ready_at)
+                && ready > Instant::now()
+                && self.delivery.step() != Step::Store
+            {
+                self.wait(Some(ready)).await?;
+                continue;
             }
             // A retry or a purge is how an operator makes room for what waits to be stored.
             if self.batch.is_empty() && self.retry(writing).await? {
+                continue;
+            }
+            if self.delivery.is_idle()
+                && let Some(due) = self.feed.gathers_until()
+            {
+                self.wait(Some(due)).await?;
                 continue;
             }
             match self.delivery.step() {
@@ -189,7 +237,7 @@ impl<'a> Driver<'a> {
                     Filled::Some => {}
                     Filled::Paused => self.wait(Some(Instant::now())).await?,
                     Filled::Nothing if sources_had_ended => break,
-                    Filled::Nothing => self.wait(self.sync_due).await?,
+                    Filled::Nothing => self.wait(None).await?,
                 },
                 Step::Widen => {
                     let widened = self.feed.widen(&mut self.batch);
@@ -197,11 +245,10 @@ impl<'a> Driver<'a> {
                     self.delivery.filled(self.feed.contents.weight);
                 }
                 Step::Write { pass_first } => self.deliver(pass_first, writing).await?,
-                Step::Store => {
-                    if let Err(error) = self.store() {
-                        self.hold(&error).await?;
-                    }
-                }
+                Step::Store => match self.store() {
+                    Ok(()) => self.own.health.running(),
+                    Err(error) => self.hold(&error).await?,
+                },
             }
         }
         Ok(())
@@ -215,6 +262,10 @@ impl<'a> Driver<'a> {
             self.feed.cursor.retry_unreadable();
         }
         let filled = self.feed.fill(&mut self.batch, weight);
+        self.filled(filled)
+    }
+
+    fn filled(&mut self, filled: thadam_wal::Result<Filled>) -> Result<Filled, Failure> {
         // What was read before an error is delivered all the same.
         if !matches!(filled, Ok(Filled::Nothing)) {
             self.delivery.filled(self.feed.contents.weight);
@@ -228,9 +279,10 @@ impl<'a> Driver<'a> {
     async fn deliver(&mut self, pass_first: bool, writing: &AtomicBool) -> Result<(), Failure> {
         if pass_first {
             let untaken = self.feed.untaken();
-            self.feed.cursor.advance_durably(untaken).map_err(Failure::transient)?;
+            self.feed.cursor.advance_durably(&untaken).map_err(Failure::transient)?;
         }
         let began = Instant::now();
+        spend(self.throttle.as_ref(), &mut self.batch, began);
         let ending = match write(&mut *self.sink, &mut self.batch, writing).await {
             Ok(rejections) => self.write_ended(rejections, began.elapsed()),
             Err(failure) => {
@@ -240,7 +292,9 @@ impl<'a> Driver<'a> {
         };
         if self.delivery.step() == Step::Store {
             // Tried at once, so that a stop or a failure leaves nothing to be repeated.
-            self.store().ok();
+            if self.store().is_ok() && ending.is_ok() {
+                self.own.health.running();
+            }
         }
         ending
     }
@@ -256,7 +310,7 @@ impl<'a> Driver<'a> {
         };
         self.progressed |= ending.is_ok();
         if self.delivery.step() == Step::Store {
-            self.own.health.moved(written.accepted.saturating_sub(self.batch.counted()));
+            self.own.health.moved(written.uncounted);
             self.conclude(written.rejections);
         }
         ending
@@ -266,8 +320,8 @@ impl<'a> Driver<'a> {
         self.delivery.failed(severity);
         if self.delivery.step() == Step::Store {
             let rejections = self.batch.progress().finish();
-            let Written { rejections, accepted } = Written::of(&mut self.batch, rejections);
-            let events = accepted.saturating_sub(self.batch.counted());
+            let Written { rejections, uncounted: events, .. } =
+                Written::of(&mut self.batch, rejections);
             self.feed.cursor.count_possibly_lost(events);
             tracing::warn!(
                 events,
@@ -279,62 +333,23 @@ impl<'a> Driver<'a> {
 
     /// Empties the batch, and leaves what it has for quarantine to be stored.
     fn conclude(&mut self, mut rejections: Vec<Rejection>) {
-        let contents = std::mem::take(&mut self.feed.contents);
-        rejections.retain(|rejection| (rejection.event.message as usize) < contents.in_turn());
-        self.count_rejected(&rejections);
-
-        let (quarantine, Contents { has_orphans, damage, .. }) =
-            (&self.shared.quarantine, contents);
-        let sequences = self.batch.messages().map(|captured| captured.sequence);
-        let (lowest, highest) =
-            sequences.fold((u64::MAX, 0), |(low, high), it| (low.min(it), high.max(it)));
-        if !self.batch.is_empty() {
-            let earlier = quarantine.overlapping(self.id, &(lowest..=highest));
-            let no_room = if has_orphans { NoRoom::Wait } else { NoRoom::AsConfigured };
-            self.unstored.push_back((Update::of(&mut self.batch, rejections, earlier), no_room));
-        }
-        for Damage { bytes, messages, reason } in damage {
-            let earlier = quarantine.overlapping(self.id, &(messages.start..=messages.end));
-            let now = nanoseconds(SystemTime::now());
-            let update = Update::of_damage(&bytes, messages.start, reason, now, earlier);
-            self.unstored.push_back((update, NoRoom::AsConfigured));
-        }
+        rejections.retain(|rejection| self.batch.progress().is_in_turn(rejection.event));
+        self.feed.cursor.expire(self.batch.expired());
+        self.rejected.add(&mut self.batch, std::mem::take(&mut self.feed.contents), rejections);
         self.batch.clear();
-    }
-
-    fn count_rejected(&mut self, rejections: &[Rejection]) {
-        if let Some(last) = rejections.last() {
-            let events = written::events(rejections);
-            self.own.rejected.fetch_add(events, Relaxed);
-            self.rejection_log.add(events, last);
-        }
     }
 
     /// Stores what is for quarantine, and then lets the cursor pass.
     fn store(&mut self) -> Result<(), AddError> {
-        let quarantine = &self.shared.quarantine;
-        while let Some((update, no_room)) = self.unstored.front_mut() {
-            let mut stored = update.store(quarantine, self.id, *no_room);
-            if let Err(AddError::Disk(error)) = &stored {
-                self.shared.make_room_after(error);
-                stored = update.store(quarantine, self.id, *no_room);
-            }
-            let disk_is_full = matches!(&stored, Err(AddError::Disk(it)) if it.is_disk_full());
-            let may_drop = disk_is_full && *no_room != NoRoom::Wait;
-            if !(may_drop && update.drop_unstored(quarantine, self.id)) {
-                stored?;
-            }
-            self.unstored.pop_front();
-        }
+        self.rejected.store()?;
         self.advance();
-        self.delivery.stored();
-        self.own.health.running();
+        self.delivery.emptied();
         Ok(())
     }
 
     fn advance(&mut self) {
         let untaken = self.feed.untaken();
-        if let Err(error) = self.feed.cursor.advance_except(untaken) {
+        if let Err(error) = self.feed.cursor.advance_except(&untaken) {
             tracing::warn!("{error}; delivery goes on, but a restart may repeat some of it");
         }
         self.sync_due.get_or_insert_with(|| Instant::now() + CURSOR_SYNC_AFTER);
@@ -355,6 +370,7 @@ impl<'a> Driver<'a> {
         if self.own.class == Class::AtMostOnce {
             retry.unmark(quarantine, self.id).map_err(Failure::transient)?;
         }
+        spend(self.throttle.as_ref(), &mut self.retries, Instant::now());
         let written = write(&mut *self.sink, &mut self.retries, writing).await;
         if let Err(failure) = &written
             && (failure.severity == Severity::Refused || self.own.class == Class::AtMostOnce)
@@ -362,10 +378,11 @@ impl<'a> Driver<'a> {
             // Nothing waits behind a retry, so its entries stay as they were and the flow goes on.
             retry.fail(failure.to_string(), quarantine, self.id).map_err(Failure::transient)?;
         }
-        let Written { rejections, accepted } = Written::of(&mut self.retries, written?);
-        self.own.health.moved(accepted.saturating_sub(self.retries.counted()));
+        let Written { rejections, uncounted, .. } = Written::of(&mut self.retries, written?);
+        self.own.health.moved(uncounted);
         self.progressed = true;
-        self.count_rejected(&rejections);
+        self.feed.cursor.expire(self.retries.expired());
+        self.rejected.count(&rejections);
         let update = retry.update(&mut self.retries, rejections);
         self.retries.clear();
         while let Err(error) = retry.settle(&update, quarantine, self.id) {
@@ -387,6 +404,8 @@ impl<'a> Driver<'a> {
 
     /// Keeps the sink's connection alive until there may be work, or until `deadline`.
     async fn wait(&mut self, deadline: Option<Instant>) -> Result<(), Failure> {
+        self.sync_if_due();
+        let deadline = deadline.into_iter().chain(self.sync_due).min();
         let timer = async {
             match deadline {
                 Some(deadline) => sleep_until(deadline).await,
@@ -417,13 +436,18 @@ impl<'a> Driver<'a> {
         self.shared.quarantine.summary().sink(self.id).totals.retrying > 0
     }
 
+    fn sync_if_due(&mut self) {
+        if self.sync_due.is_some_and(|due| due <= Instant::now()) {
+            self.sync();
+        }
+    }
+
     fn sync(&mut self) {
         if let Err(error) = self.feed.cursor.sync() {
             tracing::warn!("{error}; delivery goes on, but a power cut may repeat some of it");
         }
         // The same timer brings us back for rejections that are too recent to log.
-        self.sync_due =
-            self.rejection_log.flush_if_due().then(|| Instant::now() + CURSOR_SYNC_AFTER);
+        self.sync_due = self.rejected.log_if_due().then(|| Instant::now() + CURSOR_SYNC_AFTER);
     }
 
     async fn close(&mut self) {

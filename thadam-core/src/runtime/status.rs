@@ -93,9 +93,13 @@ pub struct SinkStatus {
     pub dropped: u64,
     /// Messages in frames that failed their checksum, or whose file was gone.
     pub damaged: u64,
-    /// Messages of a replay, or from before it was added, that gave way to capture.
+    /// Messages of a replay, or from before it was added, that gave way to capture; and those
+    /// that `thadam skip` gave up.
     #[serde(default)]
     pub skipped: u64,
+    /// Messages that were older than `max_age`, or than their own expiry.
+    #[serde(default)]
+    pub expired: u64,
     /// Events in the failed writes of an at-most-once sink.
     pub possibly_lost: u64,
 }
@@ -185,6 +189,7 @@ impl Status {
                 damaged: backlog.losses.damaged,
                 skipped: backlog.losses.skipped,
                 possibly_lost: backlog.losses.possibly_lost,
+                expired: backlog.losses.expired,
                 counting: backlog.counting,
                 unreadable: backlog.unreadable,
                 ..SinkStatus::default()

@@ -1,9 +1,10 @@
-//! Sums up a write that came to its end.
+//! Sums up a write: what it costs, and what came of it.
 
 use std::collections::HashSet;
 use std::time::Duration;
 
-use thadam_plugin::{Batch, Rejection};
+use thadam_plugin::{Batch, Rejection, Throttle};
+use tokio::time::Instant;
 
 use super::delivery::Answer;
 use super::feed::topic_hash;
@@ -11,15 +12,20 @@ use super::feed::topic_hash;
 pub struct Written {
     /// The sink's and the decoder's, in order, each once.
     pub rejections: Vec<Rejection>,
-    /// The events that the sink read and did not reject.
-    pub accepted: u64,
+    /// The events that the sink read, and neither rejected nor found expired.
+    accepted: u64,
+    /// Those of them that were not sent early, and that the sink has not counted itself.
+    pub uncounted: u64,
 }
 
 impl Written {
     pub fn of(batch: &mut Batch, mut rejections: Vec<Rejection>) -> Self {
         rejections.sort_by_key(|rejection| rejection.event);
         rejections.dedup_by_key(|rejection| rejection.event);
-        let accepted = batch.event_count().saturating_sub(events(&rejections));
+        let accepted = batch.event_count().saturating_sub(events(&rejections) + batch.expired());
+        let in_turn = rejections.partition_point(|it| batch.progress().is_in_turn(it.event));
+        let settled = events(&rejections[..in_turn]) + batch.expired() + batch.counted();
+        let uncounted = batch.events_in_turn().saturating_sub(settled);
         rejections.extend_from_slice(batch.undecodable());
         rejections.sort_by_key(|rejection| rejection.event);
         rejections.dedup_by(|second, first| {
@@ -28,7 +34,7 @@ impl Written {
             first.events += if same { second.events } else { 0 };
             same
         });
-        Self { rejections, accepted }
+        Self { rejections, accepted, uncounted }
     }
 
     pub fn first_refusal(&self) -> Option<&Rejection> {
@@ -58,4 +64,15 @@ impl Written {
 /// How many events these stand for.
 pub fn events(rejections: &[Rejection]) -> u64 {
     rejections.iter().map(|rejection| rejection.events).sum()
+}
+
+/// Counts each event against the caps, as one message the size of its envelope or its payload.
+pub fn spend(throttle: Option<&Throttle>, batch: &mut Batch, now: Instant) {
+    let Some(throttle) = throttle else { return };
+    let (mut events, mut bytes, mut messages) = (batch.events(), 0, 0);
+    while let Some(event) = events.read() {
+        bytes += event.json().unwrap_or(event.captured.message.payload).len() as u64;
+        messages += 1;
+    }
+    throttle.spend(bytes, messages, now);
 }

@@ -2,6 +2,7 @@
 
 mod control;
 mod delivery;
+mod delivery_block;
 mod keep_going;
 mod memory;
 mod name;

@@ -116,6 +116,7 @@ pub struct Output(Arc<Mutex<Destination>>);
 #[derive(Default)]
 pub struct Destination {
     pub at_most_once: bool,
+    pub needs: Needs,
     pub open_fails: Option<Failure>,
     /// Each write takes the events, and then fails with the first of these.
     pub write_fails: VecDeque<Failure>,
@@ -150,6 +151,10 @@ impl Output {
 impl Sink for Output {
     fn class(&self) -> Class {
         if self.get().at_most_once { Class::AtMostOnce } else { Class::AtLeastOnce }
+    }
+
+    fn needs(&self) -> Needs {
+        self.get().needs.clone()
     }
 
     async fn open(&mut self) -> Result<(), Failure> {
@@ -200,6 +205,8 @@ pub struct Site {
     pub source_id: &'static str,
     pub datasets: &'static str,
     pub settings: &'static str,
+    /// The `delivery` block of sink `a`.
+    pub delivery: &'static str,
 }
 
 pub struct Started {
@@ -227,15 +234,16 @@ impl Site {
             source_id: "in",
             datasets,
             settings: "",
+            delivery: "{}",
         }
     }
 
     pub fn pipeline(&self) -> Pipeline {
-        let Self { name, source_id, datasets, settings, .. } = self;
+        let Self { name, source_id, datasets, settings, delivery, .. } = self;
         let text = format!(
             "version: 1\npipeline: {{ {name}, data_dir: data }}\n\
              sources: [{{ id: {source_id}, kind: memory, config: {{}} }}]\ndatasets: {datasets}\n\
-             sinks: [{{ id: a, kind: memory, config: {{}} }}, {{ id: b, kind: memory, config: {{}} }}]\n{settings}"
+             sinks: [{{ id: a, kind: memory, delivery: {delivery} }}, {{ id: b, kind: memory, config: {{}} }}]\n{settings}"
         );
         let registry = Registry::default().source::<Memory>().sink::<Memory>();
         let file = self.folder.path().join("pipeline.yaml");
@@ -255,13 +263,7 @@ impl Site {
     }
 
     pub fn start_on(&self, dir: Dir) -> Started {
-        let running = Running::start_on(dir, self.pipeline()).unwrap();
-        let (observer, (stop, stopped)) = (running.observer(), oneshot::channel());
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-        let thread = std::thread::spawn(move || {
-            runtime.block_on(running.until(async { stopped.await.unwrap_or(()) }))
-        });
-        Started { observer, stop, thread }
+        start(self.pipeline(), dir)
     }
 
     pub fn operator(&self) -> Operator {
@@ -271,6 +273,16 @@ impl Site {
     pub fn held(&self, sink: &str) -> Vec<Held> {
         held(&self.operator(), sink)
     }
+}
+
+pub fn start(pipeline: Pipeline, dir: Dir) -> Started {
+    let running = Running::start_on(dir, pipeline).unwrap();
+    let (observer, (stop, stopped)) = (running.observer(), oneshot::channel());
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let thread = std::thread::spawn(move || {
+        runtime.block_on(running.until(async { stopped.await.unwrap_or(()) }))
+    });
+    Started { observer, stop, thread }
 }
 
 pub fn held(operator: &Operator, sink: &str) -> Vec<Held> {

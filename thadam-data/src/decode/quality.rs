@@ -7,12 +7,9 @@ use crate::dataset::time::{EventTime, TimeFormat};
 use crate::json::paths::Pointer;
 use crate::json::scanner::Scanner;
 use crate::json::value::Kind;
-use crate::message::Captured;
+use crate::message::{CLOCK_SET_NS, Captured};
 use crate::quality::Quality;
 use crate::time::{BILLION, Time, YEAR_SECONDS};
-
-/// The start of 2020. A box whose clock reads less has not had it set.
-const EARLIEST_CAPTURE_NS: i64 = 1_577_836_800 * BILLION;
 
 /// The start of 2001. Devices start counting from 1970, 1980 or 2000.
 const EARLIEST_EVENT_SECONDS: i64 = 978_307_200;
@@ -23,7 +20,7 @@ fn uncertain_if(in_doubt: bool) -> Quality {
 
 #[inline]
 pub(super) fn of_capture(captured: &Captured<'_>) -> Quality {
-    uncertain_if(captured.message.uncertain || captured.time_ns < EARLIEST_CAPTURE_NS)
+    uncertain_if(captured.message.uncertain || captured.time_ns < CLOCK_SET_NS)
 }
 
 #[inline]

@@ -1,7 +1,7 @@
 //! A sink's life: connect, write, idle, leave.
 
 use thadam_plugin::event::Event;
-use thadam_plugin::{Batch, Class, Failure, Preview, Rejection, Sink, async_trait};
+use thadam_plugin::{Batch, Class, Failure, Needs, Preview, Rejection, Sink, async_trait};
 
 use super::connector::Connector;
 use super::message::MessageFormat;
@@ -26,6 +26,13 @@ impl Publisher {
 impl Sink for Publisher {
     fn class(&self) -> Class {
         if self.connector.options.acknowledged { Class::AtLeastOnce } else { Class::AtMostOnce }
+    }
+
+    fn needs(&self) -> Needs {
+        match self.format.retains() {
+            true => Needs::in_order("an old value would stay retained; set `retain: false`"),
+            false => Needs::default(),
+        }
     }
 
     async fn open(&mut self) -> Result<(), Failure> {

@@ -18,10 +18,10 @@ fn a_connection_that_denies_everything_is_replaced_while_the_backlog_waits() {
     let status =
         running.wait_status(|now| now.sinks[0].delivered >= 5000 && now.sinks[0].waiting == 0);
     assert_eq!((status.sinks[0].quarantined, accepted(&broker).len()), (0, 5000));
+    assert_eq!(status.sinks[0].delivered, 5000);
 }
 
 #[test]
-#[ignore = "the runtime takes the time of a retried batch for a round trip, and grows its batches"]
 fn each_cut_of_a_slow_link_repeats_at_most_two_seconds_of_it() {
     const BYTES_PER_SECOND: usize = 50_000;
     let (broker, folder) = (answering(|_, _| Answer::Accept), Scratch::default());

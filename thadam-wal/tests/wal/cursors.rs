@@ -32,7 +32,7 @@ fn what_was_passed_ahead_of_its_delivery_is_unconfirmed_until_the_next_advance()
     let (wal, mut cursor) = open(&disk.dir(), options(SMALL));
     commit_all(&wal, 0..4);
     read_all(&mut cursor);
-    cursor.advance_durably(0..0).unwrap();
+    cursor.advance_durably(&Default::default()).unwrap();
 
     let disk = disk.power_cut();
     stopped(&disk.dir()).unwrap().rewind("out", time(3)).unwrap();

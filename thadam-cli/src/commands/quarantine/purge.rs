@@ -1,19 +1,17 @@
 //! `thadam quarantine purge`
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::ops::ControlFlow;
 use std::process::ExitCode;
 
-use anyhow::bail;
 use serde_json::json;
 use thadam_core::runtime::Selection;
 
 use super::advice;
-use crate::exit::Usage;
 use crate::figures::entries;
 use crate::pipeline::Target;
 use crate::progress;
-use crate::terminal::write_json;
+use crate::terminal::{ask, require_terminal, write_json};
 
 pub fn run(
     target: &Target,
@@ -44,18 +42,11 @@ fn confirm(target: &Target, selection: &Selection) -> anyhow::Result<bool> {
     })?;
     count += unread.entries;
     let doomed = entries(count);
-    if !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
-        bail!(Usage(format!("there is no terminal to ask on; add --yes to delete {doomed}")));
-    }
+    require_terminal(&format!("delete {doomed}"))?;
     if count == 0 {
         return advice::require_read(&unread).map(|()| false);
     }
     let and_newer = if selection.id.is_none() { ", and any that arrive meanwhile," } else { "" };
-    write!(io::stderr(), "Delete {doomed}{and_newer} for good? [y/N] ")?;
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    if !matches!(answer.trim().to_ascii_lowercase().as_str(), "y" | "yes") {
-        bail!("the answer was not yes, so nothing was purged");
-    }
+    ask(&format!("Delete {doomed}{and_newer} for good?"), "nothing was purged")?;
     Ok(true)
 }

@@ -24,7 +24,7 @@ struct Run {
 impl Run {
     fn new(class: Class, topics: Vec<u64>) -> Self {
         Self {
-            delivery: Delivery::new(class),
+            delivery: Delivery::new(class, false),
             sent: vec![0; topics.len()],
             accepted: vec![false; topics.len()],
             topics,
@@ -65,7 +65,7 @@ impl Run {
             Step::Store => {
                 self.quarantined.append(&mut self.rejected);
                 self.passed = self.batch.end;
-                self.delivery.stored();
+                self.delivery.emptied();
             }
         }
     }

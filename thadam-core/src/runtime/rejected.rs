@@ -1,0 +1,112 @@
+//! What a sink could not deliver, on its way to quarantine and to the log.
+
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, SystemTime};
+
+use thadam_data::message::nanoseconds;
+use thadam_plugin::{Batch, Rejection};
+use tokio::time::Instant;
+
+use super::feed::{Contents, Damage};
+use super::shared::{Shared, SinkShared};
+use super::written;
+use crate::quarantine::{AddError, NoRoom, Update};
+
+/// A flood of rejections is one line of the log this often.
+const LOG_EVERY: Duration = Duration::from_secs(10);
+
+pub struct Rejected<'a> {
+    shared: &'a Shared,
+    own: &'a SinkShared,
+    sink: &'a str,
+    /// What must be in quarantine before the cursor may pass the batch.
+    unstored: VecDeque<(Update, NoRoom)>,
+    unlogged: u64,
+    last_reason: String,
+    last_logged: Option<Instant>,
+}
+
+impl<'a> Rejected<'a> {
+    pub fn new(shared: &'a Shared, own: &'a SinkShared, sink: &'a str) -> Self {
+        let (unstored, last_reason) = Default::default();
+        Self { shared, own, sink, unstored, unlogged: 0, last_reason, last_logged: None }
+    }
+
+    /// Takes what a finished batch has for quarantine, and the damage that was read with it.
+    pub fn add(&mut self, batch: &mut Batch, contents: Contents, rejections: Vec<Rejection>) {
+        self.count(&rejections);
+
+        let quarantine = &self.shared.quarantine;
+        if !batch.is_empty() {
+            let earlier = quarantine.overlapping(self.sink, &(contents.lowest..=contents.highest));
+            let no_room = if contents.has_orphans { NoRoom::Wait } else { NoRoom::AsConfigured };
+            self.unstored.push_back((Update::of(batch, rejections, earlier), no_room));
+        }
+        for Damage { bytes, messages, reason } in contents.damage {
+            let earlier = quarantine.overlapping(self.sink, &(messages.start..=messages.end));
+            let now = nanoseconds(SystemTime::now());
+            let update = Update::of_damage(&bytes, messages.start, reason, now, earlier);
+            self.unstored.push_back((update, NoRoom::AsConfigured));
+        }
+    }
+
+    pub fn count(&mut self, rejections: &[Rejection]) {
+        if let Some(last) = rejections.last() {
+            let events = written::events(rejections);
+            self.own.rejected.fetch_add(events, Relaxed);
+            self.unlogged += events;
+            self.last_reason.clone_from(&last.reason);
+            self.log_if_due();
+        }
+    }
+
+    /// After an error, calling again goes on from there.
+    pub fn store(&mut self) -> Result<(), AddError> {
+        let quarantine = &self.shared.quarantine;
+        while let Some((update, no_room)) = self.unstored.front_mut() {
+            let mut stored = update.store(quarantine, self.sink, *no_room);
+            if let Err(AddError::Disk(error)) = &stored {
+                self.shared.make_room_after(error);
+                stored = update.store(quarantine, self.sink, *no_room);
+            }
+            let disk_is_full = matches!(&stored, Err(AddError::Disk(it)) if it.is_disk_full());
+            let may_drop = disk_is_full && *no_room != NoRoom::Wait;
+            if !(may_drop && update.drop_unstored(quarantine, self.sink)) {
+                stored?;
+            }
+            self.unstored.pop_front();
+        }
+        Ok(())
+    }
+
+    /// Lets what is not yet stored exceed quarantine's budget.
+    pub fn overdraw(&mut self) {
+        self.unstored.iter_mut().for_each(|(_, no_room)| *no_room = NoRoom::Overdraw);
+    }
+
+    /// Forgets what is not yet stored, since its messages come again or were given up.
+    pub fn discard(&mut self) {
+        self.unstored.clear();
+    }
+
+    /// Returns whether some rejections are still not logged.
+    pub fn log_if_due(&mut self) -> bool {
+        if self.last_logged.is_none_or(|last| last.elapsed() >= LOG_EVERY) {
+            self.log();
+        }
+        self.unlogged > 0
+    }
+
+    pub fn log(&mut self) {
+        if self.unlogged > 0 {
+            let events = std::mem::take(&mut self.unlogged);
+            tracing::warn!(
+                events,
+                "sent to quarantine (see `thadam quarantine list`): {}",
+                self.last_reason
+            );
+            self.last_logged = Some(Instant::now());
+        }
+    }
+}
