@@ -12,6 +12,9 @@ const LOGIN: u8 = 5;
 const FILE: u8 = 6;
 const EVENT_ID: u8 = 7;
 
+/// Its identifier among the MQTT 5 properties.
+const USER_PROPERTY: u8 = 0x26;
+
 /// One fact about a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -49,6 +52,19 @@ impl<'a> Attributes<'a> {
 
     pub(crate) fn bytes(self) -> &'a [u8] {
         self.0
+    }
+
+    /// What `{meta.NAME}` stands for: `client_id`, `username`, `file`, or else the first MQTT 5 user
+    /// property of that name. A publisher chooses its properties, so none can pose as those three.
+    pub fn named(mut self, name: &str) -> Option<&'a str> {
+        self.find_map(|attribute| match (name, attribute) {
+            ("client_id", Attribute::ClientId(text))
+            | ("username", Attribute::Login(text))
+            | ("file", Attribute::File(text)) => Some(text),
+            ("client_id" | "username" | "file", _) => None,
+            (_, Attribute::Properties(properties)) => user_property(properties, name),
+            _ => None,
+        })
     }
 
     /// The first [`Attribute::EventId`]. It is sought for every event, so no other value is read.
@@ -91,6 +107,27 @@ impl<'a> Iterator for Attributes<'a> {
     }
 }
 
+/// Steps over the other properties that a stored PUBLISH can have.
+fn user_property<'a>(mut properties: &'a [u8], name: &str) -> Option<&'a str> {
+    fn sized<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
+        let size = u16::from_be_bytes(*rest.split_off(..2)?.first_chunk()?);
+        rest.split_off(..size.into())
+    }
+    loop {
+        match *properties.split_off_first()? {
+            // Payload format; expiry; content type, response topic and correlation data.
+            0x01 => properties.split_off(..1)?,
+            0x02 => properties.split_off(..4)?,
+            0x03 | 0x08 | 0x09 => sized(&mut properties)?,
+            USER_PROPERTY if sized(&mut properties)? == name.as_bytes() => {
+                return str::from_utf8(sized(&mut properties)?).ok();
+            }
+            USER_PROPERTY => sized(&mut properties)?,
+            _ => return None,
+        };
+    }
+}
+
 /// A buffer that a source reuses for the attributes of each message.
 #[derive(Clone, Debug, Default)]
 pub struct AttributeWriter(Vec<u8>);
@@ -115,6 +152,30 @@ impl AttributeWriter {
             Attribute::File(text) => self.put(FILE, text.as_bytes()),
             Attribute::EventId(id) => self.put(EVENT_ID, &id.to_le_bytes()),
         }
+    }
+
+    /// Adds the attributes from which [`Attributes::named`] reads these names and values. `None`
+    /// if a user property is longer than MQTT allows.
+    pub fn push_named(&mut self, pairs: &[(String, String)]) -> Option<()> {
+        let mut properties = Vec::new();
+        for (name, value) in pairs {
+            match name.as_str() {
+                "client_id" => self.push(Attribute::ClientId(value)),
+                "username" => self.push(Attribute::Login(value)),
+                "file" => self.push(Attribute::File(value)),
+                _ => {
+                    properties.push(USER_PROPERTY);
+                    for text in [name, value] {
+                        properties.extend(u16::try_from(text.len()).ok()?.to_be_bytes());
+                        properties.extend(text.bytes());
+                    }
+                }
+            }
+        }
+        if !properties.is_empty() {
+            self.push(Attribute::Properties(&properties));
+        }
+        Some(())
     }
 
     /// Those added since it was cleared.

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::event::Event;
+pub use crate::event::Origin;
 use crate::placeholder::{self, Segment};
 
 /// Text with placeholders: `{dataset}`, the name of an identity level, `{_topic}` or `{_event_id}`.
@@ -67,7 +68,8 @@ impl Template {
     }
 
     /// Appends the text for `event`. `check` sees each placeholder's value, and may object to it with
-    /// words that follow "which", such as "is empty".
+    /// words that follow "which", such as "is empty". Of a path level it sees each part, and those
+    /// are joined by `/`.
     #[inline]
     pub fn render(
         &self,
@@ -88,18 +90,70 @@ impl Template {
                     hex = event.id.hex();
                     ("_event_id", hex.as_str())
                 }
+                Piece::Level(name) if event.dataset.is_path_level(name) => {
+                    render_path(event, name, out, |part| check(piece, part))?;
+                    continue;
+                }
                 Piece::Level(name) => {
-                    let missing = || RenderError::MissingLevel(name.clone());
-                    (name.as_str(), event.level(name).ok_or_else(missing)?)
+                    (name.as_str(), event.level(name).ok_or_else(|| missing(name))?)
                 }
             };
-            check(piece, value).map_err(|problem| RenderError::BadValue {
-                placeholder: placeholder.to_owned(),
-                value: value.chars().take(80).collect(),
-                problem,
-            })?;
+            check(piece, value).map_err(|problem| bad_value(placeholder, value, problem))?;
             out.push_str(value);
         }
         Ok(())
     }
+
+    /// Gives `write` the text for `event` in stretches, each with where it is from, for a sink that
+    /// encodes some of them or joins a path level's parts in its own way. Only a `{_topic}` can be
+    /// empty. The only error is [`RenderError::MissingLevel`].
+    #[inline]
+    pub fn render_spans(
+        &self,
+        event: &Event<'_>,
+        mut write: impl FnMut(Origin, &str),
+    ) -> Result<(), RenderError> {
+        for piece in &self.0 {
+            match piece {
+                Piece::Text(text) => write(Origin::Config, text),
+                Piece::Dataset => write(Origin::Config, event.dataset.id()),
+                Piece::Topic => write(Origin::Topic, event.captured.message.topic),
+                Piece::EventId => write(Origin::Config, event.id.hex().as_str()),
+                Piece::Level(name) => {
+                    let spans = event.level_spans(name).ok_or_else(|| missing(name))?;
+                    spans.for_each(|(origin, text)| write(origin, text));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn render_path(
+    event: &Event<'_>,
+    name: &str,
+    out: &mut String,
+    check: impl Fn(&str) -> Result<(), &'static str>,
+) -> Result<(), RenderError> {
+    let check = |part: &str| check(part).map_err(|problem| bad_value(name, part, problem));
+    let mut part_start = out.len();
+    for (origin, text) in event.level_spans(name).ok_or_else(|| missing(name))? {
+        if origin == Origin::Separator {
+            check(&out[part_start..])?;
+            part_start = out.len() + text.len();
+        }
+        out.push_str(text);
+    }
+    check(&out[part_start..])
+}
+
+#[cold]
+fn missing(level: &str) -> RenderError {
+    RenderError::MissingLevel(level.to_owned())
+}
+
+#[cold]
+fn bad_value(placeholder: &str, value: &str, problem: &'static str) -> RenderError {
+    let (placeholder, value) = (placeholder.to_owned(), value.chars().take(80).collect());
+    RenderError::BadValue { placeholder, value, problem }
 }

@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use thadam_plugin::event::{Event, EventId};
-use thadam_plugin::template::Template;
+use thadam_plugin::template::{Origin, Template};
 use thadam_plugin::units::Size;
 
 pub const ID_HEADER: &CStr = c"thadam-event-id";
@@ -73,7 +73,9 @@ impl RecordBuilder {
     pub fn build<'a>(&'a mut self, event: &Event<'a>) -> Result<Record<'a>, String> {
         self.topic_text.clear();
         self.topic
-            .render(event, &mut self.topic_text, |_, _| Ok(()))
+            .render_spans(event, |origin, text| {
+                self.topic_text.push_str(if origin == Origin::Separator { "." } else { text });
+            })
             .map_err(|error| format!("cannot make the topic: {error}"))?;
         check_topic_name(&self.topic_text)?;
 

@@ -155,16 +155,17 @@ fn renderings<'a>(
     if captured.is_empty() || !template.pieces().contains(&Piece::Topic) {
         captured = vec![vec![Token::Anything]];
     }
-    captured.iter().map(|captured| rendered_by(template, dataset.id(), captured)).collect()
+    captured.iter().map(|captured| rendered_by(template, dataset, captured)).collect()
 }
 
-fn rendered_by(template: &Template, dataset: &str, captured: &[Token]) -> Vec<Token> {
+fn rendered_by(template: &Template, dataset: &Dataset, captured: &[Token]) -> Vec<Token> {
     let mut pattern = Vec::new();
     for piece in template.pieces() {
         match piece {
             Piece::Text(text) => pattern.extend(bytes(text)),
-            Piece::Dataset => pattern.extend(bytes(dataset)),
+            Piece::Dataset => pattern.extend(bytes(dataset.id())),
             Piece::Topic => pattern.extend(captured),
+            Piece::Level(name) if dataset.is_path_level(name) => pattern.push(Token::Anything),
             Piece::Level(_) | Piece::EventId => pattern.push(Token::WithinLevel),
         }
     }

@@ -106,6 +106,14 @@ impl Dataset {
         self.levels.iter().map(|level| level.name.as_str())
     }
 
+    /// Whether it has a level of this name that is a path: one of any number of parts.
+    #[inline]
+    pub fn is_path_level(&self, name: &str) -> bool {
+        // A path has no single origin, which is quicker to see than its name.
+        let mut mixed = self.levels.iter().filter(|level| level.origin.is_none());
+        mixed.any(|level| level.is_path() && level.name == name)
+    }
+
     /// The names and types of its levels and fields.
     pub fn schema(&self) -> &Schema {
         &self.schema

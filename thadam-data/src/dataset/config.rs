@@ -5,10 +5,16 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde::de::value::MapAccessDeserializer;
 use serde::de::{Deserializer, MapAccess, Visitor};
 
 use crate::filter::TopicFilter;
 use crate::units::Span;
+
+/// The name under which a value that is text or a mapping asks to be deserialized. A deserializer
+/// that knows it gives any scalar as the text that was written.
+#[doc(hidden)]
+pub const TEXT_OR_MAPPING: &str = "TextOrMapping";
 
 /// Which messages become events, and what those events hold.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -23,9 +29,11 @@ pub struct DatasetConfig {
     #[serde(default)]
     pub(crate) decode: Decode,
     /// The levels that say where an event is from, in order. Each is a template of text,
-    /// `{topic.N}` (from 0) and `{/json/pointer}`. If a part is missing, the event lacks the level.
+    /// `{topic.N}` (from 0), `{/json/pointer}` and `{meta.NAME}`. If one is missing, the event
+    /// lacks the level. `{topic.N..}`, the rest of the topic, makes a path level, and so does
+    /// `{ template: "{/id}", split: "." }`.
     #[serde(default)]
-    #[schemars(with = "BTreeMap<String, String>")]
+    #[schemars(with = "BTreeMap<String, LevelConfig>")]
     pub(crate) identity: Identity,
     /// The record's fields, in order. Without it the payload's members pass through, and any JSON
     /// value but an object becomes `{"value": ...}`.
@@ -66,7 +74,23 @@ pub(crate) enum Decode {
 
 /// Names and templates, in the order written.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Identity(pub Vec<(String, String)>);
+pub(crate) struct Identity(pub Vec<(String, LevelConfig)>);
+
+#[derive(Clone, Debug, JsonSchema)]
+#[schemars(untagged)]
+pub(crate) enum LevelConfig {
+    Template(String),
+    Split(SplitLevel),
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SplitLevel {
+    /// Text and placeholders, as for any level.
+    pub template: String,
+    /// The text between its parts, such as `.`.
+    pub split: String,
+}
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -174,5 +198,33 @@ impl<'de> Visitor<'de> for Identity {
             self.0.push(level);
         }
         Ok(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for LevelConfig {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_newtype_struct(TEXT_OR_MAPPING, LevelVisitor)
+    }
+}
+
+struct LevelVisitor;
+
+impl<'de> Visitor<'de> for LevelVisitor {
+    type Value = LevelConfig;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("text, or a mapping of `template` and `split`")
+    }
+
+    fn visit_newtype_struct<D: Deserializer<'de>>(self, inner: D) -> Result<LevelConfig, D::Error> {
+        inner.deserialize_any(self)
+    }
+
+    fn visit_str<E>(self, template: &str) -> Result<LevelConfig, E> {
+        Ok(LevelConfig::Template(template.to_owned()))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<LevelConfig, A::Error> {
+        SplitLevel::deserialize(MapAccessDeserializer::new(map)).map(LevelConfig::Split)
     }
 }

@@ -8,18 +8,54 @@ pub(crate) struct Level {
     pub name: String,
     pub prefix: Prefix,
     pub pieces: Vec<LevelPiece>,
+    /// What its text is cut into parts at.
+    pub split: Option<String>,
+    /// Where all its text is from. `None` for a path level, and for one that mixes origins.
+    pub origin: Option<Origin>,
     /// The member of the same name, which passes through only when an event lacks the level.
     pub same_name_member: Option<Node>,
+}
+
+impl Level {
+    #[inline]
+    pub fn is_path(&self) -> bool {
+        self.split.is_some() || self.pieces.iter().any(|it| matches!(it, LevelPiece::TopicFrom(_)))
+    }
+}
+
+/// Where a stretch of a level's or a template's text is from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// The config, or Thadam itself: a template's own text, a dataset's id or an event's id.
+    Config,
+    /// The captured topic.
+    Topic,
+    /// The payload, or one of the message's attributes. It may hold any character.
+    Payload,
+    /// The `/` between two parts of a path level.
+    Separator,
 }
 
 #[derive(Debug)]
 pub(crate) enum LevelPiece {
     Text(String),
     Topic(usize),
+    /// That level of the topic, and all after it.
+    TopicFrom(usize),
+    /// The name after `meta.`.
+    Attribute(String),
     Payload(Pointer),
 }
 
 impl LevelPiece {
+    pub fn origin(&self) -> Origin {
+        match self {
+            Self::Text(_) => Origin::Config,
+            Self::Topic(_) | Self::TopicFrom(_) => Origin::Topic,
+            Self::Attribute(_) | Self::Payload(_) => Origin::Payload,
+        }
+    }
+
     pub fn node(&self) -> Option<Node> {
         if let Self::Payload(pointer) = self { Some(pointer.node) } else { None }
     }

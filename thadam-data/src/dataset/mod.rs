@@ -14,7 +14,7 @@ pub(crate) mod size;
 pub(crate) mod time;
 
 pub use compiled::{Dataset, ENVELOPE_START, Mistake};
-pub use config::DatasetConfig;
+pub use config::{DatasetConfig, TEXT_OR_MAPPING};
 pub use schema::{FieldSchema, FieldType, Schema};
 
 pub use crate::json::paths::MAX_DEPTH;

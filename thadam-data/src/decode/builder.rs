@@ -46,7 +46,7 @@ impl EventBuilder {
             size_limit: SizeLimit::for_payload(captured.message.payload.len()),
             quality: quality::of_capture(captured),
         };
-        render_levels(&dataset.levels, captured.message.topic, &mut converter, levels)?;
+        render_levels(&dataset.levels, &captured.message, &mut converter, levels)?;
         write_record(dataset, levels, &mut converter)?;
         let key = dataset.key.as_ref();
         *id = key

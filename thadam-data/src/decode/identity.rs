@@ -5,28 +5,37 @@ use sha2::{Digest, Sha256};
 use crate::dataset::Dataset;
 use crate::dataset::convert::Converter;
 use crate::dataset::fields::Conversion;
-use crate::dataset::identity::{IdKey, KeyPart, Level, LevelPiece};
+use crate::dataset::identity::{IdKey, KeyPart, Level, LevelPiece, Origin};
 use crate::event::decoded::LevelValues;
 use crate::id::EventId;
 use crate::json::paths::NOWHERE;
 use crate::json::value::{Kind, write_string};
+use crate::message::Message;
+
+/// The most parts that a path level may have.
+const MAX_PARTS: usize = 256;
 
 pub(super) fn render_levels(
     levels: &[Level],
-    topic: &str,
+    message: &Message<'_>,
     converter: &mut Converter<'_>,
     values: &mut LevelValues,
 ) -> Result<(), String> {
     let Converter { json, scanner, size_limit, .. } = converter;
     values.text.clear();
     values.ranges.clear();
-    for Level { name, pieces, .. } in levels {
+    values.spans.clear();
+    for level @ Level { name, pieces, .. } in levels {
         let start = values.text.len();
-        let mut whole = true;
+        let (mut whole, mut parts) = (true, 1);
         for piece in pieces {
             let text = match piece {
                 LevelPiece::Text(text) => Some(text.as_str()),
-                LevelPiece::Topic(index) => topic_level(topic, *index),
+                LevelPiece::Topic(index) => topic_level(message.topic, *index),
+                LevelPiece::TopicFrom(index) => {
+                    message.topic.splitn(index.saturating_add(1), '/').nth(*index)
+                }
+                LevelPiece::Attribute(name) => message.attributes.named(name),
                 LevelPiece::Payload(pointer) => {
                     let value = scanner.found[pointer.node];
                     match value.kind {
@@ -40,7 +49,10 @@ pub(super) fn render_levels(
                 }
             };
             whole &= text.is_some();
-            values.text.push_str(text.unwrap_or_default());
+            match level.origin {
+                Some(_) => values.text.push_str(text.unwrap_or_default()),
+                None => push_spans(level, piece, text.unwrap_or_default(), &mut parts, values)?,
+            }
             let checked = size_limit.check(values.text.len());
             checked.map_err(|problem| format!("level `{name}` {problem}"))?;
         }
@@ -48,6 +60,40 @@ pub(super) fn render_levels(
         values.ranges.push((whole && end > start).then_some(start..end));
     }
     Ok(())
+}
+
+/// Appends the text of one piece, and notes where it is from and where its parts end.
+fn push_spans(
+    level: &Level,
+    piece: &LevelPiece,
+    text: &str,
+    parts: &mut usize,
+    values: &mut LevelValues,
+) -> Result<(), String> {
+    let mut push = |origin, text: &str| {
+        if !text.is_empty() {
+            values.text.push_str(text);
+            values.spans.push((origin, values.text.len()));
+        }
+    };
+    let slash = matches!(piece, LevelPiece::TopicFrom(_)).then_some("/");
+    let stretches = cut(text, slash).flat_map(|stretch| cut(stretch, level.split.as_deref()));
+    for (index, stretch) in stretches.enumerate() {
+        if index > 0 {
+            push(Origin::Separator, "/");
+            *parts += 1;
+        }
+        if *parts > MAX_PARTS {
+            return Err(format!("level `{}` has over {MAX_PARTS} parts", level.name));
+        }
+        push(piece.origin(), stretch);
+    }
+    Ok(())
+}
+
+/// Without a separator, all the text is one part.
+fn cut<'a>(text: &'a str, separator: Option<&'a str>) -> impl Iterator<Item = &'a str> {
+    text.splitn(if separator.is_some() { usize::MAX } else { 1 }, separator.unwrap_or("/"))
 }
 
 /// Levels are a few bytes long, so a plain loop beats the searcher of `str::split`.

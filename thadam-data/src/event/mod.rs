@@ -10,6 +10,7 @@ pub use missing::MissingField;
 
 use self::decoded::Decoded;
 use crate::dataset::Dataset;
+pub use crate::dataset::identity::Origin;
 pub use crate::id::{EventId, EventKey, Part};
 use crate::json::scanner::Scanner;
 use crate::json::value::enclose_members;
@@ -54,10 +55,21 @@ impl<'a> Event<'a> {
         self.decoded.quality
     }
 
-    /// The value of an identity level, unless this event lacks it.
+    /// The value of an identity level, unless this event lacks it. The parts of a path level are
+    /// joined by `/`.
     #[inline]
     pub fn level(&self, name: &str) -> Option<&'a str> {
         self.decoded.levels.get(self.dataset.levels().position(|level| level == name)?)
+    }
+
+    /// The same value in stretches, each with where it is from. None is empty.
+    #[inline]
+    pub fn level_spans(
+        &self,
+        name: &str,
+    ) -> Option<impl Iterator<Item = (Origin, &'a str)> + use<'a>> {
+        let index = self.dataset.levels().position(|level| level == name)?;
+        self.decoded.levels.spans(index, self.dataset.levels[index].origin)
     }
 
     /// Each of its dataset's levels, in order: the name, and the value unless this event lacks it.

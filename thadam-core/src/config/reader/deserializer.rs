@@ -2,6 +2,7 @@
 
 use serde::de::value::StrDeserializer;
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use thadam_data::dataset::TEXT_OR_MAPPING;
 use thadam_data::suggest;
 
 use super::error::{Cause, Error};
@@ -63,10 +64,13 @@ impl<'de> Deserializer<'de> for Reader<'_> {
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(
         self,
-        _: &'static str,
+        name: &'static str,
         visitor: V,
     ) -> Result<V::Value, Error> {
-        visitor.visit_newtype_struct(self)
+        match name {
+            TEXT_OR_MAPPING => self.deserialize_str(visitor),
+            _ => visitor.visit_newtype_struct(self),
+        }
     }
 
     /// Refuses unknown keys, also for a struct that does not ask for that.

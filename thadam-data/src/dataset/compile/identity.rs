@@ -1,6 +1,7 @@
 //! Compiles `identity` and `event_id`.
 
 use super::compiler::Compiler;
+use crate::dataset::config::{LevelConfig, SplitLevel};
 use crate::dataset::fields::RecordRule;
 use crate::dataset::identity::{IdKey, KeyPart, Level, LevelPiece};
 use crate::json::value::Prefix;
@@ -12,18 +13,22 @@ const MAX_NAMES: usize = 256;
 
 impl Compiler {
     /// Takes each level's name and template.
-    pub fn levels(&mut self, identity: Vec<(String, String)>) -> Vec<Level> {
+    pub fn levels(&mut self, identity: Vec<(String, LevelConfig)>) -> Vec<Level> {
         if identity.len() > MAX_NAMES {
             self.mistake("identity", format!("a dataset has at most {MAX_NAMES} levels"));
         }
         let mut levels = Vec::new();
-        for (name, template) in identity.into_iter().take(MAX_NAMES) {
-            levels.push(self.level(name, &template, &levels));
+        for (name, config) in identity.into_iter().take(MAX_NAMES) {
+            levels.push(self.level(name, config, &levels));
         }
         levels
     }
 
-    fn level(&mut self, name: String, template: &str, earlier: &[Level]) -> Level {
+    fn level(&mut self, name: String, config: LevelConfig, earlier: &[Level]) -> Level {
+        let (template, split) = match config {
+            LevelConfig::Template(template) => (template, None),
+            LevelConfig::Split(SplitLevel { template, split }) => (template, Some(split)),
+        };
         let key = format!("identity.{name}");
         if name.is_empty() || name.contains(|c: char| c.is_control() || c == '{' || c == '}') {
             self.mistake(&key, "a level needs a name, with no brace or control character in it");
@@ -35,11 +40,18 @@ impl Compiler {
         if template.is_empty() {
             self.mistake(&key, "the template is empty; write one such as \"{topic.1}\"");
         }
-        let pieces = self.pieces(template).unwrap_or_else(|message| {
+        if split.as_deref() == Some("") {
+            self.mistake(format!("{key}.split"), "give the text between the parts, such as \".\"");
+        }
+        let pieces = self.pieces(&template).unwrap_or_else(|message| {
             self.mistake(&key, message);
             Vec::new()
         });
-        Level { prefix: Prefix::new(&name), name, pieces, same_name_member: None }
+        let first = pieces.first().map(LevelPiece::origin);
+        let origin = first.filter(|first| pieces.iter().all(|piece| piece.origin() == *first));
+        let prefix = Prefix::new(&name);
+        let level = Level { prefix, name, pieces, split, origin, same_name_member: None };
+        Level { origin: origin.filter(|_| !level.is_path()), ..level }
     }
 
     fn pieces(&mut self, template: &str) -> Result<Vec<LevelPiece>, String> {
@@ -51,10 +63,18 @@ impl Compiler {
     }
 
     fn placeholder(&mut self, name: &str) -> Result<LevelPiece, String> {
-        if let Some(index) = name.strip_prefix("topic.").and_then(|index| index.parse().ok()) {
+        let topic = name.strip_prefix("topic.");
+        if let Some(index) = topic.and_then(|index| index.parse().ok()) {
             Ok(LevelPiece::Topic(index))
-        } else if !name.starts_with(['/', '^']) {
-            Err(format!("`{{{name}}}` is not `{{topic.N}}` (from 0) or `{{/json/pointer}}`"))
+        } else if let Some(index) = topic.and_then(|it| it.strip_suffix("..")?.parse().ok()) {
+            Ok(LevelPiece::TopicFrom(index))
+        } else if let Some(attribute) = name.strip_prefix("meta.").filter(|it| !it.is_empty()) {
+            Ok(LevelPiece::Attribute(attribute.to_owned()))
+        } else if !name.starts_with(['/', '^', '#']) && !name.starts_with("../") {
+            Err(format!(
+                "`{{{name}}}` is not `{{topic.N}}` (from 0), `{{topic.N..}}`, `{{/json/pointer}}` \
+                 or `{{meta.NAME}}`"
+            ))
         } else if self.has_no_records() {
             Err(format!("`{{{name}}}` reads a record; set `decode` to json or text"))
         } else {
