@@ -10,10 +10,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 /// A frame of this size already shares its sync well.
-const WORTH_A_SYNC: usize = 64 << 10;
+pub const WORTH_A_SYNC: usize = 64 << 10;
 
 /// A paced sender can look stalled, so an inferred window is tested again this often.
-const WINDOW_TRUSTED_FOR: Duration = Duration::from_secs(1);
+pub const WINDOW_TRUSTED_FOR: Duration = Duration::from_secs(1);
 
 /// A broker that writes each packet by itself would wake the source for every few messages, which
 /// costs both far more than the messages do. After this many arrivals the source rests between reads.
@@ -44,6 +44,10 @@ pub struct Pending {
 impl Pacing {
     pub fn new(linger: Duration) -> Self {
         Self { linger, last_commit: None, window: None }
+    }
+
+    pub fn linger(&self) -> Duration {
+        self.linger
     }
 
     /// When to commit, or `None` for at once.

@@ -22,8 +22,8 @@
 mod address;
 mod credentials;
 mod dial;
-mod stream;
-mod tls;
+pub(crate) mod stream;
+pub(crate) mod tls;
 mod tls_errors;
 
 pub use address::Address;

@@ -8,10 +8,11 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio_rustls::client::TlsStream;
 
-/// A connection to a server. [`Secrets::secure`](super::Secrets::secure) makes one.
+/// A connection. [`Secrets::secure`](super::Secrets::secure) makes one to a server, and
+/// [`Accepted::secure`](crate::listen::Accepted::secure) one from a client.
 pub struct Stream(Box<dyn Transport>);
 
-pub(super) trait Transport: AsyncRead + AsyncWrite + Send + Unpin + 'static {
+pub(crate) trait Transport: AsyncRead + AsyncWrite + Send + Unpin + 'static {
     fn socket(&self) -> &TcpStream;
 }
 
@@ -27,8 +28,14 @@ impl Transport for TlsStream<TcpStream> {
     }
 }
 
+impl Transport for tokio_rustls::server::TlsStream<TcpStream> {
+    fn socket(&self) -> &TcpStream {
+        self.get_ref().0
+    }
+}
+
 impl Stream {
-    pub(super) fn new(transport: impl Transport) -> Self {
+    pub(crate) fn new(transport: impl Transport) -> Self {
         Self(Box::new(transport))
     }
 

@@ -44,13 +44,13 @@ pub struct Tls {
     alpn: Vec<Vec<u8>>,
 }
 
-struct Identity {
-    cert: CredentialFile,
-    key: CredentialFile,
+pub(crate) struct Identity {
+    pub cert: CredentialFile,
+    pub key: CredentialFile,
 }
 
-pub(super) struct Unusable {
-    key: &'static str,
+pub(crate) struct Unusable {
+    pub key: &'static str,
     pub problem: String,
 }
 
@@ -63,11 +63,11 @@ pub(super) struct Connector {
     deprecated,
     reason = "ring has no post-quantum key exchange, but it builds on any edge box"
 )]
-fn provider() -> CryptoProvider {
+pub(crate) fn provider() -> CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
-fn at(key: &'static str) -> impl Fn(String) -> Unusable {
+pub(crate) fn at(key: &'static str) -> impl Fn(String) -> Unusable {
     move |problem| Unusable { key, problem }
 }
 
@@ -132,7 +132,7 @@ impl Connector {
 }
 
 impl Identity {
-    fn load(&self, provider: &CryptoProvider) -> Result<CertifiedKey, Unusable> {
+    pub fn load(&self, provider: &CryptoProvider) -> Result<CertifiedKey, Unusable> {
         let chain = certificates(&self.cert).map_err(at("tls.cert"))?;
         let key = private_key(&self.key, provider).map_err(at("tls.key"))?;
         // rustls would parse the certificate to compare keys, and it cannot parse X.509 v1.
@@ -142,7 +142,7 @@ impl Identity {
         if !belongs {
             return Err(at("tls.key")(format!(
                 "the key in {} does not match the certificate in {}: they must be a pair, with the \
-                 client's own certificate first in its file",
+                 holder's own certificate first in its file",
                 self.key, self.cert
             )));
         }
@@ -150,7 +150,7 @@ impl Identity {
     }
 }
 
-fn roots(ca: Option<&CredentialFile>) -> Result<RootCertStore, Unusable> {
+pub(crate) fn roots(ca: Option<&CredentialFile>) -> Result<RootCertStore, Unusable> {
     let mut roots = RootCertStore::empty();
     let (found, key, problem) = match ca {
         Some(ca) => {
