@@ -26,7 +26,6 @@ pub use async_trait::async_trait;
 pub use batch::{Batch, BatchId, Events};
 pub use capture::Capture;
 pub use contract::{Class, Needs, Preview, Sink, SinkConfig, Source, SourceConfig};
-pub use contract::{Class, Preview, Sink, SinkConfig, Source, SourceConfig};
 pub use failure::{Failure, Severity};
 pub use loop_guard::LoopGuard;
 pub use monitor::{Monitor, Report};
