@@ -38,6 +38,8 @@ pub struct Terms {
     /// No message outside these is history.
     pub history_from: u64,
     pub history_end: u64,
+    /// No message from this one on is claimed.
+    pub end: Option<u64>,
 }
 
 /// The messages that one cursor is to deliver.

@@ -15,6 +15,9 @@ pub fn count(set: &Numbers) -> u64 {
 
 /// The part of `set` that lies in `range`.
 pub fn within(set: &Numbers, range: &Range<u64>) -> Numbers {
+    if range.is_empty() {
+        return Numbers::new();
+    }
     let parts = set.overlapping(range).map(|it| it.start.max(range.start)..it.end.min(range.end));
     parts.filter(|part| !part.is_empty()).collect()
 }

@@ -92,7 +92,7 @@ impl Position {
             end: held.end,
             unread: pending.clone(),
             waiting: waiting.unwrap_or(0),
-            uncounted: within(&pending, &(counted_to..held.end)),
+            uncounted: within(&pending, &(counted_to..held.end.min(terms.end.unwrap_or(u64::MAX)))),
             oldest: saved.oldest.filter(|_| waiting > Some(0)),
             pending,
             ..Position::default()

@@ -30,6 +30,7 @@ struct Basis {
 }
 
 pub enum Reclaimed {
+    /// A segment has gone or shrunk, or one more is known not to allow that.
     Some,
     Nothing,
     /// Only the last segment might go, once there is another.
@@ -116,6 +117,8 @@ impl Reclaimer {
                 return Ok(Reclaimed::Some);
             }
             self.cannot_shrink.insert(key, basis);
+            // That took a while, and meanwhile an older segment may have been delivered.
+            return Ok(Reclaimed::Some);
         }
         Ok(Reclaimed::Nothing)
     }

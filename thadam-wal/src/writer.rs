@@ -46,6 +46,14 @@ struct Active {
     synced: u64,
     /// Where the zeros that were written ahead end.
     zeroed: u64,
+    /// Some filesystems count no links, so there every file looks deleted.
+    shows_deletion: bool,
+}
+
+impl Active {
+    fn new(file: NamedFile, name: Name, synced: u64) -> Active {
+        Active { shows_deletion: file.check_name().is_ok(), file, name, synced, zeroed: 0 }
+    }
 }
 
 pub struct Writer {
@@ -101,7 +109,7 @@ impl Writer {
         } else if missing > 0 {
             warn!(segment = %name, messages = missing, "the end of the WAL is missing, though it was synced");
         }
-        let active = Active { file, name, synced: tail.bytes, zeroed: 0 };
+        let active = Active::new(file, name, tail.bytes);
         Ok((missing == 0 && !tail.ends_damaged).then_some(active))
     }
 
@@ -150,7 +158,9 @@ impl Writer {
         self.zero_ahead(&mut active, latest);
         // A second sync could succeed with nothing written, so a failure ends this segment.
         active.file.sync().inspect_err(|_| drop(active.file.truncate(active.synced)))?;
-        active.file.check_name()?;
+        if active.shows_deletion {
+            active.file.check_name()?;
+        }
 
         let earliest = group.iter().map(|draft| draft.time).min().unwrap_or(0);
         self.times =
@@ -238,7 +248,7 @@ impl Writer {
         self.times = None;
         empty.into_iter().for_each(|empty| self.reclaimer.discard(empty.name));
         self.reclaimer.finish_removal()?;
-        Ok(Active { file, name, synced: 0, zeroed: 0 })
+        Ok(Active::new(file, name, 0))
     }
 
     fn make_room(&mut self, bytes: u64, beyond_budget: bool) -> Result<()> {

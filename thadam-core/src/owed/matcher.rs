@@ -77,6 +77,7 @@ impl Matcher {
                     account.history.start
                 },
                 history_end: account.history.end,
+                end: account.removed.then_some(account.since.max(account.history.end)),
             },
         }
     }
