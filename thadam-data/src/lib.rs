@@ -6,11 +6,12 @@
 //!
 //! | Modules | Hold |
 //! |---|---|
-//! | [`units`], [`suggest`], `json`, `time`, `id`, `quality`, `placeholder`, `buffer` | Basics |
+//! | [`units`], [`suggest`], [`compression`], `json`, `time`, `id`, `quality`, `placeholder`, `buffer` | Basics |
 //! | [`attribute`], [`message`], [`body`] | A message, and how a run of them is stored |
 //! | [`filter`], [`router`] | Which topics are taken |
 //! | [`dataset`] | A dataset's config, and what it compiles to |
 //! | [`event`], [`template`] | What a sink reads |
+//! | [`pack`] | What a sink sends: one event, or many in one message |
 //! | [`decode`] | From a message to its events |
 
 #![warn(missing_docs)]
@@ -18,6 +19,7 @@
 pub mod attribute;
 pub mod body;
 mod buffer;
+pub mod compression;
 pub mod dataset;
 pub mod decode;
 pub mod event;
@@ -25,6 +27,7 @@ pub mod filter;
 mod id;
 mod json;
 pub mod message;
+pub mod pack;
 mod placeholder;
 mod quality;
 pub mod router;

@@ -105,12 +105,14 @@ impl Batch {
     /// As [`events`](Self::events), for a sink that notes what becomes of each as it reads.
     pub fn events_and_progress(&mut self) -> (Events<'_>, &mut Progress) {
         let events = Events {
+            whole: (&self.body, &self.treatments),
             reader: self.body.messages(),
             treatments: &self.treatments,
             only: None,
             current: None,
             messages_read: 0,
             met: 0,
+            met_before_message: 0,
             with_envelopes: true,
             decoder: &mut self.decoder,
             findings: &mut self.findings,
@@ -232,12 +234,14 @@ impl Batch {
 /// One pass over a batch. Events share buffers, so this is not an [`Iterator`]:
 /// write `while let Some(event) = events.read()`.
 pub struct Events<'a> {
+    whole: (&'a BodyWriter, &'a [(u32, Treatment)]),
     reader: BodyReader<'a>,
     treatments: &'a [(u32, Treatment)],
     only: Option<&'a [Part]>,
     current: Option<Captured<'a>>,
     messages_read: u32,
     met: u32,
+    met_before_message: u32,
     with_envelopes: bool,
     decoder: &'a mut Decoder,
     findings: &'a mut Findings,
@@ -250,6 +254,12 @@ impl Events<'_> {
     }
 
     pub fn read(&mut self) -> Option<Event<'_>> {
+        self.read_from(0)
+    }
+
+    /// Reads the next event whose number is `first` or more.
+    #[inline]
+    fn read_from(&mut self, first: u32) -> Option<Event<'_>> {
         loop {
             let Some(captured) = self.current else {
                 self.next_message()?;
@@ -262,7 +272,7 @@ impl Events<'_> {
             if self.only.is_some_and(|only| !is_selected(only, part)) {
                 continue;
             }
-            if let Some(key) = self.meet(part, decoded) {
+            if let Some(key) = self.meet(part, decoded).filter(|key| key.number >= first) {
                 return Some(self.decoder.event(key, captured, self.with_envelopes));
             }
         }
@@ -298,6 +308,7 @@ impl Events<'_> {
             _ => None,
         };
         self.messages_read += 1;
+        self.met_before_message = self.met;
         self.only = match treatment {
             Some(Treatment::Reject(reason)) => {
                 self.meet(Part::default(), Err(reason.clone()));
@@ -309,6 +320,44 @@ impl Events<'_> {
         self.decoder.start(&captured);
         self.current = Some(captured);
         Some(())
+    }
+}
+
+/// Where an event is in its batch.
+#[derive(Clone, Copy)]
+pub(crate) struct Bookmark {
+    message: u32,
+    met_before_message: u32,
+    number: u32,
+}
+
+/// For reading some events again, once all have been read.
+impl Events<'_> {
+    /// Marks the event that was read last.
+    pub(crate) fn bookmark(&self) -> Bookmark {
+        let (message, number) = (self.messages_read - 1, self.met - 1);
+        Bookmark { message, met_before_message: self.met_before_message, number }
+    }
+
+    pub(crate) fn rewind(&mut self) {
+        let (body, treatments) = self.whole;
+        self.reader = body.messages();
+        self.treatments = treatments;
+        self.current = None;
+        self.messages_read = 0;
+    }
+
+    /// Reads a later event, and decodes none of the messages on the way to its own.
+    pub(crate) fn read_at(&mut self, bookmark: Bookmark) -> Option<Event<'_>> {
+        if let Some(skipped) = bookmark.message.checked_sub(self.messages_read) {
+            self.reader.by_ref().take(skipped as usize).for_each(drop);
+            let passed = self.treatments.partition_point(|(at, _)| *at < bookmark.message);
+            self.treatments = &self.treatments[passed..];
+            self.messages_read = bookmark.message;
+            self.met = bookmark.met_before_message;
+            self.current = None;
+        }
+        self.read_from(bookmark.number)
     }
 }
 

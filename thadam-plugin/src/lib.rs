@@ -16,6 +16,7 @@ mod monitor;
 pub mod net;
 mod open_frame;
 mod pacing;
+pub mod pack;
 mod progress;
 mod rejection;
 pub mod secret;

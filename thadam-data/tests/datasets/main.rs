@@ -6,6 +6,7 @@ mod identity;
 mod memory;
 mod mistakes;
 mod oracle;
+mod packs;
 mod path_levels;
 mod payloads;
 mod quality;
