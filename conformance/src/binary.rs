@@ -8,8 +8,10 @@ use std::process::Command;
 
 use serde_json::Value;
 
+use crate::json::json;
+use crate::process::Process;
+use crate::scratch::Scratch;
 use crate::wait::wait_on;
-use crate::{Process, Scratch, json};
 
 /// The binary, and a [`Scratch`] folder that its commands run in.
 ///

@@ -8,7 +8,8 @@ use testcontainers::runners::AsyncRunner;
 use testcontainers::{ContainerAsync, ContainerRequest, GenericImage, ImageExt};
 use tokio::runtime::{Builder, Runtime};
 
-use crate::{PATIENCE, Port, Subscriber, wait_within};
+use crate::wait::wait_within;
+use thadam_loopback::{PATIENCE, Port, Subscriber};
 
 const MOSQUITTO_CONFIG: &str = "/mosquitto/config/mosquitto.conf";
 

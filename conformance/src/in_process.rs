@@ -9,8 +9,9 @@ use thadam_core::runtime::status::Status;
 use thadam_core::runtime::{Error, Observer, Operator, Running, Selection};
 use tokio_util::sync::CancellationToken;
 
-use crate::wait::wait_on;
-use crate::{Scratch, Thadam, wait_until};
+use crate::binary::Thadam;
+use crate::scratch::Scratch;
+use crate::wait::{wait_on, wait_until};
 
 /// A running pipeline, stopped on drop as SIGTERM would stop it. Start another in the same folder
 /// for a restart.

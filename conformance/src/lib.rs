@@ -19,6 +19,7 @@ mod binary;
 mod certificates;
 mod container;
 mod in_process;
+mod json;
 mod mosquitto;
 mod process;
 mod scratch;
@@ -30,6 +31,7 @@ pub use binary::{Output, Thadam};
 pub use certificates::{Authority, Identity};
 pub use container::Container;
 pub use in_process::{InProcess, Quarantined};
+pub use json::json;
 pub use mosquitto::{Mosquitto, MosquittoSetup};
 pub use process::Process;
 pub use scratch::Scratch;
@@ -37,12 +39,3 @@ pub use thadam_loopback::{
     Broker, Direction, Handshake, PATIENCE, Port, Publisher, QoS, Received, Relay, Subscriber,
 };
 pub use wait::{holds_for, wait_for, wait_until, wait_within};
-
-/// Parses a payload or a line of output.
-#[track_caller]
-pub fn json(bytes: impl AsRef<[u8]>) -> serde_json::Value {
-    match serde_json::from_slice(bytes.as_ref()) {
-        Ok(value) => value,
-        Err(error) => panic!("not JSON ({error}): {}", String::from_utf8_lossy(bytes.as_ref())),
-    }
-}

@@ -6,7 +6,11 @@ use std::process::Command;
 
 use rustix::process::{Signal, getuid};
 
-use crate::{Output, Port, Process, Scratch, wait_until};
+use crate::binary::Output;
+use crate::process::Process;
+use crate::scratch::Scratch;
+use crate::wait::wait_until;
+use thadam_loopback::Port;
 
 /// The installed `mosquitto` on a loopback port, killed on drop. Mark a test that uses it
 /// `#[ignore = "needs mosquitto"]`.

@@ -5,7 +5,8 @@ use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::{Scratch, wait_for, wait_until};
+use crate::scratch::Scratch;
+use crate::wait::{wait_for, wait_until};
 
 const LOG_LINES_SHOWN: usize = 60;
 

@@ -49,6 +49,9 @@ impl Scratch {
     #[track_caller]
     pub fn json_lines(&self, name: impl AsRef<Path>) -> Vec<serde_json::Value> {
         let text = self.read(name);
-        text.split_inclusive('\n').filter(|line| line.ends_with('\n')).map(crate::json).collect()
+        text.split_inclusive('\n')
+            .filter(|line| line.ends_with('\n'))
+            .map(crate::json::json)
+            .collect()
     }
 }

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use crate::PATIENCE;
+use thadam_loopback::PATIENCE;
 
 /// Polls until `condition` holds. `what` completes "gave up waiting until ...".
 #[track_caller]

@@ -18,6 +18,7 @@ mod logging;
 mod pipeline;
 mod plugins;
 mod progress;
+mod question;
 mod signals;
 mod terminal;
 mod times;

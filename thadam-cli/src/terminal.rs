@@ -1,12 +1,9 @@
-//! Talking to a terminal: text from topics and payloads made safe to show, and questions.
+//! Text from topics and payloads, made safe to show.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::path::Path;
 
-use anyhow::bail;
 use serde::Serialize;
-
-use crate::exit::Usage;
 
 /// Escapes control characters, and those that reorder text, so that none can drive a terminal.
 pub fn printable(text: &str) -> String {
@@ -39,25 +36,6 @@ pub fn even_if_unread(printed: io::Result<()>) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         other => other,
     }
-}
-
-/// Fails unless there is somebody to ask whether to do `action`.
-pub fn require_terminal(action: &str) -> anyhow::Result<()> {
-    if !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
-        bail!(Usage(format!("there is no terminal to ask on; add --yes to {action}")));
-    }
-    Ok(())
-}
-
-/// Fails unless the operator says yes. `otherwise` tells what that leaves undone.
-pub fn ask(question: &str, otherwise: &str) -> anyhow::Result<()> {
-    write!(io::stderr(), "{question} [y/N] ")?;
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    if !matches!(answer.trim().to_ascii_lowercase().as_str(), "y" | "yes") {
-        bail!("the answer was not yes, so {otherwise}");
-    }
-    Ok(())
 }
 
 /// The name that this binary was run by, for a command that we suggest.

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use crate::error::Result;
 use crate::format::{Packer, nanoseconds, recycle};
 use crate::index::RECENT_BYTES;
-use crate::lock;
+use crate::lock::lock;
 use crate::writer::{Draft, Writer};
 
 /// Holds at most one frame for each appender.

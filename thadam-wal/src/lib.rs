@@ -27,6 +27,7 @@ mod found;
 mod frame;
 mod index;
 mod inspect;
+mod lock;
 mod log;
 mod numbers;
 mod options;
@@ -61,8 +62,3 @@ pub use plain::PlainFile;
 pub use position::{Backlog, Lane};
 pub use sector_file::SectorFile;
 pub use wal::Wal;
-
-/// Nothing that runs under these locks panics, so a poisoned one still guards a consistent value.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

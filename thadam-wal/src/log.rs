@@ -12,7 +12,7 @@ use crate::format::{nanoseconds, recycle};
 use crate::found::Found;
 use crate::frame::Header;
 use crate::index::{Index, Usage};
-use crate::lock;
+use crate::lock::lock;
 use crate::numbers::{Numbers, count, numbers, within};
 use crate::position::{Backlog, Position};
 use crate::reader::{Content, Reader, Stretch};

@@ -14,7 +14,7 @@ use crate::disk::Mode;
 use crate::error::Result;
 use crate::format::Magic;
 use crate::found::Found;
-use crate::lock;
+use crate::lock::lock;
 use crate::log::{COUNT_AT_ONCE_BYTES, Log};
 use crate::numbers::numbers;
 use crate::options::{Options, Resume};

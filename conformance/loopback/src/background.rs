@@ -41,3 +41,6 @@ impl Drop for Background {
         self.thread.take().map(JoinHandle::join);
     }
 }
+
+/// How long anything is waited for. It is generous, since only a failure ever uses it up.
+pub const PATIENCE: std::time::Duration = std::time::Duration::from_secs(60);

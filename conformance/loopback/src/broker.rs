@@ -12,8 +12,8 @@ use rmqtt::server::MqttServer;
 use tokio::io::{self, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::Port;
 use crate::background::Background;
+use crate::port::Port;
 
 const WINDOW: NonZeroU16 = NonZeroU16::MIN.saturating_add(1023);
 const QUEUED_MESSAGES: usize = 1_000_000;

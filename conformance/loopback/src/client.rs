@@ -11,8 +11,7 @@ use rumqttc::{
     AsyncClient, Event, EventLoop, MqttOptions, Outgoing, Packet, QoS, SubscribeReasonCode,
 };
 
-use crate::PATIENCE;
-use crate::background::Background;
+use crate::background::{Background, PATIENCE};
 
 const PACKET_BYTES: usize = 256 << 20;
 const UNSENT_MESSAGES: usize = 1024;

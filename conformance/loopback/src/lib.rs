@@ -22,11 +22,9 @@ mod client;
 mod port;
 mod relay;
 
+pub use background::PATIENCE;
 pub use broker::Broker;
 pub use client::{Publisher, Received, Subscriber};
 pub use port::Port;
 pub use relay::{Direction, Handshake, Relay};
 pub use rumqttc::QoS;
-
-/// How long anything is waited for. It is generous, since only a failure ever uses it up.
-pub const PATIENCE: std::time::Duration = std::time::Duration::from_secs(60);

@@ -12,8 +12,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
 
-use crate::Port;
 use crate::background::Background;
+use crate::port::Port;
 
 const CHUNK_BYTES: usize = 16 << 10;
 const CHUNKS_IN_TRANSIT: usize = 2048;

@@ -4,7 +4,7 @@ use std::collections::{HashSet, VecDeque};
 use std::io::{self, BufReader, Write};
 use std::net::{Shutdown, TcpStream};
 use std::sync::mpsc::{self, Receiver};
-use std::sync::{Arc, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,6 @@ use super::packet::{Connect, Packet, Publish};
 use super::settings::Answer;
 use super::state::{Peer, State};
 use super::wire::{self, Frame};
-use super::{Shared, lock};
 
 /// A connection, open or past: what the client sent on it, and a way to send it anything.
 /// What is sent on a closed connection goes nowhere.
@@ -220,4 +219,17 @@ fn write(mut socket: TcpStream, queued: Receiver<(Instant, Vec<u8>)>) -> io::Res
         socket.write_all(&bytes)?;
     }
     socket.shutdown(Shutdown::Write)
+}
+
+pub(super) type OnConnect = Box<dyn FnMut(&Connection) + Send>;
+pub(super) type OnPublish = Box<dyn FnMut(&Connection, &Publish) -> Answer + Send>;
+
+pub(super) struct Shared {
+    pub state: Mutex<State>,
+    pub on_connect: Mutex<OnConnect>,
+    pub on_publish: Mutex<OnPublish>,
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -29,10 +29,11 @@ mod state;
 mod wire;
 
 use std::net::{Shutdown, SocketAddr, TcpListener};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
 
 pub use connection::Connection;
+use connection::{Shared, lock};
 pub use packet::{Connect, Packet, Publish, Subscription, Version};
 pub use settings::{Answer, Refusal, Settings};
 use state::State;
@@ -45,15 +46,6 @@ pub struct ScriptedBroker {
     shared: Arc<Shared>,
     listener: TcpListener,
     port: Port,
-}
-
-type OnConnect = Box<dyn FnMut(&Connection) + Send>;
-type OnPublish = Box<dyn FnMut(&Connection, &Publish) -> Answer + Send>;
-
-struct Shared {
-    state: Mutex<State>,
-    on_connect: Mutex<OnConnect>,
-    on_publish: Mutex<OnPublish>,
 }
 
 impl ScriptedBroker {
@@ -167,8 +159,4 @@ impl Drop for ScriptedBroker {
             socket.shutdown(Shutdown::Both).ok();
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -10,7 +10,8 @@ use serde_json::json;
 use crate::figures::messages;
 use crate::pipeline::Target;
 use crate::progress;
-use crate::terminal::{ask, require_terminal, write_json};
+use crate::question::{ask, require_terminal};
+use crate::terminal::write_json;
 use crate::times::parse_past;
 
 #[derive(clap::Args)]

@@ -4,9 +4,9 @@ use std::num::NonZeroU32;
 
 use thadam_plugin::{Setup, Source};
 
+use super::config::source_config;
 use super::dialect::Dialect;
 use super::retained::Retained;
-use super::source_config;
 use super::topics::Topic;
 
 source_config! {

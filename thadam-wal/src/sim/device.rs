@@ -11,7 +11,7 @@ use rustix::io::Errno;
 
 use super::image::{Image, Node, SECTOR_BYTES, sectors};
 use crate::disk::{Disk, Entry, File, Mapping, Mode};
-use crate::lock;
+use crate::lock::lock;
 
 pub struct State {
     pub image: Image,

@@ -30,7 +30,8 @@ use device::{Device, State};
 use fastrand::Rng;
 use image::{Image, SECTOR_BYTES};
 
-use crate::{Dir, Result};
+use crate::dir::Dir;
+use crate::error::Result;
 
 /// Clones are the same disk. The seed decides every fault, and what survives a power cut.
 #[derive(Clone)]

@@ -11,7 +11,8 @@ use super::advice;
 use crate::figures::entries;
 use crate::pipeline::Target;
 use crate::progress;
-use crate::terminal::{ask, require_terminal, write_json};
+use crate::question::{ask, require_terminal};
+use crate::terminal::write_json;
 
 pub fn run(
     target: &Target,
