@@ -39,6 +39,8 @@ pub struct Compaction<'a> {
     pub bytes: Vec<u8>,
     pub latest: u64,
     pub holds_messages: bool,
+    /// It gave up because the disk would not give something, which may pass.
+    pub met_unreadable: bool,
     /// For each cursor, the history that the copy leaves out.
     pub lost: Vec<Claimed>,
 }
@@ -66,6 +68,7 @@ impl<'a> Compaction<'a> {
             bytes: header,
             latest: 0,
             holds_messages: false,
+            met_unreadable: false,
             lost: vec![Claimed::default(); cursors.len()],
         }
     }
@@ -110,7 +113,10 @@ impl<'a> Compaction<'a> {
                 }
                 Content::Unused => continue,
                 Content::Damage { .. } | Content::Unreadable(_) if cursor.retired => continue,
-                Content::Damage { .. } | Content::Unreadable(_) => return Ok(false),
+                Content::Damage { .. } | Content::Unreadable(_) => {
+                    self.met_unreadable = matches!(content, Content::Unreadable(_));
+                    return Ok(false);
+                }
             };
             if cursor.retired {
                 lost.history.extend(&claimed.all() & &pending);

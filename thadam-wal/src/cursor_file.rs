@@ -34,6 +34,15 @@ pub struct Losses {
     pub expired: u64,
 }
 
+/// History that a copy of a segment leaves out. It is noted before the copy is written, so that it
+/// counts as skipped exactly if a start finds that copy.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct LeftOut {
+    /// The copy's id.
+    pub segment: u64,
+    pub messages: u64,
+}
+
 #[derive(Clone, Default, PartialEq)]
 pub struct SavedCursor {
     /// The numbers that it has yet to pass. The last range, its head, has no end.
@@ -50,6 +59,7 @@ pub struct SavedCursor {
     pub version: u64,
     pub oldest: Option<u64>,
     pub losses: Losses,
+    pub left_out: LeftOut,
     /// In format 1 a segment could be reclaimed ahead of a cursor's file.
     pub may_lag: bool,
 }
@@ -74,7 +84,8 @@ impl SavedCursor {
         let counts =
             [waiting, self.version, oldest, dropped, damaged, skipped, possibly_lost, expired];
         let bounds = ranges.iter().flat_map(|range| [range.start, range.end]);
-        bytes.extend(counts.into_iter().chain(bounds).flat_map(u64::to_le_bytes));
+        let left_out = [self.left_out.segment, self.left_out.messages];
+        bytes.extend(counts.into_iter().chain(bounds).chain(left_out).flat_map(u64::to_le_bytes));
         bytes
     }
 
@@ -105,6 +116,7 @@ impl SavedCursor {
         for _ in 0..RANGES {
             saved.pending.extend(numbers(fields.u64()?..fields.u64()?));
         }
+        saved.left_out = LeftOut { segment: fields.u64()?, messages: fields.u64()? };
         Some(saved)
     }
 }

@@ -1,11 +1,11 @@
 //! What a running log and a stopped one share: backlogs, counting them, and rewinding.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
 use crate::claims::{Claimed, Claims};
-use crate::cursor_file::{CursorFile, SavedCursor};
+use crate::cursor_file::{CursorFile, LeftOut, SavedCursor};
 use crate::dir::Dir;
 use crate::error::Result;
 use crate::format::{nanoseconds, recycle};
@@ -63,8 +63,13 @@ impl Log {
     pub(crate) fn add_cursor(&mut self, name: &str, saved: &SavedCursor, file: CursorFile) {
         self.files.push(file.into());
         let mut index = self.index();
-        let held = index.first()..index.next;
-        index.cursors.push(Position::new(name, saved, self.claims.terms(name), held));
+        let (held, mut saved) = (index.first()..index.next, saved.clone());
+        let LeftOut { segment, messages } = saved.left_out;
+        if messages > 0 && index.segments.iter().any(|it| it.name.id == segment) {
+            saved.losses.skipped = saved.losses.skipped.saturating_add(messages);
+            saved.waiting = None;
+        }
+        index.cursors.push(Position::new(name, &saved, self.claims.terms(name), held));
     }
 
     pub(crate) fn index(&self) -> MutexGuard<'_, Index> {
@@ -103,6 +108,15 @@ impl Log {
                 Backlog { waiting, counting: waiting > 0, ..Backlog::default() }
             }
         }
+    }
+
+    /// Whether the space of all these `messages` was reclaimed after the cursor had passed them.
+    /// Never waits for the disk.
+    pub fn has_reclaimed(&self, cursor: &str, messages: Range<u64>) -> bool {
+        let index = self.index();
+        let rest = messages.start.max(index.first())..messages.end;
+        let is_compacted = |slot: usize| index.cursors[slot].compacted.gaps(&rest).next().is_none();
+        rest.is_empty() || index.slot_of(cursor).is_some_and(is_compacted)
     }
 
     /// Whether anything waits for a cursor that has a reader.

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::time::SystemTime;
 
 use crate::claims::{Claimed, Terms};
-use crate::cursor_file::{Losses, RANGES, SavedCursor};
+use crate::cursor_file::{LeftOut, Losses, RANGES, SavedCursor};
 use crate::format::system_time;
 use crate::numbers::{Numbers, count, numbers, take, within};
 
@@ -58,8 +58,12 @@ pub struct Position {
     /// How many were passed ahead of a delivery that has not ended.
     pub unconfirmed: u64,
     pub losses: Losses,
+    /// By the copy that is being written.
+    pub left_out: LeftOut,
     /// A rewind or a skip has taken what was in hand, and its reader has yet to learn that.
     pub was_moved: bool,
+    /// What it had passed in the segments that this run has compacted.
+    pub compacted: Numbers,
     /// The number after the last synced message.
     end: u64,
     /// The last range of each has no end.
@@ -110,6 +114,7 @@ impl Position {
             version: self.terms.version,
             oldest: self.oldest,
             losses: self.losses_if_undelivered(),
+            left_out: self.left_out,
             may_lag: false,
         }
     }
@@ -281,6 +286,7 @@ impl Position {
             self.was_moved = true;
             self.live_from = None;
         }
+        self.compacted.remove(target..u64::MAX);
         self.terms = terms;
         self.count_again();
     }

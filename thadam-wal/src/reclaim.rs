@@ -3,7 +3,7 @@
 //! Oldest first, a segment is removed if it holds nothing that is owed, or replaced by a copy of
 //! what is owed if that halves it. Only `drop_oldest` takes what is owed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -12,10 +12,12 @@ use tracing::warn;
 
 use crate::claims::Claimed;
 use crate::compaction::{Compaction, History};
+use crate::cursor_file::LeftOut;
 use crate::error::Result;
 use crate::format::nanoseconds;
 use crate::index::Index;
 use crate::log::{Log, believable};
+use crate::numbers::{Numbers, count, numbers, take};
 use crate::segment::{self, MAX_NUMBER, Name, Segment};
 
 /// A cursor whose file cannot be written must not stop capture for good.
@@ -27,6 +29,15 @@ struct Basis {
     holders: usize,
     end: u64,
     rewinds: u64,
+}
+
+/// What a copy must achieve to be worth writing.
+#[derive(Clone, Copy)]
+enum Goal {
+    /// It frees half of the last segment that it replaces.
+    Halve,
+    /// It makes one file of two.
+    Join,
 }
 
 pub enum Reclaimed {
@@ -45,6 +56,8 @@ pub struct Reclaimer {
     /// Segments that are not in the index, and whose files have yet to be removed.
     unwanted: Vec<Name>,
     cannot_shrink: HashMap<(u64, History), Basis>,
+    /// The ids of those among them that could not be read.
+    unreadable: HashSet<u64>,
     /// The earliest time in each segment that is stamped wholly in the future, by its id.
     in_future: HashMap<u64, u64>,
 }
@@ -59,6 +72,7 @@ impl Reclaimer {
             next_id: next_id + 1,
             unwanted: Vec::new(),
             cannot_shrink: HashMap::new(),
+            unreadable: HashSet::new(),
             in_future: HashMap::new(),
         }
     }
@@ -71,6 +85,7 @@ impl Reclaimer {
     /// The file goes at the next [`finish_removal`](Self::finish_removal).
     pub fn discard(&mut self, name: Name) {
         self.cannot_shrink.retain(|(id, _), _| *id != name.id);
+        self.unreadable.remove(&name.id);
         self.in_future.remove(&name.id);
         self.unwanted.push(name);
     }
@@ -86,6 +101,16 @@ impl Reclaimer {
 
     /// Removes or shrinks the oldest segment that allows it.
     pub fn reclaim_one(&mut self, history: History) -> Result<Reclaimed> {
+        let reclaimed = self.reclaim_oldest(history)?;
+        if let Reclaimed::Nothing = reclaimed {
+            // A read that failed is no finding. It is repeated only when nothing else is left.
+            let unreadable = std::mem::take(&mut self.unreadable);
+            self.cannot_shrink.retain(|(id, _), _| !unreadable.contains(id));
+        }
+        Ok(reclaimed)
+    }
+
+    fn reclaim_oldest(&mut self, history: History) -> Result<Reclaimed> {
         self.finish_removal()?;
         for slot in 0.. {
             let index = self.log.index();
@@ -111,20 +136,22 @@ impl Reclaimer {
                 self.replace(slot..slot + 1, None, &[], basis.rewinds)?;
                 return Ok(Reclaimed::Some);
             }
-            if joins && self.shrink(slot - 1..slot + 1, history)?
-                || self.shrink(slot..slot + 1, history)?
-            {
+            if joins && self.shrink(slot - 1..slot + 1, history, Goal::Halve)? {
                 return Ok(Reclaimed::Some);
             }
-            self.cannot_shrink.insert(key, basis);
+            if !self.shrink(slot..slot + 1, history, Goal::Halve)? {
+                self.cannot_shrink.insert(key, basis);
+            } else if joins {
+                self.shrink(slot - 1..slot + 1, History::Stays, Goal::Join)?;
+            }
             // That took a while, and meanwhile an older segment may have been delivered.
             return Ok(Reclaimed::Some);
         }
         Ok(Reclaimed::Nothing)
     }
 
-    /// Replaces the segments at `slots` by what they still owe, if that halves the last of them.
-    fn shrink(&mut self, slots: Range<usize>, history: History) -> Result<bool> {
+    /// Replaces the segments at `slots` by what they still owe, if that meets the `goal`.
+    fn shrink(&mut self, slots: Range<usize>, history: History, goal: Goal) -> Result<bool> {
         let log = Arc::clone(&self.log);
         let index = log.index();
         let run: Vec<_> = slots.clone().filter_map(|slot| index.segment(slot)).collect();
@@ -135,26 +162,63 @@ impl Reclaimer {
             return Ok(false);
         };
         let bytes: u64 = run.iter().map(|(segment, _)| segment.bytes).sum();
-        let most_bytes = bytes - last.bytes.div_ceil(2);
+        let most_bytes = match goal {
+            Goal::Halve => bytes - last.bytes.div_ceil(2),
+            Goal::Join => bytes,
+        };
+        let end = run.last().map_or(0, |(_, messages)| messages.end);
 
         let name = self.new_name(first.name.first);
         let mut copy = Compaction::new(&log, &cursors, history, name, header);
         for (segment, messages) in run {
             if copy.add(segment, messages, most_bytes)?.is_break() {
+                self.unreadable.extend(copy.met_unreadable.then_some(segment.name.id));
                 return Ok(false);
             }
         }
         let mut new = None;
         if copy.holds_messages || slots.start > 0 {
             let size = copy.bytes.len() as u64;
-            if !copy.is_whole() || size > most_bytes || size >= bytes {
+            // A crash can leave the second of two segments in force beside their copy, and then
+            // nothing would tell what was skipped.
+            let may_miscount = slots.len() > 1 && copy.lost.iter().any(|it| !it.history.is_empty());
+            if !copy.is_whole() || size > most_bytes || size >= bytes || may_miscount {
                 return Ok(false);
             }
-            log.dir.replace(&name.to_string(), &copy.bytes).inspect_err(|_| self.discard(name))?;
+            self.prepare_cursors(name, end, &copy.lost);
+            if let Err(error) = log.dir.replace(&name.to_string(), &copy.bytes) {
+                self.abandon(name);
+                return Err(error);
+            }
             new = Some(Segment { latest: Some(copy.latest), ..Segment::new(name, size) });
         }
         self.replace(slots, new, &copy.lost, rewinds)?;
         Ok(true)
+    }
+
+    /// Makes durable what the cursors' counts need if a crash follows the writing of `copy`: what
+    /// they have passed before `end`, and how much of their history it leaves out.
+    fn prepare_cursors(&self, copy: Name, end: u64, lost: &[Claimed]) {
+        for (slot, lost) in lost.iter().enumerate() {
+            let mut index = self.log.index();
+            let cursor = &mut index.cursors[slot];
+            let messages = count(&(&lost.history & cursor.pending()));
+            cursor.left_out = LeftOut { segment: copy.id, messages };
+            drop(index);
+            if messages > 0 || self.log.file(slot).synced_position() < end {
+                self.sync_cursor(slot);
+            }
+        }
+    }
+
+    fn abandon(&mut self, copy: Name) {
+        self.log.index().cursors.iter_mut().for_each(|it| it.left_out = LeftOut::default());
+        self.discard(copy);
+    }
+
+    fn sync_cursor(&self, slot: usize) {
+        let sync = || self.log.save(slot)?.sync();
+        let _ = (0..SYNC_ATTEMPTS).any(|_| sync().is_ok());
     }
 
     /// Removes the oldest segment, which is not the last, whoever is owed it.
@@ -193,26 +257,31 @@ impl Reclaimer {
         let mut index = log.index();
         if index.rewinds != rewinds {
             drop(index);
-            new.into_iter().for_each(|segment| self.discard(segment.name));
+            new.into_iter().for_each(|segment| self.abandon(segment.name));
             return self.finish_removal();
         }
         let old: Vec<Segment> = index.segments.range(slots.clone()).copied().collect();
+        let replaced: Numbers =
+            index.all().take(slots.end).skip(slots.start).flat_map(|it| numbers(it.1)).collect();
         index.replace(slots, new);
         let (first, latest) = (index.first(), old.last().and_then(|segment| segment.latest));
         let mut costs = Vec::new();
         for (slot, cursor) in index.cursors.iter_mut().enumerate() {
             let cost = lost.get(slot).map_or((0, 0), |lost| cursor.lose(lost));
+            let mut passed = replaced.clone();
+            take(&mut passed, cursor.pending());
+            cursor.compacted.extend(passed);
             cursor.start_at(first, latest);
-            costs.push((cursor.name.clone(), cursor.retired, cost));
+            let noted = std::mem::take(&mut cursor.left_out).messages;
+            costs.push((cursor.name.clone(), cursor.retired, noted, cost));
         }
         drop(index);
 
-        for (slot, (sink, retired, (dropped, skipped))) in costs.into_iter().enumerate() {
+        for (slot, (sink, retired, noted, (dropped, skipped))) in costs.into_iter().enumerate() {
             // A cursor that was left behind the log's start would tell of a deleted segment.
             let behind = !retired && log.file(slot).synced_position() < first;
-            if behind || dropped + skipped > 0 {
-                let sync = || log.save(slot)?.sync();
-                let _ = (0..SYNC_ATTEMPTS).any(|_| sync().is_ok());
+            if behind || noted + dropped + skipped > 0 {
+                self.sync_cursor(slot);
             }
             if dropped > 0 {
                 let messages = dropped;

@@ -69,7 +69,9 @@ impl Wal {
         for FoundCursor { name, saved, file } in stored {
             // The file stays, so that a sink which comes back is not sent everything again.
             let Ok(saved) = saved else { continue };
-            removed.extend((!saved.retired).then(|| (name.clone(), log.index().cursors.len())));
+            if !saved.retired || saved.left_out.messages > 0 {
+                removed.push((name.clone(), log.index().cursors.len()));
+            }
             log.add_cursor(&name, &SavedCursor { retired: true, ..saved }, file);
         }
         let log = Arc::new(log);

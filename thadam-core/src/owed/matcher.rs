@@ -51,7 +51,7 @@ pub struct Matcher {
     /// The numbers that were captured under the current routes.
     under_current: Range<u64>,
     earlier: Vec<(Range<u64>, Vec<RoutesMatcher>)>,
-    history: Range<u64>,
+    history: Numbers,
     pub terms: Terms,
 }
 
@@ -61,23 +61,20 @@ impl Matcher {
             (rule.numbers.clone(), rule.all_of.iter().map(RoutesMatcher::new).collect())
         });
         let starts = account.earlier.iter().map(|rule| rule.numbers.start);
+        let history_end = account.history.last().map_or(0, |range| range.end);
         Self {
             current: RoutesMatcher::new(&account.routes),
             under_current: account.since..if account.removed { account.since } else { u64::MAX },
             earlier: earlier.collect(),
-            history: account.history.clone(),
+            history: account.history(),
             terms: Terms {
                 version: xxhash_rust::xxh3::xxh3_64(
                     &serde_json::to_vec(account).unwrap_or_default(),
                 ),
                 owed_from: starts.fold(account.since, u64::min),
-                history_from: if account.history.is_empty() {
-                    u64::MAX
-                } else {
-                    account.history.start
-                },
-                history_end: account.history.end,
-                end: account.removed.then_some(account.since.max(account.history.end)),
+                history_from: account.history.first().map_or(u64::MAX, |range| range.start),
+                history_end,
+                end: account.removed.then_some(account.since.max(history_end)),
             },
         }
     }
@@ -94,7 +91,10 @@ impl Matcher {
             let number = captured.sequence;
             if self.is_owed(&captured) {
                 owed.push(number);
-            } else if self.history.contains(&number) && self.current.matches(&captured) {
+            } else if number < self.terms.history_end
+                && self.history.contains(&number)
+                && self.current.matches(&captured)
+            {
                 history.push(number);
             } else {
                 continue;

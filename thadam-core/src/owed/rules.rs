@@ -32,11 +32,15 @@ pub struct Account {
     pub removed: bool,
     /// What it is owed from before that.
     pub earlier: Vec<Rule>,
-    /// It also sends what matches `routes` among these, unless capture needs the space.
-    pub history: Range<u64>,
+    /// It also sends what matches `routes` among these, unless capture needs the space. In order.
+    pub history: Vec<Range<u64>>,
 }
 
 impl Account {
+    pub fn history(&self) -> Numbers {
+        self.history.iter().cloned().flat_map(numbers).collect()
+    }
+
     /// All that it is owed, among `pending`.
     fn owed_among(&self, pending: &Numbers) -> Vec<Rule> {
         let all_of = BTreeSet::from([self.routes.clone()]);
@@ -54,7 +58,7 @@ impl Account {
         let pending = within(pending, &(0..end));
         self.earlier = merged(self.owed_among(&pending));
         self.since = end;
-        self.history = hull(&within(&pending, &self.history));
+        self.history = Vec::from_iter(&pending & &self.history());
     }
 }
 
@@ -143,12 +147,8 @@ impl Accounts {
             }
         }
         account.earlier = merged(std::mem::take(&mut account.earlier));
-        account.history = hull(&(&numbers(account.history.clone()) | &numbers(messages)));
+        account.history = Vec::from_iter(&account.history() | &numbers(messages));
     }
-}
-
-fn hull(set: &Numbers) -> Range<u64> {
-    set.first().zip(set.last()).map_or(0..0, |(first, last)| first.start..last.end)
 }
 
 /// Joins rules that differ only in their numbers, so that repeated edits do not pile them up.
