@@ -103,15 +103,6 @@ impl Dir {
         Ok(names)
     }
 
-    /// As [`names`](Self::names), with their sizes.
-    pub fn list(&self) -> Result<Vec<(String, u64)>> {
-        let mut listed = Vec::new();
-        for name in self.names()? {
-            listed.extend(self.size(&name)?.map(|size| (name, size)));
-        }
-        Ok(listed)
-    }
-
     /// Replaces a file in one step with `bytes`, compressed and checksummed. Returns its size.
     pub fn store(&self, name: &str, magic: Magic, bytes: &[u8]) -> Result<u64> {
         let mut packed = Vec::new();
@@ -193,7 +184,8 @@ impl Dir {
         self.disk.sync_dir(&self.path).cannot("sync", &self.path)
     }
 
-    pub(crate) fn size(&self, name: &str) -> Result<Option<u64>> {
+    /// `None` if there is no such file.
+    pub fn size(&self, name: &str) -> Result<Option<u64>> {
         let path = self.path.join(name);
         if_found(self.disk.size(&path).cannot("examine", &path))
     }

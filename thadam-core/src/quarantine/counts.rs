@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use thadam_data::message::Captured;
-use thadam_wal::{Dir, Error, Magic, Result, SectorFile};
+use thadam_wal::{Dir, Error, Log, Magic, Result, SectorFile};
 
 const FOLDER: &str = "quarantine-counts";
 const MAGIC: Magic = Magic::new(*b"THDQCT", 1);
@@ -22,6 +22,13 @@ pub struct DroppedMessages {
     pub since: Timestamp,
 }
 
+impl DroppedMessages {
+    /// Whether it is too late for a replay.
+    pub(crate) fn are_reclaimed(&self, log: &Log, sink: &str) -> bool {
+        log.has_reclaimed(sink, self.first..self.last.saturating_add(1))
+    }
+}
+
 fn span(a: Option<DroppedMessages>, b: Option<DroppedMessages>) -> Option<DroppedMessages> {
     a.into_iter().chain(b).reduce(|a, b| DroppedMessages {
         first: a.first.min(b.first),
@@ -35,7 +42,7 @@ fn span(a: Option<DroppedMessages>, b: Option<DroppedMessages>) -> Option<Droppe
 pub struct Losses {
     pub dropped: u64,
     pub purged: u64,
-    /// `None` once a replay has covered them.
+    /// `None` once a replay has covered them, or the WAL has reclaimed them.
     pub dropped_messages: Option<DroppedMessages>,
 }
 
@@ -138,6 +145,10 @@ impl Counts {
     /// The replay that covers them is durable, so the sink is owed those messages again.
     pub fn end_replay(&mut self) {
         self.losses.dropped_messages = self.since_replay;
+    }
+
+    pub fn forget_reclaimed(&mut self, log: &Log, sink: &str) {
+        self.losses.dropped_messages.take_if(|it| it.are_reclaimed(log, sink));
     }
 
     /// Makes the counts durable with one sync, unless they are. After a failure they stay in

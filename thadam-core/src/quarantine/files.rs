@@ -92,9 +92,10 @@ pub struct SinkFiles {
 impl SinkFiles {
     /// Changes nothing on the disk.
     pub fn open(dir: Dir) -> Self {
-        let listed = dir.list();
-        let names = listed.iter().flatten();
-        let mut found: Vec<_> = names.filter_map(|(name, size)| File::parse(name, *size)).collect();
+        let listed = dir.names();
+        // A file that cannot be examined still counts, and reading it tells what is wrong.
+        let file = |name: &String| File::parse(name, dir.size(name).unwrap_or(Some(BLOCK))?);
+        let mut found: Vec<_> = listed.iter().flatten().filter_map(file).collect();
         found.sort_by_key(|file| file.generation);
         let mut files = Self {
             dir,

@@ -118,8 +118,8 @@ impl Sinks {
 
     /// Finds the sinks that have a folder.
     pub fn list(&mut self) {
-        let listed = self.data_dir.join(FOLDER).list();
-        for (id, _) in listed.iter().flatten() {
+        let listed = self.data_dir.join(FOLDER).names();
+        for id in listed.iter().flatten() {
             let sink = self.get(id);
             let is_stray_file = matches!(sink.files.error(), Some(Error::Io { cause, .. })
                 if cause.kind() == ErrorKind::NotADirectory);

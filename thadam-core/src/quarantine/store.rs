@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use jiff::Timestamp;
-use thadam_wal::{Dir, Error, Result};
+use thadam_wal::{Dir, Error, Log, Result};
 
 use super::counts::Losses;
 use super::files::{EditError, Totals};
@@ -94,14 +94,16 @@ impl Quarantine {
     }
 
     /// Makes each sink's file of counts while the disk has room for it, and tries again what could
-    /// not be read or saved. Call it at the start, and now and then.
-    pub fn maintain(&self) {
+    /// not be read or saved. Forgets the dropped messages that `log` no longer holds. Call it at
+    /// the start, and now and then.
+    pub fn maintain(&self, log: &Log) {
         self.with_sinks(|sinks| {
             if sinks.unlisted.is_some() {
                 sinks.list();
             }
-            for sink in sinks.by_id.values_mut() {
+            for (id, sink) in &mut sinks.by_id {
                 sink.files.read_again();
+                sink.counts.forget_reclaimed(log, id);
                 sink.counts.save();
             }
         });

@@ -114,6 +114,11 @@ impl Update {
         Self { rejected: messages.into(), earlier, made: EventsMade::default() }
     }
 
+    /// Whether it has no new entry to store.
+    pub fn is_empty(&self) -> bool {
+        self.rejected.is_empty()
+    }
+
     /// Makes it durable. After an error, calling again goes on from there.
     pub fn store(
         &mut self,

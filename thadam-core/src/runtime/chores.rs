@@ -43,13 +43,14 @@ impl Chores {
                 shared.wake_sinks();
             }
             if shared.stop.run_until_cancelled(tokio::time::sleep(pause)).await.is_none() {
-                return;
+                // The next start could not tell which dropped messages were compacted away.
+                return self.maintain_quarantine(shared);
             }
         }
     }
 
     fn maintain_quarantine(&mut self, shared: &Shared) {
-        shared.quarantine.maintain();
+        shared.quarantine.maintain(shared.wal.log());
         let summary = shared.quarantine.summary();
         if let Some(error) = &summary.error
             && summary.error != self.logged

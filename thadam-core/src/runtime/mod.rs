@@ -106,7 +106,7 @@ impl Running {
             new_name.remember();
         }
         let quarantine = Quarantine::open(&dir, &storage);
-        quarantine.maintain();
+        quarantine.maintain(wal.log());
         let shared = Arc::new(Shared {
             quarantine,
             sources: sources.iter().map(|built| Health::new(built.monitor.clone())).collect(),

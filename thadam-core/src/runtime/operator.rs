@@ -59,7 +59,13 @@ enum Access {
 
 impl Operator {
     pub fn new(storage: StorageConfig) -> Self {
-        Self { dir: Dir::at(&storage.data_dir), storage }
+        Self::on(Dir::at(&storage.data_dir), storage)
+    }
+
+    /// As [`new`](Self::new), with the data in `dir`, which may be on a simulated disk. The socket
+    /// for commands stays in the configured directory.
+    pub fn on(dir: Dir, storage: StorageConfig) -> Self {
+        Self { storage, dir }
     }
 
     pub fn status(&self) -> Result<Status, Error> {

@@ -16,12 +16,17 @@ use crate::quarantine::{AddError, NoRoom, Update};
 /// A flood of rejections is one line of the log this often.
 const LOG_EVERY: Duration = Duration::from_secs(10);
 
+/// A write to quarantine that has failed for this long is not waited for. A full disk never is.
+const LASTING: Duration = Duration::from_secs(3);
+
 pub struct Rejected<'a> {
     shared: &'a Shared,
     own: &'a SinkShared,
     sink: &'a str,
     /// What must be in quarantine before the cursor may pass the batch.
     unstored: VecDeque<(Update, NoRoom)>,
+    /// Since when every write to quarantine has failed.
+    failing_since: Option<Instant>,
     unlogged: u64,
     last_reason: String,
     last_logged: Option<Instant>,
@@ -29,8 +34,17 @@ pub struct Rejected<'a> {
 
 impl<'a> Rejected<'a> {
     pub fn new(shared: &'a Shared, own: &'a SinkShared, sink: &'a str) -> Self {
-        let (unstored, last_reason) = Default::default();
-        Self { shared, own, sink, unstored, unlogged: 0, last_reason, last_logged: None }
+        let (unstored, failing_since, last_reason) = Default::default();
+        Self {
+            shared,
+            own,
+            sink,
+            unstored,
+            failing_since,
+            unlogged: 0,
+            last_reason,
+            last_logged: None,
+        }
     }
 
     /// Takes what a finished batch has for quarantine, and the damage that was read with it.
@@ -65,13 +79,16 @@ impl<'a> Rejected<'a> {
     pub fn store(&mut self) -> Result<(), AddError> {
         let quarantine = &self.shared.quarantine;
         while let Some((update, no_room)) = self.unstored.front_mut() {
+            let writes = !update.is_empty();
             let mut stored = update.store(quarantine, self.sink, *no_room);
             if let Err(AddError::Disk(error)) = &stored {
                 self.shared.make_room_after(error);
                 stored = update.store(quarantine, self.sink, *no_room);
             }
-            let disk_is_full = matches!(&stored, Err(AddError::Disk(it)) if it.is_disk_full());
-            let may_drop = disk_is_full && *no_room != NoRoom::Wait;
+            self.failing_since.take_if(|_| writes && stored.is_ok());
+            let lasts =
+                matches!(&stored, Err(AddError::Disk(it)) if lasts(it, &mut self.failing_since));
+            let may_drop = lasts && *no_room != NoRoom::Wait;
             if !(may_drop && update.drop_unstored(quarantine, self.sink)) {
                 stored?;
             }
@@ -109,4 +126,9 @@ impl<'a> Rejected<'a> {
             self.last_logged = Some(Instant::now());
         }
     }
+}
+
+/// Whether it is no use waiting for quarantine, in which writes have failed `since` then, or now.
+pub fn lasts(error: &thadam_wal::Error, since: &mut Option<Instant>) -> bool {
+    error.is_disk_full() || since.get_or_insert_with(Instant::now).elapsed() >= LASTING
 }

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::backoff::Backoff;
 use super::delivery::{Delivery, Step, Verdict};
 use super::feed::{Feed, Filled};
-use super::rejected::Rejected;
+use super::rejected::{Rejected, lasts};
 use super::shared::{CLOSE_WITHIN, Shared, SinkShared};
 use super::status::State;
 use super::written::{Written, spend};
@@ -385,9 +385,10 @@ impl<'a> Driver<'a> {
         self.rejected.count(&rejections);
         let update = retry.update(&mut self.retries, rejections);
         self.retries.clear();
+        let mut failing_since = None;
         while let Err(error) = retry.settle(&update, quarantine, self.id) {
             self.shared.make_room_after(&error);
-            if error.is_disk_full() {
+            if lasts(&error, &mut failing_since) {
                 if retry.settle(&update, quarantine, self.id).is_err() {
                     retry.postpone(quarantine, self.id);
                 }

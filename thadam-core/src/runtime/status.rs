@@ -85,7 +85,8 @@ pub struct SinkStatus {
     /// Events whose entries were purged. Kept through restarts.
     #[serde(default)]
     pub quarantine_purged: u64,
-    /// Where the messages of the dropped entries are, until a replay fetches them.
+    /// Where the messages of the dropped entries are, until a replay fetches them or the WAL
+    /// reclaims them.
     pub quarantine_dropped_messages: Option<DroppedMessages>,
     pub delivered: u64,
     pub rejected: u64,
@@ -184,7 +185,10 @@ impl Status {
                 retrying: held.totals.retrying,
                 quarantine_dropped: held.losses.dropped,
                 quarantine_purged: held.losses.purged,
-                quarantine_dropped_messages: held.losses.dropped_messages,
+                quarantine_dropped_messages: held
+                    .losses
+                    .dropped_messages
+                    .filter(|it| !it.are_reclaimed(log, &label.id)),
                 dropped: backlog.losses.dropped,
                 damaged: backlog.losses.damaged,
                 skipped: backlog.losses.skipped,

@@ -165,7 +165,7 @@ fn a_start_on_a_disk_that_fails_every_write_delivers_what_waits() {
 }
 
 fn quarantine_files(disk: &SimDisk) -> usize {
-    disk.dir().join("quarantine").join("a").list().unwrap().len()
+    disk.dir().join("quarantine").join("a").names().unwrap().len()
 }
 
 /// What a killed process wrote without a sync must not be relied on by the next one.

@@ -14,12 +14,13 @@ const MAGIC: Magic = Magic::new(*b"A TEST", 1);
 fn a_stored_file_is_compressed_listed_loaded_and_removed() {
     let scratch = Scratch::new();
     let dir = scratch.dir.join("deep").join("down");
-    assert_eq!((dir.list().unwrap(), dir.load("b", MAGIC).unwrap()), (vec![], None));
+    assert_eq!((dir.names().unwrap(), dir.load("b", MAGIC).unwrap()), (vec![], None));
     dir.create().unwrap();
     let large: Vec<u8> = (0..100).flat_map(|id| body(id).repeat(10)).collect();
     let sizes = [dir.store("b", MAGIC, &large).unwrap(), dir.store("a", MAGIC, b"").unwrap()];
     assert!(sizes[0] < large.len() as u64 / 5);
-    assert_eq!(dir.list().unwrap(), [("a".into(), sizes[1]), ("b".into(), sizes[0])]);
+    assert_eq!(dir.names().unwrap(), ["a", "b"]);
+    assert_eq!(["b", "a"].map(|name| dir.size(name).unwrap().unwrap()), sizes);
     assert_eq!(dir.load("a", MAGIC).unwrap(), Some(vec![]));
     assert!(dir.load("b", MAGIC).unwrap() == Some(large));
     dir.remove("b").and_then(|()| dir.remove("b")).unwrap();
@@ -66,7 +67,7 @@ fn an_interrupted_store_is_not_listed_and_is_cleared_with_the_lock() {
     disk.dir().join("notes").store("file", MAGIC, b"half done").unwrap_err();
     let disk = disk.before(disk.operations());
     assert!(disk.bytes() > 0);
-    assert_eq!(disk.dir().join("notes").list().unwrap(), []);
+    assert!(disk.dir().join("notes").names().unwrap().is_empty());
     disk.dir().lock().unwrap();
     assert_eq!(disk.bytes(), 0);
 }

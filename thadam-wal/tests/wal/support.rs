@@ -122,7 +122,7 @@ impl Scratch {
     pub fn snapshot(&self) -> Vec<(PathBuf, Vec<u8>)> {
         let files = ["cursors", "wal"].into_iter().flat_map(|part| {
             let dir = self.dir.join(part);
-            dir.list().unwrap().into_iter().map(move |(name, _)| dir.path().join(name))
+            dir.names().unwrap().into_iter().map(move |name| dir.path().join(name))
         });
         files.map(|path| (path.clone(), fs::read(path).unwrap())).collect()
     }
