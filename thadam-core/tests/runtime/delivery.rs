@@ -97,11 +97,34 @@ fn a_refused_batch_is_joined_by_what_waits_behind_it() {
 }
 
 #[test]
+fn a_long_run_on_one_denied_topic_holds_up_no_message_behind_it() {
+    const DENIED: u64 = 6000;
+    let site = Site::new(ANY);
+    site.a.get().open_fails = Some(Failure::fatal("down"));
+    let pipeline = site.start();
+    for _ in 0..DENIED / 100 {
+        site.input.send_on("denied", [r#"{"denied":true}"#; 100]);
+    }
+    site.input.send_on("allowed", numbered(0..50));
+    pipeline.until(|status| status.sources[0].captured == DENIED + 50);
+    pipeline.stop();
+
+    site.a.get().open_fails = None;
+    site.a.get().refuses = Some("denied");
+    let sink = site.start().settled(0).sinks.remove(0);
+    assert_eq!((sink.quarantined, sink.quarantine_dropped), (DENIED, 0));
+    // The one that shows the destination to be well goes early, and again in its turn.
+    let numbers = site.a.numbers();
+    assert!(numbers.ends_with(&Vec::from_iter(0..50)) && numbers.len() < 55, "{numbers:?}");
+}
+
+#[test]
 fn a_backlog_waits_while_its_destination_refuses_everything() {
     let site = Site::new(ANY);
     site.a.get().refuses = Some("n");
     let pipeline = site.start();
     site.input.send(numbered(0..3));
+    pipeline.until(|status| status.sources[0].captured == 3);
     let status = pipeline.until(|status| status.sinks[0].plugin.state == State::Blocked);
     assert!(
         !status.ready

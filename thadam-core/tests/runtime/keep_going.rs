@@ -1,9 +1,11 @@
 //! A quarantine that is full, under the default of `quarantine.on_full`.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
 use thadam_core::plugin::Failure;
 use thadam_core::runtime::status::{SinkStatus, Status};
+use thadam_wal::Dir;
 use thadam_wal::sim::SimDisk;
 
 use crate::memory::*;
@@ -47,6 +49,7 @@ fn a_sink_that_floods_on_many_topics_leaves_room_for_another_sink() {
     let site = small_site(ANY);
     site.a.get().refuses = Some("noise");
     site.b.get().refuses = Some("rare");
+    site.a.get().never_sends_them = true;
     let pipeline = site.start();
     for (device, noise) in noise(100).iter().enumerate() {
         site.input.send_on(&format!("device/{device}"), [format!(r#"{{"noise":"{noise}"}}"#)]);
@@ -105,10 +108,45 @@ fn a_replay_that_meets_a_full_quarantine_again_leaves_its_messages_to_be_fetched
     assert_eq!(again.last, dropped.last);
 }
 
+/// With a WAL of 1 MiB.
+fn start_small(site: &Site, retain_for: Option<Duration>) -> Started {
+    let mut pipeline = site.pipeline();
+    (pipeline.storage.wal.max_disk, pipeline.storage.wal.retain_for) = (1 << 20, retain_for);
+    let dir = Dir::at(&pipeline.storage.data_dir);
+    start(pipeline, dir)
+}
+
+#[test]
+fn the_message_of_a_dropped_entry_outlasts_retain_for() {
+    let site = small_site(ANY);
+    site.a.get().refuses = Some("bad");
+    site.a.get().never_sends_them = true;
+    let pipeline = start_small(&site, None);
+    padded(0..200).chunks(10).for_each(|frame| site.input.send(frame));
+    let bad = Vec::from_iter(padded(200..400).iter().map(|it| it.replacen("pad", "bad", 1)));
+    pipeline.settled(200);
+    bad.chunks(10).for_each(|frame| site.input.send(frame));
+    let before = pipeline.settled(400);
+    pipeline.stop();
+
+    let pipeline = start_small(&site, Some(Duration::ZERO));
+    pipeline.until(|status| status.disk.wal_bytes < before.disk.wal_bytes);
+    pipeline.stop();
+    site.a.get().refuses = None;
+    let since = before.sinks[0].quarantine_dropped_messages.unwrap().since;
+    site.operator().replay("a", since.try_into().unwrap()).unwrap();
+    site.operator().retry(&of_sink("a")).unwrap();
+    let pipeline = start_small(&site, Some(Duration::ZERO));
+    pipeline.settled(0);
+    assert_eq!(BTreeSet::from_iter(site.a.numbers()), (0..400).collect());
+    pipeline.until(|status| status.disk.wal_bytes == 0);
+}
+
 #[test]
 fn an_entry_of_many_events_counts_as_many_when_purged_or_dropped() {
     let mut site = Site::new("[{ id: all, match: { source: in }, explode: { path: '' } }]");
     site.a.get().refuses = Some("n");
+    site.a.get().never_sends_them = true;
     let array = format!("[{}]", numbered(0..1500).join(","));
     let pipeline = site.start();
     site.input.send([&array, &array]);

@@ -245,9 +245,7 @@ impl Site {
              sources: [{{ id: {source_id}, kind: memory, config: {{}} }}]\ndatasets: {datasets}\n\
              sinks: [{{ id: a, kind: memory, delivery: {delivery} }}, {{ id: b, kind: memory, config: {{}} }}]\n{settings}"
         );
-        let registry = Registry::default().source::<Memory>().sink::<Memory>();
-        let file = self.folder.path().join("pipeline.yaml");
-        let mut pipeline = Pipeline::parse(&text, &file, &registry, Strictness::Run).unwrap();
+        let mut pipeline = parse(&text, &self.folder);
         pipeline.sources[0].source = Box::new(self.input.clone());
         pipeline.sinks[0].sink = Box::new(self.a.clone());
         pipeline.sinks[1].sink = Box::new(self.b.clone());
@@ -273,6 +271,13 @@ impl Site {
     pub fn held(&self, sink: &str) -> Vec<Held> {
         held(&self.operator(), sink)
     }
+}
+
+/// Its plugins are of the kind `memory`.
+pub fn parse(text: &str, folder: &TempDir) -> Pipeline {
+    let registry = Registry::default().source::<Memory>().sink::<Memory>();
+    let file = folder.path().join("pipeline.yaml");
+    Pipeline::parse(text, &file, &registry, Strictness::Run).unwrap()
 }
 
 pub fn start(pipeline: Pipeline, dir: Dir) -> Started {
@@ -346,4 +351,11 @@ pub fn noise(count: usize) -> Vec<String> {
 
 pub fn numbered(numbers: impl IntoIterator<Item = u64>) -> Vec<String> {
     numbers.into_iter().map(|number| format!(r#"{{"n":{number}}}"#)).collect()
+}
+
+/// As [`numbered`], but each takes about 750 bytes of the WAL.
+pub fn padded(numbers: std::ops::Range<u64>) -> Vec<String> {
+    let mut random = fastrand::Rng::with_seed(numbers.start);
+    let mut pad = || String::from_iter((0..1000).map(|_| random.alphanumeric()));
+    numbers.map(|n| format!(r#"{{"n":{n},"pad":"{}"}}"#, pad())).collect()
 }

@@ -55,6 +55,7 @@ fn an_element_that_a_mend_no_longer_makes_keeps_its_entry() {
 fn refused(count: u64) -> (Site, Started) {
     let site = Site::new(ANY);
     site.a.get().refuses = Some("n");
+    site.a.get().never_sends_them = true;
     let pipeline = site.start();
     site.input.send(numbered(0..count));
     pipeline.settled(count);

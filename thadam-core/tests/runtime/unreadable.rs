@@ -12,6 +12,7 @@ use crate::memory::*;
 fn with_one_entry() -> (Site, PathBuf) {
     let site = Site::new(ANY);
     site.a.get().refuses = Some("7");
+    site.a.get().never_sends_them = true;
     let pipeline = site.start();
     site.input.send(numbered([7]));
     pipeline.settled(1);
@@ -103,4 +104,33 @@ fn a_stray_file_among_the_folders_is_no_error() {
     let (site, data) = with_one_entry();
     fs::write(data.join("quarantine/notes.txt"), "").unwrap();
     assert_eq!(site.operator().purge(&Default::default()).unwrap(), 1);
+}
+
+#[test]
+fn entries_are_dropped_and_counted_while_their_folder_cannot_be_listed() {
+    let (site, data) = with_one_entry();
+    let restore = swap(&site, data.join("quarantine/a"), link_to_itself);
+    let pipeline = site.start();
+    site.input.send(["x", "y"]);
+    site.input.send(numbered([1]));
+    let sink = pipeline.settled(3).sinks.remove(0);
+    assert_eq!((sink.quarantine_dropped, site.a.numbers()), (2, vec![1]));
+    assert!(sink.quarantine_dropped_messages.is_some());
+
+    restore();
+    site.input.send(["z"]);
+    let sink = pipeline.settled(4).sinks.remove(0);
+    assert_eq!((sink.quarantine_dropped, sink.quarantined), (2, 2));
+}
+
+#[test]
+fn a_file_that_cannot_be_examined_hides_no_other() {
+    let (site, data) = with_one_entry();
+    let _ = swap(&site, only_file(&data.join("quarantine/a")), link_to_itself);
+    let pipeline = site.start();
+    site.input.send(["x"]);
+    let status = pipeline.settled(1);
+    assert_eq!((status.sinks[0].quarantined, status.sinks[0].quarantine_dropped), (2, 0));
+    assert!(status.disk.quarantine_error.is_some());
+    assert_eq!(site.held("a").into_iter().map(|it| it.payload).collect::<Vec<_>>(), ["x"]);
 }
