@@ -114,31 +114,127 @@ tests:
             exp_annotations:
               summary: "Messages arrive that no sink takes. `thadam status` shows the last topic."
 
+  - name: a segment that cannot be read
+    interval: 1m
+    input_series:
+      - { series: 'thadam_sink_unreadable{sink="uplink"}', values: 0 1 0 0 1x10 }
+    alert_rule_test:
+      - { alertname: ThadamWalUnreadable, eval_time: 5m }
+      - alertname: ThadamWalUnreadable
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { severity: critical, sink: uplink }
+            exp_annotations:
+              summary: "The disk will not give messages that wait for sink uplink. Run `thadam wal verify`."
+
   - name: each way to lose data
     interval: 1m
     input_series:
-      - { series: 'thadam_sink_dropped_messages_total{instance="a"}', values: 0x9 1x10 }
-      - { series: 'thadam_sink_damaged_messages_total{instance="b"}', values: 0x9 1x10 }
-      - { series: 'thadam_sink_possibly_lost_events_total{instance="c"}', values: 0x9 1x10 }
-      - { series: 'thadam_quarantine_dropped_entries_total{instance="d"}', values: 0x9 1x10 }
-      - { series: 'thadam_source_sessions_lost_total{instance="e"}', values: 0x9 1x10 }
+      - { series: 'thadam_sink_dropped_messages_total{sink="uplink"}', values: 0x19 1x30 }
+      - { series: 'thadam_sink_damaged_messages_total{sink="uplink"}', values: 0x19 1x30 }
+      - { series: 'thadam_sink_expired_messages_total{sink="uplink"}', values: 0x19 1x30 }
+      - { series: 'thadam_sink_skipped_messages_total{sink="uplink"}', values: 0x19 1x30 }
+      - { series: 'thadam_sink_possibly_lost_events_total{sink="uplink"}', values: 0x19 1x30 }
+      - { series: 'thadam_sink_quarantine_purged_events_total{sink="uplink"}', values: 0x19 1x30 }
+      - { series: 'thadam_quarantine_dropped_entries_total', values: 0x19 1x30 }
+      - { series: 'thadam_source_sessions_lost_total{source="fleet"}', values: 0x19 1x30 }
+      # These have no series until they count something.
+      - { series: 'thadam_source_losses_total{source="fleet", loss="cut_short"}', values: _x20 1x30 }
+      - { series: 'thadam_sink_losses_total{sink="table", loss="journals_damaged"}', values: _x20 1x30 }
     alert_rule_test:
-      - { alertname: ThadamDataLost, eval_time: 9m }
+      - { alertname: ThadamDataLost, eval_time: 19m }
       - alertname: ThadamDataLost
-        eval_time: 11m
+        eval_time: 20m
         exp_alerts:
-          - exp_labels: { severity: critical, instance: a }
+          - exp_labels: { severity: critical, sink: uplink, loss: dropped }
             exp_annotations:
-              summary: "Data was dropped, damaged or missed. The log gives the cause."
-          - exp_labels: { severity: critical, instance: b }
+              summary: "Data was lost: dropped. `thadam status` has the count, and the log the cause."
+          - exp_labels: { severity: critical, sink: uplink, loss: damaged }
             exp_annotations:
-              summary: "Data was dropped, damaged or missed. The log gives the cause."
-          - exp_labels: { severity: critical, instance: c }
+              summary: "Data was lost: damaged. `thadam status` has the count, and the log the cause."
+          - exp_labels: { severity: critical, sink: uplink, loss: expired }
             exp_annotations:
-              summary: "Data was dropped, damaged or missed. The log gives the cause."
-          - exp_labels: { severity: critical, instance: d }
+              summary: "Data was lost: expired. `thadam status` has the count, and the log the cause."
+          - exp_labels: { severity: critical, sink: uplink, loss: skipped }
             exp_annotations:
-              summary: "Data was dropped, damaged or missed. The log gives the cause."
-          - exp_labels: { severity: critical, instance: e }
+              summary: "Data was lost: skipped. `thadam status` has the count, and the log the cause."
+          - exp_labels: { severity: critical, sink: uplink, loss: possibly_lost }
             exp_annotations:
-              summary: "Data was dropped, damaged or missed. The log gives the cause."
+              summary: "Data was lost: possibly_lost. `thadam status` has the count, and the log the cause."
+          - exp_labels: { severity: critical, sink: uplink, loss: quarantine_purged }
+            exp_annotations:
+              summary: "Data was lost: quarantine_purged. `thadam status` has the count, and the log the cause."
+          - exp_labels: { severity: critical, loss: quarantine_dropped }
+            exp_annotations:
+              summary: "Data was lost: quarantine_dropped. `thadam status` has the count, and the log the cause."
+          - exp_labels: { severity: critical, source: fleet, loss: sessions_lost }
+            exp_annotations:
+              summary: "Data was lost: sessions_lost. `thadam status` has the count, and the log the cause."
+          - exp_labels: { severity: critical, source: fleet, loss: cut_short }
+            exp_annotations:
+              summary: "Data was lost: cut_short. `thadam status` has the count, and the log the cause."
+          - exp_labels: { severity: critical, sink: table, loss: journals_damaged }
+            exp_annotations:
+              summary: "Data was lost: journals_damaged. `thadam status` has the count, and the log the cause."
+      - { alertname: ThadamDataLost, eval_time: 36m }
+
+  - name: a session that is lost while the box is off for 20 minutes, and then a restart
+    interval: 1m
+    input_series:
+      - series: 'thadam_source_losses_total{source="fleet", loss="sessions_lost"}'
+        values: 0x9 stale _x19 1x29 stale _x19 1x20
+      - series: 'thadam_source_sessions_lost_total{source="fleet"}'
+        values: 0x9 stale _x19 1x29 stale _x19 1x20
+    alert_rule_test:
+      - { alertname: ThadamDataLost, eval_time: 29m }
+      - alertname: ThadamDataLost
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { severity: critical, source: fleet, loss: sessions_lost }
+            exp_annotations:
+              summary: "Data was lost: sessions_lost. `thadam status` has the count, and the log the cause."
+      - { alertname: ThadamDataLost, eval_time: 46m }
+      - { alertname: ThadamDataLost, eval_time: 65m }
+      - { alertname: ThadamDataLost, eval_time: 80m }
+      - { alertname: ThadamDataLost, eval_time: 90m }
+
+  - name: a count that is 1 at the first scrape, and rises while the box is out of reach for a day
+    interval: 1m
+    input_series:
+      - { series: 'thadam_sink_dropped_messages_total{sink="uplink"}', values: 1x29 stale _x1439 2x30 }
+    alert_rule_test:
+      - alertname: ThadamDataLost
+        eval_time: 0m
+        exp_alerts:
+          - exp_labels: { severity: critical, sink: uplink, loss: dropped }
+            exp_annotations:
+              summary: "Data was lost: dropped. `thadam status` has the count, and the log the cause."
+      - { alertname: ThadamDataLost, eval_time: 16m }
+      - { alertname: ThadamDataLost, eval_time: 1469m }
+      - alertname: ThadamDataLost
+        eval_time: 1470m
+        exp_alerts:
+          - exp_labels: { severity: critical, sink: uplink, loss: dropped }
+            exp_annotations:
+              summary: "Data was lost: dropped. `thadam status` has the count, and the log the cause."
+      - { alertname: ThadamDataLost, eval_time: 1486m }
+
+  - name: a loss just before the box goes off, and the same count again in a new data directory
+    interval: 1m
+    input_series:
+      - { series: 'thadam_sink_damaged_messages_total{sink="uplink"}', values: 0x19 3 stale _x18 0x19 3x20 }
+    alert_rule_test:
+      - alertname: ThadamDataLost
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { severity: critical, sink: uplink, loss: damaged }
+            exp_annotations:
+              summary: "Data was lost: damaged. `thadam status` has the count, and the log the cause."
+      - { alertname: ThadamDataLost, eval_time: 40m }
+      - { alertname: ThadamDataLost, eval_time: 59m }
+      - alertname: ThadamDataLost
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: { severity: critical, sink: uplink, loss: damaged }
+            exp_annotations:
+              summary: "Data was lost: damaged. `thadam status` has the count, and the log the cause."

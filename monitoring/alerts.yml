@@ -56,13 +56,34 @@ groups:
         annotations:
           summary: "Messages arrive that no sink takes. `thadam status` shows the last topic."
 
-      - alert: ThadamDataLost
-        expr: >-
-          increase(thadam_sink_dropped_messages_total[15m]) > 0
-          or increase(thadam_sink_damaged_messages_total[15m]) > 0
-          or increase(thadam_sink_possibly_lost_events_total[15m]) > 0
-          or increase(thadam_quarantine_dropped_entries_total[15m]) > 0
-          or increase(thadam_source_sessions_lost_total[15m]) > 0
+      - alert: ThadamWalUnreadable
+        expr: thadam_sink_unreadable == 1
+        for: 2m
         labels: { severity: critical }
         annotations:
-          summary: "Data was dropped, damaged or missed. The log gives the cause."
+          summary: "The disk will not give messages that wait for sink {{ $labels.sink }}. Run `thadam wal verify`."
+
+      # Every count of loss under one name, with its kind in the label `loss`. The last line is for
+      # boxes that run 0.1.0, which has no `thadam_source_losses_total`.
+      - record: thadam:losses
+        expr: >-
+          thadam_source_losses_total
+          or thadam_sink_losses_total
+          or label_replace(thadam_sink_dropped_messages_total, "loss", "dropped", "", "")
+          or label_replace(thadam_sink_damaged_messages_total, "loss", "damaged", "", "")
+          or label_replace(thadam_sink_expired_messages_total, "loss", "expired", "", "")
+          or label_replace(thadam_sink_skipped_messages_total, "loss", "skipped", "", "")
+          or label_replace(thadam_sink_possibly_lost_events_total, "loss", "possibly_lost", "", "")
+          or label_replace(thadam_sink_quarantine_purged_events_total, "loss", "quarantine_purged", "", "")
+          or label_replace(thadam_quarantine_dropped_entries_total, "loss", "quarantine_dropped", "", "")
+          or label_replace(thadam_source_sessions_lost_total, "loss", "sessions_lost", "", "")
+
+      # A count differs from the last that was seen over 15 minutes ago. `increase` would miss a loss
+      # from before the first scrape, or from while the box was off or out of reach.
+      - alert: ThadamDataLost
+        expr: >-
+          last_over_time(thadam:losses[15m]) > 0
+          unless last_over_time(thadam:losses[15m]) == last_over_time(thadam:losses[14d] offset 15m)
+        labels: { severity: critical }
+        annotations:
+          summary: "Data was lost: {{ $labels.loss }}. `thadam status` has the count, and the log the cause."

@@ -110,6 +110,7 @@ impl Cursor {
                 Content::Damage { place } => {
                     let lost = position.read_damage(read.clone());
                     drop(index);
+                    log.mark_if_deleted(&segment);
                     warn!(
                         sink,
                         messages = lost,

@@ -66,6 +66,9 @@ fn advice(cause: &io::Error) -> &'static str {
         ErrorKind::PermissionDenied => "; run as the user who owns the data directory",
         ErrorKind::ReadOnlyFilesystem => "; mount its filesystem for writing",
         ErrorKind::NotFound | ErrorKind::NotADirectory => "; check `data_dir`",
+        _ if matches!(Errno::from_io_error(cause), Some(Errno::MFILE | Errno::NFILE)) => {
+            "; raise the limit on open files"
+        }
         _ => "; check the disk and the kernel's log",
     }
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 use crate::claims::{Claimed, Claims};
 use crate::cursor_file::{CursorFile, LeftOut, SavedCursor};
 use crate::dir::Dir;
+use crate::disk::Mode;
 use crate::error::Result;
 use crate::format::{nanoseconds, recycle};
 use crate::found::Found;
@@ -86,6 +87,18 @@ impl Log {
         let saved = self.index().cursors[slot].saved();
         file.write(&saved)?;
         Ok(file)
+    }
+
+    /// Puts an empty file in the place of a segment that somebody deleted, so that an inspection
+    /// still finds the loss once the cursors have passed it. The cursors count it either way.
+    pub(crate) fn mark_if_deleted(&self, segment: &Segment) {
+        let name = segment.name.to_string();
+        let marked =
+            matches!(self.dir.size(&name), Ok(None)) && self.dir.open(&name, Mode::Create).is_ok();
+        if marked && !self.index().still_holds(segment, segment.name.first) {
+            // It was reclaimed meanwhile.
+            self.dir.remove(&name).ok();
+        }
     }
 
     /// Never waits for the disk.
@@ -223,6 +236,11 @@ impl Log {
     /// The number after the last synced message.
     pub fn end(&self) -> u64 {
         self.index().next
+    }
+
+    /// Whether a rewind to `since` would find a frame.
+    pub fn holds_since(&self, since: SystemTime) -> Result<bool> {
+        Ok(self.first_since(nanoseconds(since))?.is_some())
     }
 
     /// Times need not rise, since the clock can be set back, so no segment is ruled out by another.

@@ -1,4 +1,5 @@
-//! The status as Prometheus metrics. Every label comes from the config, never from a message.
+//! The status as Prometheus metrics. Every label comes from the config or the code,
+//! never from a message.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -44,8 +45,14 @@ const OF_PIPELINE: [Metric<Status>; 10] = [
     ),
 ];
 
-const OF_SINK: [Metric<SinkStatus>; 8] = [
+const OF_SINK: [Metric<SinkStatus>; 14] = [
     ("waiting_messages", "Messages that the sink has yet to deliver.", |sink| number(sink.waiting)),
+    ("counting", "1 while waiting_messages is only an upper bound.", |sink| {
+        Some(sink.counting.into())
+    }),
+    ("unreadable", "1 while the disk will not give some of what waits.", |sink| {
+        Some(sink.unreadable.is_some().into())
+    }),
     ("oldest_waiting_seconds", "Age of the oldest waiting message, or 0.", |sink| {
         Some(sink.oldest_seconds.unwrap_or(0.0))
     }),
@@ -55,11 +62,25 @@ const OF_SINK: [Metric<SinkStatus>; 8] = [
     ("dropped_messages_total", "Undelivered messages that drop_oldest removed.", |sink| {
         number(sink.dropped)
     }),
-    ("damaged_messages_total", "Messages in frames that failed their checksum.", |sink| {
-        number(sink.damaged)
-    }),
+    (
+        "damaged_messages_total",
+        "Messages that failed their checksum, or whose file was gone.",
+        |sink| number(sink.damaged),
+    ),
     ("possibly_lost_events_total", "Events in at-most-once writes cut short.", |sink| {
         number(sink.possibly_lost)
+    }),
+    ("skipped_messages_total", "History that gave way, and backlog that was given up.", |sink| {
+        number(sink.skipped)
+    }),
+    ("expired_messages_total", "Messages that were too old to be sent.", |sink| {
+        number(sink.expired)
+    }),
+    ("quarantine_dropped_events_total", "Events that quarantine had no room for.", |sink| {
+        number(sink.quarantine_dropped)
+    }),
+    ("quarantine_purged_events_total", "Events that were purged from quarantine.", |sink| {
+        number(sink.quarantine_purged)
     }),
 ];
 
@@ -125,6 +146,17 @@ impl Page<'_> {
         self.family(&format!("{role}_state"), "1 for the state that it is in.", states)?;
         let failures = plugins.clone().map(|plugin| ([label(plugin)], plugin.failures as f64));
         self.family(&format!("{role}_failures_total"), "Attempts that failed.", failures)?;
+        let troubles = plugins
+            .clone()
+            .map(|plugin| ([label(plugin)], f64::from(plugin.report.trouble.is_some())));
+        self.family(&format!("{role}_trouble"), "1 while it does only part of its job.", troubles)?;
+
+        // Each has a family of its own below, but an alert cannot know every plugin's names.
+        let losses = plugins.clone().flat_map(|plugin| {
+            let losses = plugin.report.losses.iter();
+            losses.map(move |(name, count)| ([label(plugin), ("loss", name)], *count as f64))
+        });
+        self.family(&format!("{role}_losses_total"), "A plugin's own counts of loss.", losses)?;
 
         let counters: BTreeSet<&String> =
             plugins.clone().flat_map(|plugin| plugin.report.counters.keys()).collect();

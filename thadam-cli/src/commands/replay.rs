@@ -36,21 +36,30 @@ pub fn run(Args { config, sink, since, json }: Args) -> anyhow::Result<ExitCode>
     let count = progress::during("Searching the WAL", || target.operator.replay(&sink, from))?;
 
     let mut out = io::stdout();
-    let what = format!("{} again, captured since {since:.0}", messages(count));
     if json {
         let report = json!({ "sink": sink, "since": since, "messages": count, "running": running });
         write_json(&mut out, &report)?;
-    } else if count == 0 {
-        writeln!(out, "Nothing to replay: the WAL holds nothing captured since {since:.0}")?;
-        writeln!(out, "that sink {sink} has already sent.")?;
-    } else if running {
-        writeln!(out, "Sink {sink} will send {what}.")?;
-        writeln!(out, "Follow it: {} --watch", target.command("status"))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let (count_again, period) = (messages(count) + " again", format!("captured since {since:.0}"));
+    if running {
+        if count == 0 {
+            writeln!(out, "Nothing to replay: the WAL holds nothing {period}")?;
+            writeln!(out, "that sink {sink} takes and has already sent.")?;
+        } else {
+            writeln!(out, "Sink {sink} will send {count_again}, {period}.")?;
+            writeln!(out, "Follow it: {} --watch", target.command("status"))?;
+        }
         if target.needs_restart(&status) {
             writeln!(out, "The config has changed: this replay uses the old one until a restart.")?;
+            writeln!(out, "To send what only the new one takes, restart and replay again.")?;
         }
+    } else if count == 0 && !target.operator.holds_since(from)? {
+        writeln!(out, "Nothing to replay: the WAL holds nothing {period}.")?;
     } else {
-        writeln!(out, "Sink {sink} will send {what}.")?;
+        // Only a start reads the datasets, which may have been mended since the last run.
+        writeln!(out, "Sink {sink} will send all that it takes of what was {period}.")?;
+        writeln!(out, "Under the datasets of the last run, that is {count_again}.")?;
         writeln!(out, "That happens at the next start: {}", target.command("run"))?;
     }
     Ok(ExitCode::SUCCESS)

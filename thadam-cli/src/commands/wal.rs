@@ -10,8 +10,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytesize::ByteSize;
 use indicatif::ProgressBar;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Map, Value, json};
 use thadam_core::config::StorageConfig;
+use thadam_data::attribute::Attribute;
 use thadam_data::body::{BodyReader, is_sound};
 use thadam_data::message::Captured;
 use thadam_wal::{Dir, Finding, Inspection, Losses};
@@ -248,8 +249,14 @@ impl Report {
         for unreadable in &self.unreadable {
             writeln!(out, "{}", unreadable.describe())?;
         }
-        let advice = "Damage found. The pipeline still runs, and delivers every intact frame.";
-        writeln!(out, "{}", if self.sound { "No damage found." } else { advice })
+        let verdict = if self.sound {
+            "No damage found."
+        } else if self.damage.is_empty() && !self.unreadable.is_empty() {
+            "Part of the WAL cannot be read. It may be intact, and is delivered once it reads."
+        } else {
+            "Damage found. The pipeline still runs, and delivers every intact frame."
+        };
+        writeln!(out, "{verdict}")
     }
 }
 
@@ -303,6 +310,7 @@ fn write_message(out: &mut impl Write, captured: &Captured<'_>, json: bool) -> a
             "topic": message.topic,
             "uncertain": message.uncertain,
             "fault": message.fault,
+            "attributes": Map::from_iter(message.attributes.filter_map(as_member)),
             key: payload,
         });
         return Ok(write_json(out, &line)?);
@@ -310,4 +318,18 @@ fn write_message(out: &mut impl Write, captured: &Captured<'_>, json: bool) -> a
     let fault = message.fault.map(|fault| format!(" ({fault})")).unwrap_or_default();
     let line = format!("{sequence} {time:.3} {source} {} {prefix}{payload}{fault}", message.topic);
     Ok(writeln!(out, "{}", printable(&line))?)
+}
+
+fn as_member(attribute: Attribute<'_>) -> Option<(String, Value)> {
+    let (name, value) = match attribute {
+        Attribute::Retain => ("retain", true.into()),
+        Attribute::Qos(qos) => ("qos", qos.into()),
+        Attribute::Properties(bytes) => ("properties_base64", BASE64_STANDARD.encode(bytes).into()),
+        Attribute::ClientId(id) => ("client_id", id.into()),
+        Attribute::Login(login) => ("login", login.into()),
+        Attribute::File(file) => ("file", file.into()),
+        Attribute::EventId(id) => ("event_id", format!("{id:032x}").into()),
+        _ => return None,
+    };
+    Some((name.to_owned(), value))
 }

@@ -4,6 +4,7 @@ mod admin;
 mod demo;
 mod fixture;
 mod logs;
+mod losses;
 mod monitoring;
 mod quarantine;
 mod replay;

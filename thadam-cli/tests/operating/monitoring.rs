@@ -21,7 +21,7 @@ fn metrics_named_in(text: &str) -> BTreeSet<&str> {
     words.filter(|word| word.starts_with("thadam_")).collect()
 }
 
-fn promtool(args: &[&str], input: &str) {
+pub fn promtool(args: &[&str], input: &str) {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../monitoring");
     Output::of(Command::new("promtool").args(args).current_dir(folder), input).expect_code(0);
 }

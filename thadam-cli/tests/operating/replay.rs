@@ -67,3 +67,21 @@ fn a_wrong_sink_or_time_is_named_and_changes_nothing() {
     }
     assert_eq!(fixture.status()["sinks"][0]["waiting"], 0);
 }
+
+#[test]
+fn a_stopped_pipeline_whose_match_was_mended_does_not_say_that_there_is_nothing_to_replay() {
+    let fixture = Fixture::new();
+    fixture.edit("robots/+/imu", "robots/+/ium");
+    let mut running = fixture.start_ready();
+    fixture.send(0..3);
+    fixture.wait_status(|status| status["unmatched"]["count"] == 3);
+    running.terminate();
+
+    fixture.edit("robots/+/ium", "robots/+/imu");
+    let told = fixture.ask("replay --sink uplink --since 1h", 0).stdout;
+    assert!(!told.contains("Nothing"), "{told}");
+    assert_has(&told, "will send all that it takes");
+    assert_has(&told, "Under the datasets of the last run, that is 0 messages");
+    let _running = fixture.start();
+    assert_eq!(Vec::from_iter(fixture.envelopes(3).iter().map(|it| it["n"].clone())), [0, 1, 2]);
+}

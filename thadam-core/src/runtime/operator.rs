@@ -160,6 +160,11 @@ impl Operator {
         self.change(Change::Skip { sink: sink.to_owned(), before }).map(|changed| changed.count)
     }
 
+    /// Whether the WAL holds anything that was captured since then, whichever sink takes it.
+    pub fn holds_since(&self, since: SystemTime) -> Result<bool, Error> {
+        Ok(Owed::stopped_log(&self.dir)?.holds_since(since)?)
+    }
+
     /// Fails, with advice, unless a pipeline has run in the data directory and we may read it.
     pub fn require_data(&self) -> Result<(), Error> {
         let path = self.storage.data_dir.display();

@@ -82,6 +82,8 @@ impl<D: Dialect> Subscriber<D> {
         let persistence = Persistence { expiry: expiry?, longest_payload: longest_payload? };
         let monitor = setup.monitor();
         monitor.count_loss("sessions_lost", 0);
+        monitor.count("sessions_in_doubt", 0);
+        monitor.count("unrequested", 0);
         let recorder = Recorder::new(
             dialect,
             Arc::clone(&topics),

@@ -61,7 +61,9 @@ fn figures(status: &Status) -> String {
     rows.push(heading("SINK STATE RATE DELIVERED WAITING OLDEST QUARANTINED"));
     rows.extend(status.sinks.iter().map(|sink| {
         let oldest = sink.oldest_seconds.map_or("-".to_owned(), |age| duration(age as u64));
-        let backlog = vec![compact(sink.waiting), oldest, compact(sink.quarantined)];
+        let at_most = if sink.counting { "≤" } else { "" };
+        let waiting = format!("{at_most}{}", compact(sink.waiting));
+        let backlog = vec![waiting, oldest, compact(sink.quarantined)];
         [start(&sink.plugin, sink.delivered), backlog].concat()
     }));
     lay_out(rows, |table| {
@@ -76,11 +78,11 @@ fn figures(status: &Status) -> String {
 }
 
 fn notes(status: &Status) -> String {
-    let sources = status.sources.iter().map(|source| (&source.plugin, Vec::new()));
-    let sinks = status.sinks.iter().map(|sink| (&sink.plugin, sink_facts(sink)));
+    let sources = status.sources.iter().map(|source| (&source.plugin, Vec::new(), &None));
+    let sinks = status.sinks.iter().map(|sink| (&sink.plugin, sink_facts(sink), &sink.unreadable));
     let mut notes: Vec<(&str, String)> = Vec::new();
-    for (plugin, facts) in sources.chain(sinks) {
-        if status.uptime_seconds.is_none() && facts.is_empty() {
+    for (plugin, facts, unreadable) in sources.chain(sinks) {
+        if status.uptime_seconds.is_none() && facts.is_empty() && plugin.report.losses.is_empty() {
             continue;
         }
         let error = match (&plugin.last_error, plugin.state) {
@@ -89,7 +91,10 @@ fn notes(status: &Status) -> String {
             (error, _) => error.clone(),
         };
         notes.push((&plugin.id, about(plugin, facts)));
-        notes.extend(error.map(|error| ("", error)));
+        // These are the error only while there is no other.
+        let lasting = [&plugin.report.trouble, unreadable].into_iter().filter(|it| **it != error);
+        let causes = error.iter().chain(lasting.flatten());
+        notes.extend(causes.map(|cause| ("", cause.clone())));
     }
     if let Some(topic) = &status.unmatched.last_topic {
         let count = messages(status.unmatched.count);
@@ -125,6 +130,7 @@ fn sink_facts(sink: &SinkStatus) -> Vec<String> {
         Class::AtMostOnce => "at most once".to_owned(),
     });
     let counts = [
+        (sink.counting.into(), "what waits is not all counted yet".to_owned()),
         (sink.retrying, format!("{} to retry", entries(sink.retrying))),
         (
             sink.quarantine_dropped,
@@ -133,6 +139,8 @@ fn sink_facts(sink: &SinkStatus) -> Vec<String> {
         (sink.quarantine_purged, events(sink.quarantine_purged) + " purged"),
         (sink.dropped, format!("{} dropped from a full WAL", messages(sink.dropped))),
         (sink.damaged, format!("{} damaged on disk", messages(sink.damaged))),
+        (sink.expired, format!("{} expired", messages(sink.expired))),
+        (sink.skipped, format!("{} skipped", messages(sink.skipped))),
         (sink.possibly_lost, events(sink.possibly_lost) + " possibly lost"),
     ];
     let counts = counts.into_iter().filter(|(count, _)| *count > 0).map(|(_, fact)| fact);
@@ -175,7 +183,7 @@ fn next_steps(status: &Status, target: &Target) -> String {
             format!("See why no sink takes it: {} --topic TOPIC", target.command("preview")),
         ),
         (
-            status.sinks.iter().any(|sink| sink.damaged > 0),
+            status.sinks.iter().any(|sink| sink.damaged > 0 || sink.unreadable.is_some()),
             format!("Find the damage: {}", target.command("wal verify")),
         ),
     ];
