@@ -4,9 +4,9 @@ use std::fs;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+use crate::fixture::message;
 use crate::numbers;
 use crate::offline::{Offline, edit, flip_the_middle, lines, printed};
-use crate::site::message;
 
 #[test]
 fn a_cut_at_each_of_the_last_64_bytes_costs_only_the_last_frame_and_is_reported() {

@@ -1,27 +1,13 @@
-//! The data directory through a pipeline's life: its lock, its format, and configs that change.
+//! The data directory through a pipeline's life: its lock, and configs that change.
 
 use std::fs;
-use std::path::Path;
 use std::time::Duration;
 
 use conformance::{Thadam, holds_for, wait_until};
 
+use crate::fixture::{Fixture, files_under};
 use crate::numbers;
 use crate::offline::{Offline, PRINTING, lines, printed};
-use crate::site::{Site, files_under};
-
-#[test]
-fn a_directory_of_format_1_is_drained() {
-    let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/durability/format-1");
-    let offline = Offline::copy_of(&stored);
-    offline.verify().expect_code(0);
-    let [entry] = &offline.quarantine()[..] else { panic!("there is not one entry") };
-    assert_eq!(entry["payload"], "not json");
-
-    let output = offline.run(&lines(8..9).concat());
-    assert_eq!(printed(&output), numbers(3..9));
-    assert_eq!(output.json_lines()[0]["_event_id"], "d0c036711f8891397d1267381af45e25");
-}
 
 #[test]
 fn a_second_pipeline_is_refused_until_the_first_is_dead() {
@@ -65,23 +51,23 @@ fn the_backlog_of_a_removed_source_goes_to_quarantine_under_its_id() {
 }
 
 fn nothing_is_written_while_idle(period: Duration) {
-    let site = Site::new("retain_for: 1h", "");
-    let _running = site.start();
-    site.publish(0..10, 0);
-    site.arrivals_through(9);
+    let fixture = Fixture::new("retain_for: 1h", "");
+    let _running = fixture.start();
+    fixture.publish(0..10, 0);
+    fixture.arrivals_through(9);
     wait_until("the cursor is written", || {
-        let report = site.thadam.exec(&["wal", "verify", Thadam::CONFIG, "--json"]).json();
+        let report = fixture.verify().json();
         report["cursors"][0]["next_message"] == 10
     });
     let stamps = || {
-        let files = files_under(&site.thadam.path("data"));
+        let files = files_under(&fixture.thadam.path("data"));
         let stamp = |file| (fs::metadata(&file).and_then(|it| it.modified()).unwrap(), file);
         files.into_iter().map(stamp).collect::<Vec<_>>()
     };
     let before = stamps();
     holds_for(period, "an idle pipeline writes nothing", || stamps() == before);
-    site.uplink.cut();
-    site.thadam.wait_status(|status| status["sinks"][0]["state"] == "retrying");
+    fixture.uplink.cut();
+    fixture.thadam.wait_status(|status| status["sinks"][0]["state"] == "retrying");
     holds_for(period / 2, "a sink that is down writes nothing", || stamps() == before);
 }
 

@@ -4,8 +4,8 @@ use std::fs;
 
 use conformance::{Output, Thadam};
 
+use crate::fixture::{BULKY, Fixture, files_under};
 use crate::offline::{Offline, flip_the_middle};
-use crate::site::{BULKY, Site, files_under};
 
 fn wal(thadam: &Thadam, action: &str, flags: &[&str]) -> Output {
     thadam.exec(&[&["wal", action, Thadam::CONFIG], flags].concat())
@@ -13,17 +13,17 @@ fn wal(thadam: &Thadam, action: &str, flags: &[&str]) -> Output {
 
 #[test]
 fn both_read_sealed_segments_and_the_last_while_the_pipeline_runs() {
-    let site = Site::new("max_disk: 4MiB", "");
-    site.uplink.cut();
-    let _running = site.start();
-    site.publish(0..200, BULKY);
-    site.wait_for_backlog(200);
+    let fixture = Fixture::new("max_disk: 4MiB", "");
+    fixture.uplink.cut();
+    let _running = fixture.start();
+    fixture.publish(0..200, BULKY);
+    fixture.wait_for_backlog(200);
 
-    let report = wal(&site.thadam, "verify", &["--json"]).expect_code(0).json();
+    let report = wal(&fixture.thadam, "verify", &["--json"]).expect_code(0).json();
     assert!(report["segments"].as_u64() > Some(1) && report["messages"] == 200, "{report}");
     assert_eq!(report["cursors"][0]["next_message"], 0);
     let dumped =
-        wal(&site.thadam, "dump", &["--json", "--from", "150"]).expect_code(0).json_lines();
+        wal(&fixture.thadam, "dump", &["--json", "--from", "150"]).expect_code(0).json_lines();
     assert_eq!(dumped.len(), 50);
     for (line, n) in dumped.iter().zip(150..) {
         assert!(line["sequence"] == n && line["source"] == "in" && line["topic"] == "in");

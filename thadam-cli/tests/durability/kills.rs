@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use conformance::{Process, Thadam, wait_until};
 
-use crate::site::{Site, without_repeats};
+use crate::fixture::{Fixture, without_repeats};
 use crate::{numbers, numbers_in};
 
 const KILLS: u32 = 20;
@@ -24,14 +24,14 @@ impl Drop for Stop<'_> {
 
 /// Publishes without a pause while the pipeline is killed, some times as it starts and some times
 /// as it delivers. Returns how many messages were sent, and the last process.
-fn kill_under_load(site: &Site) -> (u64, Process) {
-    let (mut running, stopped) = (site.start(), AtomicBool::new(false));
+fn kill_under_load(fixture: &Fixture) -> (u64, Process) {
+    let (mut running, stopped) = (fixture.start(), AtomicBool::new(false));
     let mut rng = fastrand::Rng::with_seed(0);
     let sent = thread::scope(|scope| {
         let load = scope.spawn(|| {
             let mut sent = 0;
             while !stopped.load(Relaxed) {
-                site.publish(sent..sent + 50, 200);
+                fixture.publish(sent..sent + 50, 200);
                 sent += 50;
                 thread::sleep(Duration::from_millis(5));
             }
@@ -39,12 +39,12 @@ fn kill_under_load(site: &Site) -> (u64, Process) {
         });
         let stop = Stop(&stopped);
         for kill in 0..KILLS {
-            let before = site.subscriber.count();
-            wait_until("it delivers", || kill % 4 == 3 || site.subscriber.count() > before);
+            let before = fixture.subscriber.count();
+            wait_until("it delivers", || kill % 4 == 3 || fixture.subscriber.count() > before);
             thread::sleep(Duration::from_millis(rng.u64(..100)));
             assert!(running.is_running());
             running.kill();
-            running = site.thadam.start();
+            running = fixture.thadam.start();
         }
         drop(stop);
         load.join().unwrap()
@@ -52,9 +52,9 @@ fn kill_under_load(site: &Site) -> (u64, Process) {
     (sent, running)
 }
 
-fn account_for_every_message(site: &Site) {
-    let (sent, _running) = kill_under_load(site);
-    let envelopes = site.envelopes_through(sent - 1);
+fn account_for_every_message(fixture: &Fixture) {
+    let (sent, _running) = kill_under_load(fixture);
+    let envelopes = fixture.envelopes_through(sent - 1);
     println!("{sent} sent and {} received through {KILLS} kills", envelopes.len());
     assert_eq!(without_repeats(numbers_in(&envelopes)), numbers(0..sent));
 
@@ -63,27 +63,27 @@ fn account_for_every_message(site: &Site) {
         let first = by_id.entry(envelope["_event_id"].as_str().unwrap()).or_insert(envelope);
         assert_eq!(*first, envelope, "two events share an id");
     }
-    assert_eq!(site.thadam.status()["sinks"][0]["quarantined"], 0);
-    site.thadam.exec(&["wal", "verify", Thadam::CONFIG]).expect_code(0);
+    assert_eq!(fixture.thadam.status()["sinks"][0]["quarantined"], 0);
+    fixture.thadam.exec(&["wal", "verify", Thadam::CONFIG]).expect_code(0);
 }
 
 #[test]
 fn every_message_arrives_in_order_through_repeated_kills() {
-    account_for_every_message(&Site::new("max_disk: 4MiB", ""));
+    account_for_every_message(&Fixture::new("max_disk: 4MiB", ""));
 }
 
 #[test]
 #[ignore = "needs mosquitto"]
 fn every_message_arrives_in_order_through_repeated_kills_on_mosquitto() {
-    account_for_every_message(&Site::on_mosquitto("max_disk: 4MiB"));
+    account_for_every_message(&Fixture::on_mosquitto("max_disk: 4MiB"));
 }
 
 #[test]
 fn an_at_most_once_sink_sends_no_event_twice_through_repeated_kills() {
-    let site = Site::new("", "qos: 0");
-    let (sent, _running) = kill_under_load(&site);
-    site.publish(sent..sent + 1, 0);
-    let envelopes = site.envelopes_through(sent);
+    let fixture = Fixture::new("", "qos: 0");
+    let (sent, _running) = kill_under_load(&fixture);
+    fixture.publish(sent..sent + 1, 0);
+    let envelopes = fixture.envelopes_through(sent);
     let mut ids: Vec<_> = envelopes.iter().map(|it| it["_event_id"].as_str().unwrap()).collect();
     ids.sort_unstable();
     ids.dedup();
@@ -93,18 +93,18 @@ fn an_at_most_once_sink_sends_no_event_twice_through_repeated_kills() {
 #[test]
 fn an_at_most_once_sink_sends_what_waited_unless_its_cursor_is_lost() {
     for (lose_cursor, expected) in [(false, numbers(0..6)), (true, vec![5])] {
-        let site = Site::new("", "qos: 0");
-        site.uplink.cut();
-        let mut running = site.start();
-        site.publish(0..5, 0);
-        site.wait_for_backlog(5);
+        let fixture = Fixture::new("", "qos: 0");
+        fixture.uplink.cut();
+        let mut running = fixture.start();
+        fixture.publish(0..5, 0);
+        fixture.wait_for_backlog(5);
         assert!(running.terminate().success());
         if lose_cursor {
-            fs::write(site.thadam.path("data/cursors/out.cursor"), "").unwrap();
+            fs::write(fixture.thadam.path("data/cursors/out.cursor"), "").unwrap();
         }
-        site.uplink.restore().unwrap();
-        let _running = site.start();
-        site.publish(5..6, 0);
-        assert_eq!(site.arrivals_through(5), expected);
+        fixture.uplink.restore().unwrap();
+        let _running = fixture.start();
+        fixture.publish(5..6, 0);
+        assert_eq!(fixture.arrivals_through(5), expected);
     }
 }

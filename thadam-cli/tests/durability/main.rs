@@ -3,11 +3,16 @@
 mod budget;
 mod clock;
 mod damage;
+mod deleted;
 mod directory;
+mod faults;
+mod fixture;
+mod formats;
 mod inspecting;
 mod kills;
+mod mounted;
 mod offline;
-mod site;
+mod slow_link;
 mod syncs;
 
 use std::ops::Range;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use conformance::{Output, Port, Thadam};
 use serde_json::Value;
 
-use crate::site::files_under;
+use crate::fixture::files_under;
 use crate::{BINARY, numbers_in};
 
 /// A sink that prints.

@@ -1,11 +1,12 @@
 //! The whole runtime on a simulated disk that loses power before each of its operations.
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::Value;
 use thadam_wal::sim::SimDisk;
-use thadam_wal::{Dir, Everything, Found, Lock, Log};
+use thadam_wal::{Dir, Everything, Found, Lock, Log, Magic};
 
 use crate::memory::*;
 
@@ -218,4 +219,61 @@ fn a_power_cut_repeats_nothing_after_a_quiet_spell_or_a_stop() {
     pipeline.settled(4);
     pipeline.stop();
     assert!(repeats_nothing());
+}
+
+/// The directory that version 0.1.0 wrote, with its sink `out` as the sink `a`.
+fn disk_of_format_1(seed: u64) -> SimDisk {
+    let stored = concat!(env!("CARGO_MANIFEST_DIR"), "/../thadam-cli/tests/durability/format-1");
+    let disk = SimDisk::new(seed);
+    for folder in ["wal", "cursors", "quarantine/out", "sources"] {
+        for file in Path::new(stored).join(folder).read_dir().unwrap().map(Result::unwrap) {
+            let name = file.file_name().to_str().unwrap().replace("out", "a");
+            let bytes = std::fs::read(file.path()).unwrap();
+            disk.put(&folder.replace("out", "a"), &name, &bytes).unwrap();
+        }
+    }
+    disk
+}
+
+fn source_state(disk: &SimDisk) -> Vec<u8> {
+    let state = disk.dir().join("sources").load("log.state", Magic::new(*b"THDSRC", 1));
+    state.unwrap().unwrap()
+}
+
+/// Delivers what waits and one new message, and retries the stored entry, which is not JSON.
+fn run_to_the_end(disk: &SimDisk, new: u64) -> Site {
+    let (site, _lock) = site_on(disk);
+    site.a.get().refuses = None;
+    let pipeline = site.start_on(disk.dir());
+    site.input.send(numbered([new]));
+    pipeline.settled(1);
+    assert_eq!(site.operator().retry(&of_sink("a")).unwrap(), 1);
+    let sink = &pipeline.settled(1).sinks[0];
+    assert_eq!((sink.quarantined, sink.damaged, sink.skipped, sink.dropped), (1, 0, 0, 0));
+    pipeline.stop();
+    site
+}
+
+#[test]
+fn format_1_opens_whole_after_a_power_cut_at_any_point_of_its_first_run() {
+    for seed in 0..3 {
+        let disk = disk_of_format_1(seed);
+        let (stored, state) = (disk.operations(), source_state(&disk));
+        let first = run_to_the_end(&disk, 8);
+        assert_eq!(first.a.numbers(), [3, 4, 5, 6, 7, 8]);
+        let whole = first.a.get().envelopes.clone();
+        let acknowledged = first.input.queue().acknowledged[0].1;
+
+        for operation in stored..=disk.operations() {
+            let cut = disk.before(operation).power_cut();
+            let mut again = run_to_the_end(&cut, 1000).a.get().envelopes.clone();
+            let context = format!("seed {seed}, power cut before operation {operation}: {again:?}");
+            assert_eq!(again.pop().as_ref().map(number), Some(1000), "{context}");
+            assert!(again.iter().all(|envelope| whole.contains(envelope)), "{context}");
+            let arrived = [arrived_by(&first.a, operation), again].concat();
+            let owed = &whole[..whole.len() - usize::from(operation < acknowledged)];
+            assert!(owed.iter().all(|envelope| arrived.contains(envelope)), "{context}");
+            assert_eq!(source_state(&cut), state, "{context}");
+        }
+    }
 }

@@ -7,7 +7,9 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use conformance::scripted::{ScriptedBroker, Settings};
-use conformance::{Mosquitto, Process, Publisher, Relay, Subscriber, Thadam, json, wait_until};
+use conformance::{
+    Mosquitto, Output, Process, Publisher, Relay, Subscriber, Thadam, json, wait_until,
+};
 use serde_json::Value;
 
 use crate::{BINARY, numbers_in};
@@ -15,7 +17,7 @@ use crate::{BINARY, numbers_in};
 /// Pads a message to about 5 KB after compression.
 pub const BULKY: usize = 10_000;
 
-pub struct Site {
+pub struct Fixture {
     pub thadam: Thadam,
     pub downlink: Relay,
     pub uplink: Relay,
@@ -25,22 +27,22 @@ pub struct Site {
     _server: Box<dyn Send + Sync>,
 }
 
-impl Site {
+impl Fixture {
     /// `wal` holds the members of that section, and `sink` further members of the sink's config.
-    pub fn new(wal: &str, sink: &str) -> Site {
+    pub fn new(wal: &str, sink: &str) -> Fixture {
         // Not the embedded broker: when a subscriber dies, it loses the message that it was sending
         // and sends the unacknowledged ones again in reverse.
         let broker = ScriptedBroker::start(Settings::default());
-        Site::on(broker.address(), Box::new(broker), wal, sink)
+        Fixture::on(broker.address(), Box::new(broker), wal, sink)
     }
 
-    pub fn on_mosquitto(wal: &str) -> Site {
+    pub fn on_mosquitto(wal: &str) -> Fixture {
         let broker = Mosquitto::setup().line("max_queued_messages 0").start();
-        Site::on(broker.address(), Box::new(broker), wal, "")
+        Fixture::on(broker.address(), Box::new(broker), wal, "")
     }
 
-    fn on(broker: SocketAddr, server: Box<dyn Send + Sync>, wal: &str, sink: &str) -> Site {
-        let site = Site {
+    fn on(broker: SocketAddr, server: Box<dyn Send + Sync>, wal: &str, sink: &str) -> Fixture {
+        let fixture = Fixture {
             thadam: Thadam::new(BINARY),
             downlink: Relay::start(broker).unwrap(),
             uplink: Relay::start(broker).unwrap(),
@@ -49,15 +51,15 @@ impl Site {
             broker,
             _server: server,
         };
-        site.configure(wal, sink);
-        site
+        fixture.configure(wal, sink);
+        fixture
     }
 
     pub fn configure(&self, wal: &str, sink: &str) {
         let (downlink, uplink) = (self.downlink.url(), self.uplink.url());
         let config = format!(
             r#"version: 1
-pipeline: {{ name: site, data_dir: ./data }}
+pipeline: {{ name: fixture, data_dir: data }}
 wal: {{ {wal} }}
 sources:
   - id: in
@@ -92,6 +94,30 @@ sinks:
     pub fn publish(&self, numbers: Range<u64>, padding: usize) {
         let payload = |n| message(n, padding);
         self.publisher.publish_all("in", numbers.map(payload)).unwrap();
+    }
+
+    /// Captures bulky messages while the uplink is cut, stops cleanly, and restores the uplink.
+    pub fn leave_backlog(&self, numbers: Range<u64>) {
+        self.uplink.cut();
+        let mut running = self.start();
+        self.publish(numbers.clone(), BULKY);
+        self.wait_for_backlog(numbers.end - numbers.start);
+        assert!(running.terminate().success());
+        self.uplink.restore().unwrap();
+    }
+
+    pub fn segments(&self) -> Vec<PathBuf> {
+        files_under(&self.thadam.path("data/wal"))
+    }
+
+    pub fn verify(&self) -> Output {
+        self.thadam.exec(&["wal", "verify", Thadam::CONFIG, "--json"])
+    }
+
+    /// Returns how many messages the sink is to send again.
+    pub fn replay(&self, since: &str) -> u64 {
+        let args = ["replay", Thadam::CONFIG, "--sink", "out", "--since", since, "--json"];
+        self.thadam.exec(&args).expect_code(0).json()["messages"].as_u64().unwrap()
     }
 
     /// Takes what has arrived, once the message `last` is among it.
@@ -135,4 +161,10 @@ pub fn files_under(dir: &Path) -> Vec<PathBuf> {
     }
     files.sort();
     files
+}
+
+/// The number of a segment's first message, which its name starts with.
+pub fn first_number(segment: &Path) -> u64 {
+    let name = segment.file_name().unwrap().to_str().unwrap();
+    name.split_once('-').unwrap().0.parse().unwrap()
 }
