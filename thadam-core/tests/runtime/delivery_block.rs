@@ -16,28 +16,28 @@ fn down() -> Option<Failure> {
 }
 
 /// Leaves `BACKLOG` messages waiting for sink `a`, and makes its next write wait for its turn.
-fn outage(site: &Site, pipeline: &Started) -> tokio::sync::OwnedMutexGuard<()> {
-    (0..BACKLOG).step_by(100).for_each(|first| site.input.send(numbered(first..first + 100)));
+fn outage(fixture: &Fixture, pipeline: &Started) -> tokio::sync::OwnedMutexGuard<()> {
+    (0..BACKLOG).step_by(100).for_each(|first| fixture.input.send(numbered(first..first + 100)));
     pipeline.until(|status| status.sinks[0].waiting == BACKLOG);
-    let turn = Arc::clone(&site.a.get().turn).try_lock_owned().unwrap();
-    site.a.get().open_fails = None;
-    pipeline.until(|_| !site.a.get().batches.is_empty());
+    let turn = Arc::clone(&fixture.a.get().turn).try_lock_owned().unwrap();
+    fixture.a.get().open_fails = None;
+    pipeline.until(|_| !fixture.a.get().batches.is_empty());
     turn
 }
 
 #[test]
 fn live_messages_pass_a_backlog_which_follows_in_order() {
-    let mut site = Site::new(ANY);
-    site.delivery = "{ order: live_first }";
-    site.a.get().open_fails = down();
-    let pipeline = site.start();
-    let turn = outage(&site, &pipeline);
-    site.input.send(numbered([BACKLOG]));
+    let mut fixture = Fixture::new(ANY);
+    fixture.delivery = "{ order: live_first }";
+    fixture.a.get().open_fails = down();
+    let pipeline = fixture.start();
+    let turn = outage(&fixture, &pipeline);
+    fixture.input.send(numbered([BACKLOG]));
     pipeline.until(|status| status.sinks[0].waiting == BACKLOG + 1);
     drop(turn);
 
     assert_eq!(pipeline.settled(BACKLOG + 1).sinks[0].delivered, BACKLOG + 1);
-    let mut numbers = site.a.numbers();
+    let mut numbers = fixture.a.numbers();
     let place = numbers.iter().position(|&number| number == BACKLOG).unwrap();
     assert!(place < 100, "only the batch under way may come first: {place}");
     numbers.remove(place);
@@ -46,23 +46,23 @@ fn live_messages_pass_a_backlog_which_follows_in_order() {
 
 #[test]
 fn with_live_first_a_kill_at_any_moment_loses_nothing_and_repeats_one_batch() {
-    let (mut site, disk) = (Site::new(ANY), SimDisk::new(0));
-    site.delivery = "{ order: live_first }";
-    site.a.get().open_fails = down();
-    site.a.get().disk = Some(disk.clone());
-    let pipeline = site.start_on(disk.dir());
-    let turn = outage(&site, &pipeline);
-    site.input.send(numbered(BACKLOG..BACKLOG + 10));
+    let (mut fixture, disk) = (Fixture::new(ANY), SimDisk::new(0));
+    fixture.delivery = "{ order: live_first }";
+    fixture.a.get().open_fails = down();
+    fixture.a.get().disk = Some(disk.clone());
+    let pipeline = fixture.start_on(disk.dir());
+    let turn = outage(&fixture, &pipeline);
+    fixture.input.send(numbered(BACKLOG..BACKLOG + 10));
     pipeline.until(|status| status.sinks[0].waiting == BACKLOG + 10);
     let first = disk.operations();
     drop(turn);
     pipeline.settled(BACKLOG + 10);
     pipeline.stop();
 
-    let (numbers, arrivals) = (site.a.numbers(), site.a.get().arrivals.clone());
+    let (numbers, arrivals) = (fixture.a.numbers(), fixture.a.get().arrivals.clone());
     for operation in first..=disk.operations() {
-        let mut after = Site::new(ANY);
-        after.delivery = site.delivery;
+        let mut after = Fixture::new(ANY);
+        after.delivery = fixture.delivery;
         after.b.get().open_fails = Some(Failure::fatal("not in this test"));
         let pipeline = after.start_on(disk.before(operation).dir());
         pipeline.until(|status| status.sinks[0].waiting == 0);
@@ -80,127 +80,127 @@ fn with_live_first_a_kill_at_any_moment_loses_nothing_and_repeats_one_batch() {
 #[test]
 #[ignore = "takes half a minute"]
 fn live_messages_still_go_first_after_more_outages_than_a_cursor_has_ranges() {
-    let mut site = Site::new(ANY);
-    site.delivery = "{ order: live_first, max_messages_per_second: 5 }";
-    site.b.get().open_fails = Some(Failure::fatal("not in this test"));
+    let mut fixture = Fixture::new(ANY);
+    fixture.delivery = "{ order: live_first, max_messages_per_second: 5 }";
+    fixture.b.get().open_fails = Some(Failure::fatal("not in this test"));
     let disk = SimDisk::new(0);
     for round in 0..30 {
-        site.a.get().open_fails = down();
-        let pipeline = site.start_on(disk.dir());
-        site.input.send(numbered(round * 1000..round * 1000 + 999));
+        fixture.a.get().open_fails = down();
+        let pipeline = fixture.start_on(disk.dir());
+        fixture.input.send(numbered(round * 1000..round * 1000 + 999));
         pipeline.until(|status| status.sources[0].captured == 999);
-        site.a.get().batches.clear();
-        let turn = Arc::clone(&site.a.get().turn).try_lock_owned().unwrap();
-        site.a.get().open_fails = None;
-        pipeline.until(|_| !site.a.get().batches.is_empty());
-        site.input.send(numbered([round * 1000 + 999]));
+        fixture.a.get().batches.clear();
+        let turn = Arc::clone(&fixture.a.get().turn).try_lock_owned().unwrap();
+        fixture.a.get().open_fails = None;
+        pipeline.until(|_| !fixture.a.get().batches.is_empty());
+        fixture.input.send(numbered([round * 1000 + 999]));
         pipeline.until(|status| status.sources[0].captured == 1000);
         drop(turn);
-        pipeline.until(|_| site.a.numbers().contains(&(round * 1000 + 999)));
+        pipeline.until(|_| fixture.a.numbers().contains(&(round * 1000 + 999)));
         pipeline.stop();
     }
-    site.delivery = "{ order: live_first }";
-    site.start_on(disk.dir()).until(|status| status.sinks[0].waiting == 0);
-    assert_eq!(site.a.numbers().into_iter().collect::<HashSet<_>>().len(), 30_000);
+    fixture.delivery = "{ order: live_first }";
+    fixture.start_on(disk.dir()).until(|status| status.sinks[0].waiting == 0);
+    assert_eq!(fixture.a.numbers().into_iter().collect::<HashSet<_>>().len(), 30_000);
 }
 
 #[test]
 fn a_new_sink_that_starts_now_sends_no_history() {
-    let mut site = Site::new(ANY);
-    site.a.get().open_fails = down();
-    site.delivery = "{ start: now }";
-    let pipeline = site.start();
-    site.input.send(numbered(0..3));
+    let mut fixture = Fixture::new(ANY);
+    fixture.a.get().open_fails = down();
+    fixture.delivery = "{ start: now }";
+    let pipeline = fixture.start();
+    fixture.input.send(numbered(0..3));
     pipeline.until(|status| status.sinks[0].waiting == 3);
     pipeline.stop();
-    site.a.get().open_fails = None;
-    site.start().settled(0);
-    assert_eq!(site.a.numbers(), [0, 1, 2], "what was captured since its first start is owed");
+    fixture.a.get().open_fails = None;
+    fixture.start().settled(0);
+    assert_eq!(fixture.a.numbers(), [0, 1, 2], "what was captured since its first start is owed");
 
-    let mut pipeline = site.pipeline();
+    let mut pipeline = fixture.pipeline();
     pipeline.storage.sinks[0].id = "new".to_owned();
-    let pipeline = start(pipeline, thadam_wal::Dir::at(&site.storage().data_dir));
-    site.input.send(numbered([3]));
+    let pipeline = start(pipeline, thadam_wal::Dir::at(&fixture.storage().data_dir));
+    fixture.input.send(numbered([3]));
     pipeline.settled(1);
-    assert_eq!(site.a.numbers(), [0, 1, 2, 3]);
+    assert_eq!(fixture.a.numbers(), [0, 1, 2, 3]);
 }
 
 #[test]
 fn what_grows_too_old_is_counted_and_not_sent_also_while_the_sink_is_down() {
-    let mut site = Site::new(ANY);
-    site.delivery = "{ max_age: 1s }";
-    site.a.get().write_fails = [Failure::interrupted("cut")].into();
-    let turn = Arc::clone(&site.a.get().turn).try_lock_owned().unwrap();
-    let pipeline = site.start();
-    site.input.send(numbered(0..500));
-    pipeline.until(|_| !site.a.get().batches.is_empty());
-    site.a.get().open_fails = down();
+    let mut fixture = Fixture::new(ANY);
+    fixture.delivery = "{ max_age: 1s }";
+    fixture.a.get().write_fails = [Failure::interrupted("cut")].into();
+    let turn = Arc::clone(&fixture.a.get().turn).try_lock_owned().unwrap();
+    let pipeline = fixture.start();
+    fixture.input.send(numbered(0..500));
+    pipeline.until(|_| !fixture.a.get().batches.is_empty());
+    fixture.a.get().open_fails = down();
     drop(turn);
     let status = pipeline.until(|status| status.sinks[0].expired == 500);
     assert_eq!((status.sinks[0].waiting, status.sinks[0].delivered), (0, 0));
 
-    site.a.get().envelopes.clear();
-    site.a.get().open_fails = None;
+    fixture.a.get().envelopes.clear();
+    fixture.a.get().open_fails = None;
     pipeline.until(|status| status.ready);
-    site.input.send(numbered([500]));
+    fixture.input.send(numbered([500]));
     pipeline.settled(501);
     pipeline.stop();
-    assert_eq!(site.a.numbers(), [500]);
-    assert_eq!(site.operator().status().unwrap().sinks[0].expired, 500);
+    assert_eq!(fixture.a.numbers(), [500]);
+    assert_eq!(fixture.operator().status().unwrap().sinks[0].expired, 500);
 }
 
 #[test]
 fn a_cap_spreads_a_backlog_out() {
     for cap in ["{ max_messages_per_second: 20 }", "{ max_bytes_per_second: 2800 }"] {
-        let mut site = Site::new(ANY);
-        site.delivery = cap;
-        let (pipeline, began) = (site.start(), Instant::now());
-        site.input.send(numbered(0..41));
+        let mut fixture = Fixture::new(ANY);
+        fixture.delivery = cap;
+        let (pipeline, began) = (fixture.start(), Instant::now());
+        fixture.input.send(numbered(0..41));
         pipeline.settled(41);
         // It is two seconds' worth, of which the first may go at once.
         assert!(began.elapsed() > Duration::from_secs(1), "{cap}");
-        assert_eq!(site.a.numbers(), Vec::from_iter(0..41));
+        assert_eq!(fixture.a.numbers(), Vec::from_iter(0..41));
     }
 }
 
 #[test]
 fn a_sink_that_gathers_leaves_its_messages_in_the_wal_until_it_has_waited_or_the_input_ends() {
-    let site = Site::new(ANY);
-    site.a.get().needs.max_wait = Duration::from_secs(3600);
-    let pipeline = site.start();
+    let fixture = Fixture::new(ANY);
+    fixture.a.get().needs.max_wait = Duration::from_secs(3600);
+    let pipeline = fixture.start();
     for number in 0..3 {
-        site.input.send(numbered([number]));
+        fixture.input.send(numbered([number]));
         pipeline.until(|status| status.sinks[1].delivered == number + 1);
     }
     pipeline.stop();
-    assert_eq!(site.operator().status().unwrap().sinks[0].waiting, 3);
+    assert_eq!(fixture.operator().status().unwrap().sinks[0].waiting, 3);
 
-    site.a.get().needs.max_wait = Duration::from_millis(200);
-    site.start().settled(0);
-    assert_eq!((site.a.numbers(), site.a.get().batches.len()), (vec![0, 1, 2], 1));
+    fixture.a.get().needs.max_wait = Duration::from_millis(200);
+    fixture.start().settled(0);
+    assert_eq!((fixture.a.numbers(), fixture.a.get().batches.len()), (vec![0, 1, 2], 1));
 }
 
 #[test]
 fn a_skip_gives_up_a_backlog_and_counts_it_running_or_stopped() {
-    let site = Site::new(ANY);
-    site.a.get().refuses = Some("n");
-    let pipeline = site.start();
+    let fixture = Fixture::new(ANY);
+    fixture.a.get().refuses = Some("n");
+    let pipeline = fixture.start();
     let mut times = Vec::new();
     for first in [0, 10, 20] {
         times.push(SystemTime::now());
-        site.input.send(numbered(first..first + 10));
+        fixture.input.send(numbered(first..first + 10));
         pipeline.until(|status| status.sinks[0].waiting == first + 10);
     }
-    assert_eq!(site.operator().skip("a", Some(times[1])).unwrap(), 10);
+    assert_eq!(fixture.operator().skip("a", Some(times[1])).unwrap(), 10);
     pipeline.stop();
-    assert_eq!(site.operator().skip("a", Some(times[2])).unwrap(), 10);
+    assert_eq!(fixture.operator().skip("a", Some(times[2])).unwrap(), 10);
 
-    let pipeline = site.start();
+    let pipeline = fixture.start();
     let status = pipeline.until(|status| status.sinks[0].plugin.failures > 0);
     assert_eq!((status.sinks[0].waiting, status.sinks[0].skipped), (10, 20));
-    assert_eq!(site.operator().skip("a", None).unwrap(), 10);
-    site.a.get().refuses = None;
-    site.input.send(numbered([30]));
+    assert_eq!(fixture.operator().skip("a", None).unwrap(), 10);
+    fixture.a.get().refuses = None;
+    fixture.input.send(numbered([30]));
     assert_eq!(pipeline.settled(1).sinks[0].skipped, 30);
-    assert_eq!((site.a.numbers(), site.b.numbers().len()), (vec![30], 31));
+    assert_eq!((fixture.a.numbers(), fixture.b.numbers().len()), (vec![30], 31));
 }

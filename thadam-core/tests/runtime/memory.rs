@@ -195,7 +195,7 @@ fn operations(disk: &Option<SimDisk>) -> u64 {
 }
 
 /// A folder, an input and two outputs, which outlast the pipelines that run on them.
-pub struct Site {
+pub struct Fixture {
     pub folder: TempDir,
     pub input: Input,
     pub a: Output,
@@ -222,7 +222,7 @@ pub struct Held {
     pub payload: String,
 }
 
-impl Site {
+impl Fixture {
     pub fn new(datasets: &'static str) -> Self {
         let (input, a, b) = Default::default();
         Self {

@@ -10,19 +10,19 @@ use thadam_wal::sim::SimDisk;
 use crate::memory::*;
 
 /// Leaves sink `a` owed two messages.
-fn leave_backlog(site: &Site, dir: Dir) {
-    site.a.get().open_fails = Some(Failure::fatal("down"));
-    let pipeline = site.start_on(dir);
-    site.input.send(numbered(0..2));
+fn leave_backlog(fixture: &Fixture, dir: Dir) {
+    fixture.a.get().open_fails = Some(Failure::fatal("down"));
+    let pipeline = fixture.start_on(dir);
+    fixture.input.send(numbered(0..2));
     pipeline.until(|status| status.sources[0].captured == 2);
     pipeline.stop();
-    site.a.get().open_fails = None;
+    fixture.a.get().open_fails = None;
 }
 
-fn with_backlog(name: &'static str) -> Site {
-    let site = Site { name, ..Site::new(ANY) };
-    leave_backlog(&site, Dir::at(&site.storage().data_dir));
-    site
+fn with_backlog(name: &'static str) -> Fixture {
+    let fixture = Fixture { name, ..Fixture::new(ANY) };
+    leave_backlog(&fixture, Dir::at(&fixture.storage().data_dir));
+    fixture
 }
 
 #[track_caller]
@@ -33,68 +33,68 @@ fn assert_refused<T>(result: Result<T, Error>) {
 
 #[test]
 fn another_name_is_refused_a_backlog_unless_it_gives_the_old_one() {
-    let mut site = with_backlog("name: old");
+    let mut fixture = with_backlog("name: old");
     for name in ["name: new", "name: new, renamed_from: other"] {
-        site.name = name;
-        assert_refused(Running::start(site.pipeline()));
-        assert_refused(site.operator().purge(&of_sink("a")));
-        assert_refused(site.operator().replay("a", SystemTime::UNIX_EPOCH));
+        fixture.name = name;
+        assert_refused(Running::start(fixture.pipeline()));
+        assert_refused(fixture.operator().purge(&of_sink("a")));
+        assert_refused(fixture.operator().replay("a", SystemTime::UNIX_EPOCH));
     }
 
-    site.name = "name: new, renamed_from: old";
-    leave_backlog(&site, Dir::at(&site.storage().data_dir));
-    site.name = "name: old";
-    assert_refused(Running::start(site.pipeline()));
-    site.name = "name: new";
-    site.start().settled(0);
-    assert_eq!(site.a.numbers(), [0, 1, 0, 1]);
+    fixture.name = "name: new, renamed_from: old";
+    leave_backlog(&fixture, Dir::at(&fixture.storage().data_dir));
+    fixture.name = "name: old";
+    assert_refused(Running::start(fixture.pipeline()));
+    fixture.name = "name: new";
+    fixture.start().settled(0);
+    assert_eq!(fixture.a.numbers(), [0, 1, 0, 1]);
 }
 
 #[test]
 fn another_name_takes_a_directory_that_owes_nothing() {
-    let mut site = with_backlog("name: old");
-    let pipeline = site.start();
+    let mut fixture = with_backlog("name: old");
+    let pipeline = fixture.start();
     pipeline.settled(0);
     pipeline.stop();
-    site.name = "name: new";
-    leave_backlog(&site, Dir::at(&site.storage().data_dir));
-    site.name = "name: old";
-    assert_refused(Running::start(site.pipeline()));
+    fixture.name = "name: new";
+    leave_backlog(&fixture, Dir::at(&fixture.storage().data_dir));
+    fixture.name = "name: old";
+    assert_refused(Running::start(fixture.pipeline()));
 }
 
 #[test]
 fn an_entry_that_waits_for_its_retry_is_owed() {
-    let mut site = Site::new(ANY);
-    let pipeline = site.start();
-    site.input.send(["x"]);
+    let mut fixture = Fixture::new(ANY);
+    let pipeline = fixture.start();
+    fixture.input.send(["x"]);
     pipeline.settled(1);
     pipeline.stop();
-    site.operator().retry(&of_sink("a")).unwrap();
-    site.name = "name: new";
-    assert_refused(Running::start(site.pipeline()));
+    fixture.operator().retry(&of_sink("a")).unwrap();
+    fixture.name = "name: new";
+    assert_refused(Running::start(fixture.pipeline()));
 }
 
 #[test]
 fn a_directory_with_no_name_adopts_the_first_that_it_sees() {
-    let mut site = with_backlog("name: old");
-    std::fs::remove_file(site.storage().data_dir.join("pipeline.name")).unwrap();
-    site.name = "name: first";
-    leave_backlog(&site, Dir::at(&site.storage().data_dir));
-    site.name = "name: old";
-    assert_refused(Running::start(site.pipeline()));
+    let mut fixture = with_backlog("name: old");
+    std::fs::remove_file(fixture.storage().data_dir.join("pipeline.name")).unwrap();
+    fixture.name = "name: first";
+    leave_backlog(&fixture, Dir::at(&fixture.storage().data_dir));
+    fixture.name = "name: old";
+    assert_refused(Running::start(fixture.pipeline()));
 }
 
 #[test]
 fn a_rename_on_a_full_disk_starts_and_is_not_refused_later() {
-    let (mut site, disk) = (Site::new(ANY), SimDisk::new(0));
-    leave_backlog(&site, disk.dir());
+    let (mut fixture, disk) = (Fixture::new(ANY), SimDisk::new(0));
+    leave_backlog(&fixture, disk.dir());
     disk.set_capacity(disk.bytes());
-    site.b.get().open_fails = Some(Failure::fatal("down"));
-    site.a.get().open_fails = Some(Failure::fatal("down"));
-    site.name = "name: new, renamed_from: test";
-    site.start_on(disk.dir()).stop();
+    fixture.b.get().open_fails = Some(Failure::fatal("down"));
+    fixture.a.get().open_fails = Some(Failure::fatal("down"));
+    fixture.name = "name: new, renamed_from: test";
+    fixture.start_on(disk.dir()).stop();
 
-    site.a.get().open_fails = None;
-    site.name = "name: new";
-    site.start_on(disk.dir()).until(|status| status.sinks[0].delivered == 2);
+    fixture.a.get().open_fails = None;
+    fixture.name = "name: new";
+    fixture.start_on(disk.dir()).until(|status| status.sinks[0].delivered == 2);
 }

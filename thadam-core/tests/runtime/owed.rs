@@ -18,53 +18,55 @@ fn set_down(output: &Output, is_down: bool) {
 }
 
 /// Leaves 500 messages waiting for sink `a`, and edits its `match` so that it misses them.
-fn with_orphans() -> Site {
-    let mut site = Site::new(ANY);
-    set_down(&site.a, true);
-    let pipeline = site.start();
-    site.input.send(padded(0..500));
+fn with_orphans() -> Fixture {
+    let mut fixture = Fixture::new(ANY);
+    set_down(&fixture.a, true);
+    let pipeline = fixture.start();
+    fixture.input.send(padded(0..500));
     pipeline.until(|status| status.sinks[0].waiting == 500 && status.sinks[1].delivered == 500);
     pipeline.stop();
-    set_down(&site.a, false);
-    site.datasets = ELSEWHERE;
-    site
+    set_down(&fixture.a, false);
+    fixture.datasets = ELSEWHERE;
+    fixture
 }
 
 #[test]
 fn a_backlog_that_an_edited_match_misses_goes_to_quarantine_with_the_reason() {
-    let mut site = with_orphans();
-    let pipeline = site.start();
+    let mut fixture = with_orphans();
+    let pipeline = fixture.start();
     let status = pipeline.settled(0);
     pipeline.stop();
     assert_eq!([status.sinks[0].quarantined, status.sinks[1].quarantined], [500, 0]);
-    assert!(site.held("a").iter().all(|it| it.reason.contains("no dataset of the sink matches")));
+    assert!(
+        fixture.held("a").iter().all(|it| it.reason.contains("no dataset of the sink matches"))
+    );
 
-    site.datasets = ANY;
-    site.operator().retry(&of_sink("a")).unwrap();
-    assert_eq!(site.start().settled(0).sinks[0].quarantined, 0);
-    assert_eq!(site.a.numbers(), Vec::from_iter(0..500));
+    fixture.datasets = ANY;
+    fixture.operator().retry(&of_sink("a")).unwrap();
+    assert_eq!(fixture.start().settled(0).sinks[0].quarantined, 0);
+    assert_eq!(fixture.a.numbers(), Vec::from_iter(0..500));
 }
 
 #[test]
 fn an_orphaned_backlog_waits_for_room_in_quarantine_and_is_never_dropped() {
-    let mut site = with_orphans();
-    site.settings = "quarantine: { max_disk: 64KiB }";
-    let pipeline = site.start();
+    let mut fixture = with_orphans();
+    fixture.settings = "quarantine: { max_disk: 64KiB }";
+    let pipeline = fixture.start();
     let status = pipeline.until(|status| status.sinks[0].plugin.state == State::Blocked);
     assert!(status.sinks[0].waiting > 0, "{status:#?}");
-    site.input.send_on("elsewhere", numbered([500]));
+    fixture.input.send_on("elsewhere", numbered([500]));
     pipeline.until(|status| status.sinks[1].delivered == 1);
     pipeline.stop();
 
-    site.settings = "";
-    let sink = site.start().settled(0).sinks.remove(0);
+    fixture.settings = "";
+    let sink = fixture.start().settled(0).sinks.remove(0);
     assert_eq!((sink.quarantined, sink.quarantine_dropped), (500, 0));
-    assert_eq!(site.a.numbers(), [500]);
+    assert_eq!(fixture.a.numbers(), [500]);
 }
 
-/// Runs `site` on `disk` with a small WAL. Each sink has an id, an output and a topic filter.
-fn start_with(site: &Site, disk: &SimDisk, sinks: &[(&str, &Output, &str)]) -> Started {
-    let source = site.source_id;
+/// Runs `fixture` on `disk` with a small WAL. Each sink has an id, an output and a topic filter.
+fn start_with(fixture: &Fixture, disk: &SimDisk, sinks: &[(&str, &Output, &str)]) -> Started {
+    let source = fixture.source_id;
     let (mut datasets, mut entries) = (BTreeSet::new(), String::new());
     for (id, _, topic) in sinks {
         let dataset = topic.replace('#', "all");
@@ -78,11 +80,11 @@ fn start_with(site: &Site, disk: &SimDisk, sinks: &[(&str, &Output, &str)]) -> S
         "version: 1\npipeline: {{ name: test, data_dir: data }}\n\
          sources: [{{ id: {source}, kind: memory }}]\ndatasets: [{datasets}]\nsinks: [{entries}]"
     );
-    let mut pipeline = parse(&text, &site.folder);
+    let mut pipeline = parse(&text, &fixture.folder);
     std::fs::create_dir_all(pipeline.storage.data_dir.join("wal")).unwrap();
     pipeline.storage.wal.max_disk = WAL_BYTES;
     pipeline.storage.quarantine.max_disk = 64 << 10;
-    pipeline.sources[0].source = Box::new(site.input.clone());
+    pipeline.sources[0].source = Box::new(fixture.input.clone());
     for (built, (_, output, _)) in pipeline.sinks.iter_mut().zip(sinks) {
         built.sink = Box::new((*output).clone());
     }
@@ -90,35 +92,40 @@ fn start_with(site: &Site, disk: &SimDisk, sinks: &[(&str, &Output, &str)]) -> S
 }
 
 /// Captures in frames of ten, and waits until the first sink has delivered them.
-fn flow(site: &Site, pipeline: &Started, topic: &str, numbers: std::ops::Range<u64>) -> Status {
+fn flow(
+    fixture: &Fixture,
+    pipeline: &Started,
+    topic: &str,
+    numbers: std::ops::Range<u64>,
+) -> Status {
     let captured = pipeline.until(|_| true).sources[0].captured + numbers.end - numbers.start;
-    padded(numbers).chunks(10).for_each(|frame| site.input.send_on(topic, frame));
+    padded(numbers).chunks(10).for_each(|frame| fixture.input.send_on(topic, frame));
     pipeline.until(|status| status.sources[0].captured == captured && status.sinks[0].waiting == 0)
 }
 
 #[test]
 fn of_a_removed_source_only_what_a_sink_was_still_owed_goes_to_quarantine() {
-    let (mut site, disk, added) = (Site::new(ANY), SimDisk::new(0), Output::default());
-    let pipeline = start_with(&site, &disk, &[("a", &site.a, "#"), ("b", &site.b, "#")]);
-    flow(&site, &pipeline, "t", 0..100);
+    let (mut fixture, disk, added) = (Fixture::new(ANY), SimDisk::new(0), Output::default());
+    let pipeline = start_with(&fixture, &disk, &[("a", &fixture.a, "#"), ("b", &fixture.b, "#")]);
+    flow(&fixture, &pipeline, "t", 0..100);
     pipeline.settled(100);
     pipeline.stop();
-    set_down(&site.b, true);
-    let pipeline = start_with(&site, &disk, &[("a", &site.a, "#"), ("b", &site.b, "#")]);
-    flow(&site, &pipeline, "t", 100..107);
+    set_down(&fixture.b, true);
+    let pipeline = start_with(&fixture, &disk, &[("a", &fixture.a, "#"), ("b", &fixture.b, "#")]);
+    flow(&fixture, &pipeline, "t", 100..107);
     pipeline.stop();
 
-    set_down(&site.b, false);
-    site.source_id = "other";
-    let sinks = [("a", &site.a, "#"), ("b", &site.b, "#"), ("c", &added, "#")];
-    let pipeline = start_with(&site, &disk, &sinks);
+    set_down(&fixture.b, false);
+    fixture.source_id = "other";
+    let sinks = [("a", &fixture.a, "#"), ("b", &fixture.b, "#"), ("c", &added, "#")];
+    let pipeline = start_with(&fixture, &disk, &sinks);
     pipeline.settled(0);
-    site.source_id = "in";
-    let operator = Operator::on(disk.dir(), site.storage());
+    fixture.source_id = "in";
+    let operator = Operator::on(disk.dir(), fixture.storage());
     for sink in ["a", "b"] {
         assert_eq!(operator.replay(sink, SystemTime::UNIX_EPOCH).unwrap(), 0);
     }
-    flow(&site, &pipeline, "t", 107..108);
+    flow(&fixture, &pipeline, "t", 107..108);
     let quarantined = pipeline.settled(1).sinks.into_iter().map(|sink| sink.quarantined);
     assert_eq!(Vec::from_iter(quarantined), [0, 7, 0]);
     assert!(held(&operator, "b").iter().all(|it| it.reason.contains("the source `in`")));
@@ -130,15 +137,15 @@ fn a_sink_that_is_down_holds_only_the_space_of_its_own_messages() {
     const THOUSANDS: u64 = 8;
     for has_alarms in [false, true] {
         // The witness gets each alarm at once, with the id and times that it must keep.
-        let (site, mut disk, witness) = (Site::new(ANY), SimDisk::new(0), Output::default());
-        let sinks = [("a", &site.a, "#"), ("b", &site.b, "alarm"), ("c", &witness, "alarm")];
-        set_down(&site.b, true);
+        let (fixture, mut disk, witness) = (Fixture::new(ANY), SimDisk::new(0), Output::default());
+        let sinks = [("a", &fixture.a, "#"), ("b", &fixture.b, "alarm"), ("c", &witness, "alarm")];
+        set_down(&fixture.b, true);
         let mut alarms = Vec::new();
         for first in (0..THOUSANDS).map(|it| it * 1000) {
-            let pipeline = start_with(&site, &disk, &sinks);
-            flow(&site, &pipeline, if has_alarms { "alarm" } else { "data" }, first..first + 1);
+            let pipeline = start_with(&fixture, &disk, &sinks);
+            flow(&fixture, &pipeline, if has_alarms { "alarm" } else { "data" }, first..first + 1);
             alarms.extend(has_alarms.then_some(first));
-            let status = flow(&site, &pipeline, "data", first + 1..first + 1000);
+            let status = flow(&fixture, &pipeline, "data", first + 1..first + 1000);
             pipeline.stop();
             assert_eq!(status.sinks[1].waiting, alarms.len() as u64);
             let files = disk.dir().join("wal").names().unwrap().len();
@@ -148,108 +155,110 @@ fn a_sink_that_is_down_holds_only_the_space_of_its_own_messages() {
         // A character of the padding takes over 5.9 bits, however it is compressed.
         const { assert!(THOUSANDS * 1000 * 740 > 20 * WAL_BYTES) };
 
-        set_down(&site.b, false);
-        start_with(&site, &disk, &sinks).settled(0);
-        assert_eq!(site.b.numbers(), alarms);
-        assert_eq!(site.b.get().envelopes, witness.get().envelopes);
+        set_down(&fixture.b, false);
+        start_with(&fixture, &disk, &sinks).settled(0);
+        assert_eq!(fixture.b.numbers(), alarms);
+        assert_eq!(fixture.b.get().envelopes, witness.get().envelopes);
     }
 }
 
 #[test]
 fn a_new_sink_that_cannot_connect_has_the_room_of_an_empty_wal() {
-    let (site, disk) = (Site::new(ANY), SimDisk::new(0));
-    let pipeline = start_with(&site, &disk, &[("a", &site.a, "#")]);
-    flow(&site, &pipeline, "t", 0..1000);
+    let (fixture, disk) = (Fixture::new(ANY), SimDisk::new(0));
+    let pipeline = start_with(&fixture, &disk, &[("a", &fixture.a, "#")]);
+    flow(&fixture, &pipeline, "t", 0..1000);
     pipeline.stop();
 
-    set_down(&site.b, true);
-    let sinks = [("a", &site.a, "#"), ("b", &site.b, "#")];
-    let pipeline = start_with(&site, &disk, &sinks);
+    set_down(&fixture.b, true);
+    let sinks = [("a", &fixture.a, "#"), ("b", &fixture.b, "#")];
+    let pipeline = start_with(&fixture, &disk, &sinks);
     let history = pipeline.until(|status| !status.sinks[1].counting).sinks[1].waiting;
     // Four fifths of the WAL.
-    let sink = flow(&site, &pipeline, "t", 1000..1270).sinks.remove(1);
+    let sink = flow(&fixture, &pipeline, "t", 1000..1270).sinks.remove(1);
     pipeline.stop();
     assert!(sink.skipped > 200, "{sink:#?}");
     assert_eq!(sink.waiting + sink.skipped, history + 270);
 
-    set_down(&site.b, false);
-    assert_eq!(start_with(&site, &disk, &sinks).settled(0).sinks[1].skipped, sink.skipped);
-    assert_eq!(site.b.numbers(), Vec::from_iter(1270 - sink.waiting..1270));
+    set_down(&fixture.b, false);
+    assert_eq!(start_with(&fixture, &disk, &sinks).settled(0).sinks[1].skipped, sink.skipped);
+    assert_eq!(fixture.b.numbers(), Vec::from_iter(1270 - sink.waiting..1270));
 }
 
 #[test]
 fn a_renamed_sink_keeps_its_backlog_however_much_is_captured() {
-    let (site, disk) = (Site::new(ANY), SimDisk::new(0));
-    set_down(&site.b, true);
-    let pipeline = start_with(&site, &disk, &[("a", &site.a, "#"), ("old", &site.b, "alarm")]);
-    flow(&site, &pipeline, "alarm", 0..50);
+    let (fixture, disk) = (Fixture::new(ANY), SimDisk::new(0));
+    set_down(&fixture.b, true);
+    let pipeline =
+        start_with(&fixture, &disk, &[("a", &fixture.a, "#"), ("old", &fixture.b, "alarm")]);
+    flow(&fixture, &pipeline, "alarm", 0..50);
     pipeline.stop();
 
-    let sinks = [("a", &site.a, "#"), ("new", &site.b, "alarm")];
-    let pipeline = start_with(&site, &disk, &sinks);
-    let sink = flow(&site, &pipeline, "data", 50..1500).sinks.remove(1);
+    let sinks = [("a", &fixture.a, "#"), ("new", &fixture.b, "alarm")];
+    let pipeline = start_with(&fixture, &disk, &sinks);
+    let sink = flow(&fixture, &pipeline, "data", 50..1500).sinks.remove(1);
     pipeline.stop();
     assert_eq!((sink.waiting, sink.skipped), (50, 0));
 
-    set_down(&site.b, false);
-    start_with(&site, &disk, &sinks).settled(0);
-    assert_eq!(site.b.numbers(), Vec::from_iter(0..50));
+    set_down(&fixture.b, false);
+    start_with(&fixture, &disk, &sinks).settled(0);
+    assert_eq!(fixture.b.numbers(), Vec::from_iter(0..50));
 }
 
 #[test]
 fn no_replay_is_offered_once_the_wal_has_reclaimed_the_dropped_messages() {
     // With an alarm waiting, the WAL keeps its first number and the range is compacted away.
     for first_topic in ["data", "alarm"] {
-        let (site, disk) = (Site::new(ANY), SimDisk::new(0));
-        let sinks = [("a", &site.a, "#"), ("b", &site.b, "alarm")];
-        set_down(&site.b, true);
-        let pipeline = start_with(&site, &disk, &sinks);
-        flow(&site, &pipeline, first_topic, 0..1);
-        site.a.get().never_sends_them = true;
-        site.a.get().refuses = Some("pad");
-        let before = flow(&site, &pipeline, "data", 1..150).sinks.remove(0);
+        let (fixture, disk) = (Fixture::new(ANY), SimDisk::new(0));
+        let sinks = [("a", &fixture.a, "#"), ("b", &fixture.b, "alarm")];
+        set_down(&fixture.b, true);
+        let pipeline = start_with(&fixture, &disk, &sinks);
+        flow(&fixture, &pipeline, first_topic, 0..1);
+        fixture.a.get().never_sends_them = true;
+        fixture.a.get().refuses = Some("pad");
+        let before = flow(&fixture, &pipeline, "data", 1..150).sinks.remove(0);
         assert!(before.quarantine_dropped_messages.is_some());
 
-        site.a.get().refuses = None;
-        let after = flow(&site, &pipeline, "data", 150..700).sinks.remove(0);
+        fixture.a.get().refuses = None;
+        let after = flow(&fixture, &pipeline, "data", 150..700).sinks.remove(0);
         assert_eq!(after.quarantine_dropped_messages, None);
         assert_eq!(after.quarantine_dropped, before.quarantine_dropped);
         pipeline.stop();
-        let restarted = start_with(&site, &disk, &sinks).until(|_| true).sinks.remove(0);
+        let restarted = start_with(&fixture, &disk, &sinks).until(|_| true).sinks.remove(0);
         assert_eq!(restarted.quarantine_dropped_messages, None);
     }
 }
 
 #[test]
 fn a_replay_adds_nothing_from_before_its_time_to_a_sink_that_has_older_history() {
-    let (site, disk) = (Site::new(ANY), SimDisk::new(0));
-    set_down(&site.b, true);
+    let (fixture, disk) = (Fixture::new(ANY), SimDisk::new(0));
+    set_down(&fixture.b, true);
     let run = |sinks: &[_], topic, numbers| {
-        let pipeline = start_with(&site, &disk, sinks);
-        flow(&site, &pipeline, topic, numbers);
+        let pipeline = start_with(&fixture, &disk, sinks);
+        flow(&fixture, &pipeline, topic, numbers);
         pipeline.stop();
     };
-    let sinks = [("a", &site.a, "#"), ("b", &site.b, "alarm")];
+    let sinks = [("a", &fixture.a, "#"), ("b", &fixture.b, "alarm")];
     run(&sinks[..1], "alarm", 0..10);
     run(&sinks, "data", 10..20);
     let since = SystemTime::now();
     run(&sinks, "data", 20..30);
 
-    set_down(&site.b, false);
-    Operator::on(disk.dir(), site.storage()).replay("b", since).unwrap();
-    start_with(&site, &disk, &[("a", &site.a, "#"), ("b", &site.b, "#")]).settled(0);
-    assert_eq!(site.b.numbers(), Vec::from_iter((0..10).chain(20..30)));
+    set_down(&fixture.b, false);
+    Operator::on(disk.dir(), fixture.storage()).replay("b", since).unwrap();
+    start_with(&fixture, &disk, &[("a", &fixture.a, "#"), ("b", &fixture.b, "#")]).settled(0);
+    assert_eq!(fixture.b.numbers(), Vec::from_iter((0..10).chain(20..30)));
 }
 
 #[test]
 fn capture_goes_on_once_a_full_wal_can_be_read_and_compacted_again() {
-    let (site, disk) = (Site::new(ANY), SimDisk::new(0));
-    set_down(&site.b, true);
-    let pipeline = start_with(&site, &disk, &[("a", &site.a, "#"), ("b", &site.b, "alarm")]);
+    let (fixture, disk) = (Fixture::new(ANY), SimDisk::new(0));
+    set_down(&fixture.b, true);
+    let pipeline =
+        start_with(&fixture, &disk, &[("a", &fixture.a, "#"), ("b", &fixture.b, "alarm")]);
     disk.fail_reads_in(Some(disk.dir().join("wal").path()));
     for frame in padded(0..500).chunks(10) {
-        site.input.send_on("alarm", &frame[..1]);
-        site.input.send_on("data", &frame[1..]);
+        fixture.input.send_on("alarm", &frame[..1]);
+        fixture.input.send_on("data", &frame[1..]);
     }
     pipeline.until(|it| it.sources[0].plugin.state == State::Blocked && it.sinks[0].waiting == 0);
     disk.fail_reads_in(None);

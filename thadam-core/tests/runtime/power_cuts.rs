@@ -16,41 +16,41 @@ const FRAME: u64 = 5;
 /// Sink `a` refuses the numbers with this digit, until they are retried.
 const REFUSED: &str = "3";
 
-/// A site on `disk`, whose sink `b` sends at most once. The real folder holds only the socket for
+/// A fixture on `disk`, whose sink `b` sends at most once. The real folder holds only the socket for
 /// commands, and is locked so that they wait for it.
-fn site_on(disk: &SimDisk) -> (Site, Lock) {
-    let site = Site::new(ANY);
-    site.input.queue().disk = Some(disk.clone());
-    site.a.get().disk = Some(disk.clone());
-    site.b.get().disk = Some(disk.clone());
-    site.a.get().refuses = Some(REFUSED);
-    site.b.get().at_most_once = true;
-    let real = Dir::at(&site.storage().data_dir);
+fn fixture_on(disk: &SimDisk) -> (Fixture, Lock) {
+    let fixture = Fixture::new(ANY);
+    fixture.input.queue().disk = Some(disk.clone());
+    fixture.a.get().disk = Some(disk.clone());
+    fixture.b.get().disk = Some(disk.clone());
+    fixture.a.get().refuses = Some(REFUSED);
+    fixture.b.get().at_most_once = true;
+    let real = Dir::at(&fixture.storage().data_dir);
     real.join("wal").create().unwrap();
     let lock = real.lock().unwrap();
-    (site, lock)
+    (fixture, lock)
 }
 
 /// Captures, delivers, quarantines and retries, some of it in vain. Once it has started, about one
 /// operation in `fail_one_in` is a short write, a full disk or a failed sync.
-fn workload(disk: &SimDisk, fail_one_in: u32) -> Site {
-    let (mut site, _lock) = site_on(disk);
+fn workload(disk: &SimDisk, fail_one_in: u32) -> Fixture {
+    let (mut fixture, _lock) = fixture_on(disk);
     // The default would drop the entries that meet a full disk.
-    site.settings = "quarantine: { on_full: block }";
-    let pipeline = site.start_on(disk.dir());
+    fixture.settings = "quarantine: { on_full: block }";
+    let pipeline = fixture.start_on(disk.dir());
     disk.fail_one_in(fail_one_in);
     for frame in 0..FRAMES {
-        site.input.send(numbered(frame * FRAME..(frame + 1) * FRAME));
+        fixture.input.send(numbered(frame * FRAME..(frame + 1) * FRAME));
         pipeline.settled((frame + 1) * FRAME);
         if frame % 3 == 2 {
-            site.a.get().refuses = Some("13");
-            assert!((0..100).any(|_| site.operator().retry(&of_sink("a")).is_ok()));
+            fixture.a.get().refuses = Some("13");
+            assert!((0..100).any(|_| fixture.operator().retry(&of_sink("a")).is_ok()));
             pipeline.settled((frame + 1) * FRAME);
-            site.a.get().refuses = Some(REFUSED);
+            fixture.a.get().refuses = Some(REFUSED);
         }
     }
     pipeline.stop();
-    site
+    fixture
 }
 
 fn arrived_by(output: &Output, operation: u64) -> Vec<Value> {
@@ -65,28 +65,28 @@ fn number(envelope: &Value) -> u64 {
 
 /// Starts on what a power cut left, captures one more message, and empties quarantine.
 /// Earlier starts have `counted` that many messages as possibly lost.
-fn check_recovery(before: &Site, operation: u64, disk: &SimDisk, counted: u64) {
-    let (site, _lock) = site_on(disk);
-    let pipeline = site.start_on(disk.dir());
-    site.input.send(numbered([1000]));
+fn check_recovery(before: &Fixture, operation: u64, disk: &SimDisk, counted: u64) {
+    let (fixture, _lock) = fixture_on(disk);
+    let pipeline = fixture.start_on(disk.dir());
+    fixture.input.send(numbered([1000]));
     pipeline.settled(1);
-    let from_the_wal = site.a.numbers();
-    site.a.get().refuses = None;
-    site.operator().retry(&of_sink("a")).unwrap();
+    let from_the_wal = fixture.a.numbers();
+    fixture.a.get().refuses = None;
+    fixture.operator().retry(&of_sink("a")).unwrap();
     let status = pipeline.settled(1);
     pipeline.stop();
 
     let context = format!("power cut before operation {operation}");
     assert_eq!((status.sinks[0].quarantined, status.sinks[0].damaged), (0, 0), "{context}");
     assert!(from_the_wal.is_sorted_by(|a, b| a < b), "{context}: {from_the_wal:?}");
-    let retried = &site.a.numbers()[from_the_wal.len()..];
+    let retried = &fixture.a.numbers()[from_the_wal.len()..];
     assert_eq!(
         retried.iter().collect::<HashSet<_>>().len(),
         retried.len(),
         "{context}: {retried:?}"
     );
 
-    let [a, b] = [(&before.a, &site.a), (&before.b, &site.b)].map(|(before, after)| {
+    let [a, b] = [(&before.a, &fixture.a), (&before.b, &fixture.b)].map(|(before, after)| {
         [arrived_by(before, operation), after.get().envelopes.clone()].concat()
     });
     let delivered: HashSet<String> = numbered(a.iter().map(number)).into_iter().collect();
@@ -146,22 +146,22 @@ fn a_failing_disk_and_then_a_power_cut_lose_nothing() {
 fn a_start_on_a_disk_that_fails_every_write_delivers_what_waits() {
     for seed in 0..4 {
         let disk = SimDisk::new(seed);
-        let (site, _lock) = site_on(&disk);
-        site.a.get().open_fails = Some(thadam_core::plugin::Failure::fatal("down"));
-        site.input.send(numbered(0..3));
-        let pipeline = site.start_on(disk.dir());
+        let (fixture, _lock) = fixture_on(&disk);
+        fixture.a.get().open_fails = Some(thadam_core::plugin::Failure::fatal("down"));
+        fixture.input.send(numbered(0..3));
+        let pipeline = fixture.start_on(disk.dir());
         pipeline.until(|status| status.sinks[0].waiting == 3);
         pipeline.stop();
 
-        site.a.get().open_fails = None;
+        fixture.a.get().open_fails = None;
         disk.fail_one_in(1);
-        let pipeline = site.start_on(disk.dir());
+        let pipeline = fixture.start_on(disk.dir());
         pipeline.until(|status| status.sinks[0].delivered == 3);
-        site.input.send(numbered([4]));
+        fixture.input.send(numbered([4]));
         disk.fail_one_in(0);
         pipeline.settled(1);
         pipeline.stop();
-        assert_eq!(site.a.numbers(), [0, 1, 2, 4]);
+        assert_eq!(fixture.a.numbers(), [0, 1, 2, 4]);
     }
 }
 
@@ -178,12 +178,12 @@ fn a_kill_and_then_a_power_cut_during_the_recovery_lose_nothing() {
     for operation in 0..=disk.operations() {
         let killed = disk.before(operation);
         let in_mid_edit = quarantine_files(&killed) > 1;
-        let (site, _lock) = site_on(&killed);
+        let (fixture, _lock) = fixture_on(&killed);
         // Sink `a` refuses everything, so it only rewrites quarantine, and `b` is down.
-        site.a.get().refuses = Some("n");
-        site.a.get().never_sends_them = true;
-        site.b.get().open_fails = Some(thadam_core::plugin::Failure::fatal("down"));
-        let pipeline = site.start_on(killed.dir());
+        fixture.a.get().refuses = Some("n");
+        fixture.a.get().never_sends_them = true;
+        fixture.b.get().open_fails = Some(thadam_core::plugin::Failure::fatal("down"));
+        let pipeline = fixture.start_on(killed.dir());
         pipeline.until(|status| status.sinks[0].waiting + status.sinks[0].retrying == 0);
         let counted =
             pipeline.until(|status| status.sinks[1].plugin.failures > 0).sinks[1].possibly_lost;
@@ -203,7 +203,7 @@ fn a_kill_and_then_a_power_cut_during_the_recovery_lose_nothing() {
 #[test]
 fn a_power_cut_repeats_nothing_after_a_quiet_spell_or_a_stop() {
     let disk = SimDisk::new(0);
-    let (site, _lock) = site_on(&disk);
+    let (fixture, _lock) = fixture_on(&disk);
     let waiting = || {
         Log::stopped(Found::in_dir(&disk.power_cut().dir()).unwrap(), Arc::new(Everything))
             .unwrap()
@@ -211,11 +211,11 @@ fn a_power_cut_repeats_nothing_after_a_quiet_spell_or_a_stop() {
             .waiting
     };
     let repeats_nothing = || (0..32).all(|_| waiting() == 0);
-    let pipeline = site.start_on(disk.dir());
-    site.input.send(numbered(0..2));
+    let pipeline = fixture.start_on(disk.dir());
+    fixture.input.send(numbered(0..2));
     pipeline.settled(2);
     pipeline.until(|_| repeats_nothing());
-    site.input.send(numbered(4..6));
+    fixture.input.send(numbered(4..6));
     pipeline.settled(4);
     pipeline.stop();
     assert!(repeats_nothing());
@@ -241,17 +241,17 @@ fn source_state(disk: &SimDisk) -> Vec<u8> {
 }
 
 /// Delivers what waits and one new message, and retries the stored entry, which is not JSON.
-fn run_to_the_end(disk: &SimDisk, new: u64) -> Site {
-    let (site, _lock) = site_on(disk);
-    site.a.get().refuses = None;
-    let pipeline = site.start_on(disk.dir());
-    site.input.send(numbered([new]));
+fn run_to_the_end(disk: &SimDisk, new: u64) -> Fixture {
+    let (fixture, _lock) = fixture_on(disk);
+    fixture.a.get().refuses = None;
+    let pipeline = fixture.start_on(disk.dir());
+    fixture.input.send(numbered([new]));
     pipeline.settled(1);
-    assert_eq!(site.operator().retry(&of_sink("a")).unwrap(), 1);
+    assert_eq!(fixture.operator().retry(&of_sink("a")).unwrap(), 1);
     let sink = &pipeline.settled(1).sinks[0];
     assert_eq!((sink.quarantined, sink.damaged, sink.skipped, sink.dropped), (1, 0, 0, 0));
     pipeline.stop();
-    site
+    fixture
 }
 
 #[test]

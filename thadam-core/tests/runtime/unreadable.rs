@@ -9,17 +9,17 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 use crate::memory::*;
 
 /// A stopped pipeline, in which sink `a` has one entry that a retry would deliver.
-fn with_one_entry() -> (Site, PathBuf) {
-    let site = Site::new(ANY);
-    site.a.get().refuses = Some("7");
-    site.a.get().never_sends_them = true;
-    let pipeline = site.start();
-    site.input.send(numbered([7]));
+fn with_one_entry() -> (Fixture, PathBuf) {
+    let fixture = Fixture::new(ANY);
+    fixture.a.get().refuses = Some("7");
+    fixture.a.get().never_sends_them = true;
+    let pipeline = fixture.start();
+    fixture.input.send(numbered([7]));
     pipeline.settled(1);
     pipeline.stop();
-    site.a.get().refuses = None;
-    let data = site.storage().data_dir;
-    (site, data)
+    fixture.a.get().refuses = None;
+    let data = fixture.storage().data_dir;
+    (fixture, data)
 }
 
 fn only_file(folder: &Path) -> PathBuf {
@@ -27,8 +27,8 @@ fn only_file(folder: &Path) -> PathBuf {
 }
 
 /// Puts what `make` makes at `path`. Returns what puts the original back, in one step.
-fn swap(site: &Site, path: PathBuf, make: fn(&Path)) -> impl FnOnce() + use<> {
-    let aside = site.folder.path().join("aside");
+fn swap(fixture: &Fixture, path: PathBuf, make: fn(&Path)) -> impl FnOnce() + use<> {
+    let aside = fixture.folder.path().join("aside");
     fs::rename(&path, &aside).unwrap();
     make(&path);
     move || renameat_with(CWD, &aside, CWD, &path, RenameFlags::EXCHANGE).unwrap()
@@ -46,91 +46,92 @@ fn link_to_itself(path: &Path) {
 
 #[test]
 fn a_file_that_cannot_be_read_is_reported_kept_and_retried_once_it_can_be() {
-    let (site, data) = with_one_entry();
-    site.operator().retry(&of_sink("a")).unwrap();
+    let (fixture, data) = with_one_entry();
+    fixture.operator().retry(&of_sink("a")).unwrap();
     let file = only_file(&data.join("quarantine/a"));
-    let restore = swap(&site, file.clone(), directory);
+    let restore = swap(&fixture, file.clone(), directory);
 
-    let pipeline = site.start();
-    site.input.send(["x"]);
+    let pipeline = fixture.start();
+    fixture.input.send(["x"]);
     let status = pipeline.settled(1);
     assert_eq!(status.sinks[0].quarantined, 2);
     assert!(status.disk.quarantine_error.unwrap().contains(file.to_str().unwrap()));
-    let unread = site.operator().quarantined(&of_sink("a"), |_| ControlFlow::Continue(())).unwrap();
+    let unread =
+        fixture.operator().quarantined(&of_sink("a"), |_| ControlFlow::Continue(())).unwrap();
     assert_eq!(unread.entries, 1);
-    let refusal = site.operator().purge(&of_sink("a")).unwrap_err().to_string();
+    let refusal = fixture.operator().purge(&of_sink("a")).unwrap_err().to_string();
     assert!(refusal.starts_with("1 entries were purged, but"), "{refusal}");
 
     restore();
     let status = pipeline.until(|status| status.sinks[0].quarantined == 0);
-    assert_eq!((site.a.numbers(), status.disk.quarantine_error), (vec![7], None));
+    assert_eq!((fixture.a.numbers(), status.disk.quarantine_error), (vec![7], None));
 }
 
 #[test]
 fn a_folder_that_cannot_be_listed_stops_no_start_and_is_not_taken_for_an_empty_one() {
     for folder in ["quarantine", "quarantine/a"] {
-        let (site, data) = with_one_entry();
-        let restore = swap(&site, data.join(folder), link_to_itself);
-        let pipeline = site.start();
-        site.input.send(numbered([1]));
+        let (fixture, data) = with_one_entry();
+        let restore = swap(&fixture, data.join(folder), link_to_itself);
+        let pipeline = fixture.start();
+        fixture.input.send(numbered([1]));
         assert!(pipeline.settled(1).disk.quarantine_error.is_some());
-        assert!(site.operator().retry(&of_sink("a")).is_err());
+        assert!(fixture.operator().retry(&of_sink("a")).is_err());
 
         restore();
         pipeline.until(|status| {
             status.sinks[0].quarantined == 1 && status.disk.quarantine_error.is_none()
         });
-        assert_eq!(site.held("a").len(), 1);
+        assert_eq!(fixture.held("a").len(), 1);
     }
 }
 
 #[test]
 fn counts_that_cannot_be_read_are_added_to_once_they_can_be() {
-    let (site, data) = with_one_entry();
-    site.operator().purge(&of_sink("a")).unwrap();
-    let restore = swap(&site, data.join("quarantine-counts/a.counts"), link_to_itself);
-    let pipeline = site.start();
-    site.input.send(["x"]);
+    let (fixture, data) = with_one_entry();
+    fixture.operator().purge(&of_sink("a")).unwrap();
+    let restore = swap(&fixture, data.join("quarantine-counts/a.counts"), link_to_itself);
+    let pipeline = fixture.start();
+    fixture.input.send(["x"]);
     assert!(pipeline.settled(1).disk.quarantine_error.unwrap().contains("a.counts"));
-    site.operator().purge(&of_sink("a")).unwrap();
+    fixture.operator().purge(&of_sink("a")).unwrap();
     restore();
     pipeline.until(|status| status.disk.quarantine_error.is_none());
     pipeline.stop();
-    assert_eq!(site.operator().status().unwrap().sinks[0].quarantine_purged, 2);
+    assert_eq!(fixture.operator().status().unwrap().sinks[0].quarantine_purged, 2);
 }
 
 #[test]
 fn a_stray_file_among_the_folders_is_no_error() {
-    let (site, data) = with_one_entry();
+    let (fixture, data) = with_one_entry();
     fs::write(data.join("quarantine/notes.txt"), "").unwrap();
-    assert_eq!(site.operator().purge(&Default::default()).unwrap(), 1);
+    assert_eq!(fixture.operator().purge(&Default::default()).unwrap(), 1);
 }
 
 #[test]
 fn entries_are_dropped_and_counted_while_their_folder_cannot_be_listed() {
-    let (site, data) = with_one_entry();
-    let restore = swap(&site, data.join("quarantine/a"), link_to_itself);
-    let pipeline = site.start();
-    site.input.send(["x", "y"]);
-    site.input.send(numbered([1]));
+    let (fixture, data) = with_one_entry();
+    let restore = swap(&fixture, data.join("quarantine/a"), link_to_itself);
+    let pipeline = fixture.start();
+    fixture.input.send(["x", "y"]);
+    fixture.input.send(numbered([1]));
     let sink = pipeline.settled(3).sinks.remove(0);
-    assert_eq!((sink.quarantine_dropped, site.a.numbers()), (2, vec![1]));
+    assert_eq!((sink.quarantine_dropped, fixture.a.numbers()), (2, vec![1]));
     assert!(sink.quarantine_dropped_messages.is_some());
 
     restore();
-    site.input.send(["z"]);
+    fixture.input.send(["z"]);
     let sink = pipeline.settled(4).sinks.remove(0);
     assert_eq!((sink.quarantine_dropped, sink.quarantined), (2, 2));
 }
 
 #[test]
 fn a_file_that_cannot_be_examined_hides_no_other() {
-    let (site, data) = with_one_entry();
-    let _ = swap(&site, only_file(&data.join("quarantine/a")), link_to_itself);
-    let pipeline = site.start();
-    site.input.send(["x"]);
+    let (fixture, data) = with_one_entry();
+    let _ = swap(&fixture, only_file(&data.join("quarantine/a")), link_to_itself);
+    let pipeline = fixture.start();
+    fixture.input.send(["x"]);
     let status = pipeline.settled(1);
     assert_eq!((status.sinks[0].quarantined, status.sinks[0].quarantine_dropped), (2, 0));
     assert!(status.disk.quarantine_error.is_some());
-    assert_eq!(site.held("a").into_iter().map(|it| it.payload).collect::<Vec<_>>(), ["x"]);
+    assert_eq!(fixture.held("a").into_iter().map(|it| it.payload).collect::<Vec<_>>(), ["x"]);
 }

@@ -11,13 +11,13 @@ use crate::support::*;
 const TRUSTING: &str = "tls: { ca: ca.pem }";
 const MUTUAL: &str = "tls: { ca: ca.pem, cert: client.pem, key: client.key }";
 
-struct Site {
+struct Fixture {
     broker: Broker,
     authority: Authority,
     folder: Scratch,
 }
 
-impl Site {
+impl Fixture {
     fn new() -> Self {
         let (authority, folder) = (Authority::default(), Scratch::default());
         folder.write("ca.pem", authority.pem());
@@ -67,11 +67,11 @@ impl Site {
 
 #[test]
 fn a_large_batch_passes_over_mutual_tls() {
-    let site = Site::new();
-    let (relay, client) = (site.serve_loopback(true, &[]), site.authority.client("edge"));
-    site.install(&client);
-    let subscriber = Subscriber::connect(site.broker.address(), "#").unwrap();
-    let mut driven = Driven::in_folder(&site.folder, &relay.url(), MUTUAL);
+    let fixture = Fixture::new();
+    let (relay, client) = (fixture.serve_loopback(true, &[]), fixture.authority.client("edge"));
+    fixture.install(&client);
+    let subscriber = Subscriber::connect(fixture.broker.address(), "#").unwrap();
+    let mut driven = Driven::in_folder(&fixture.folder, &relay.url(), MUTUAL);
     let mut batch = driven.batch((0..300).map(|n| ("r1", padded(n, 1 << (n % 19)))));
     assert_eq!(driven.deliver(&mut batch, 1), []);
     assert!(subscriber.wait_for(300).unwrap().iter().map(|got| number(&got.payload)).eq(0..300));
@@ -80,30 +80,31 @@ fn a_large_batch_passes_over_mutual_tls() {
 
 #[test]
 fn a_source_captures_over_tls() {
-    let (site, capturing) = (Site::new(), Capturing::default());
-    let relay = site.serve_loopback(false, &[]);
-    let keys = format!("topics: ['a/+'], tls: {{ ca: {} }}", site.folder.path("ca.pem").display());
+    let (fixture, capturing) = (Fixture::new(), Capturing::default());
+    let relay = fixture.serve_loopback(false, &[]);
+    let keys =
+        format!("topics: ['a/+'], tls: {{ ca: {} }}", fixture.folder.path("ca.pem").display());
     let _running = capturing.start_ready(&relay.url(), &keys);
-    let publisher = conformance::Publisher::connect(site.broker.address()).unwrap();
+    let publisher = conformance::Publisher::connect(fixture.broker.address()).unwrap();
     publisher.publish_all("a/1", (0..100).map(|n| padded(n, 1 << (n % 19)))).unwrap();
     assert_eq!(capturing.through(99), all(0..100));
 }
 
 #[test]
 fn pem_saved_on_windows_works() {
-    let site = Site::new();
-    let Identity { certificate, key } = site.authority.client("edge");
+    let fixture = Fixture::new();
+    let Identity { certificate, key } = fixture.authority.client("edge");
     let windows = |pem: String| format!("\u{feff}{}\r\n", pem.replace('\n', "\r\n"));
-    site.folder.write("ca.pem", windows(site.authority.pem()));
-    site.install(&Identity { certificate: windows(certificate), key: windows(key) });
-    site.open(&site.serve_loopback(true, &[]), MUTUAL).unwrap();
+    fixture.folder.write("ca.pem", windows(fixture.authority.pem()));
+    fixture.install(&Identity { certificate: windows(certificate), key: windows(key) });
+    fixture.open(&fixture.serve_loopback(true, &[]), MUTUAL).unwrap();
 }
 
 #[test]
 #[ignore = "needs openssl"]
 fn every_usual_form_of_key_works() {
-    let site = Site::new();
-    let relay = site.serve_loopback(true, &[]);
+    let fixture = Fixture::new();
+    let relay = fixture.serve_loopback(true, &[]);
     for (command, label) in [
         ("genrsa -traditional -out client.key 2048", "BEGIN RSA PRIVATE KEY"),
         ("genpkey -algorithm RSA -out client.key", "BEGIN PRIVATE KEY"),
@@ -111,28 +112,28 @@ fn every_usual_form_of_key_works() {
         ("ecparam -genkey -name prime256v1 -out client.key", "BEGIN EC PARAMETERS"),
         ("ecparam -genkey -name secp384r1 -noout -out client.key", "BEGIN EC PRIVATE KEY"),
     ] {
-        site.openssl(command);
-        assert_says(site.folder.read("client.key"), label);
-        site.sign(" -extfile v3.cnf");
-        site.open(&relay, MUTUAL).unwrap_or_else(|failure| panic!("{command}: {failure}"));
+        fixture.openssl(command);
+        assert_says(fixture.folder.read("client.key"), label);
+        fixture.sign(" -extfile v3.cnf");
+        fixture.open(&relay, MUTUAL).unwrap_or_else(|failure| panic!("{command}: {failure}"));
     }
 }
 
 #[test]
 #[ignore = "needs openssl"]
 fn an_encrypted_key_is_called_so() {
-    let site = Site::new();
-    site.install(&site.authority.client("edge"));
+    let fixture = Fixture::new();
+    fixture.install(&fixture.authority.client("edge"));
     for form in ["", " -traditional"] {
-        site.openssl(&format!("genrsa{form} -aes128 -passout pass:test -out client.key 2048"));
-        assert_says(site.problems(), "client.key is encrypted");
+        fixture.openssl(&format!("genrsa{form} -aes128 -passout pass:test -out client.key 2048"));
+        assert_says(fixture.problems(), "client.key is encrypted");
     }
 }
 
 #[test]
 fn files_that_do_not_fit_fail_validation_with_the_cause() {
-    let site = Site::new();
-    let (one, other) = (site.authority.client("one"), site.authority.client("other"));
+    let fixture = Fixture::new();
+    let (one, other) = (fixture.authority.client("one"), fixture.authority.client("other"));
     let cut_short = one.certificate[..100].to_owned();
     for (certificate, key, words) in [
         (&one.certificate, &other.key, "client.key does not match the certificate"),
@@ -140,23 +141,23 @@ fn files_that_do_not_fit_fail_validation_with_the_cause() {
         (&one.certificate, &one.certificate, "client.key holds no whole private key"),
         (&cut_short, &one.key, "client.pem is damaged"),
     ] {
-        site.install(&Identity { certificate: certificate.clone(), key: key.clone() });
-        assert_says(site.problems(), words);
+        fixture.install(&Identity { certificate: certificate.clone(), key: key.clone() });
+        assert_says(fixture.problems(), words);
     }
 }
 
 #[test]
 fn an_untrusted_peer_is_a_fatal_failure_on_either_side() {
-    let (site, stranger) = (Site::new(), Authority::default());
-    let impostor = site.serve(&stranger.server(&["127.0.0.1"]), false, &[]);
-    let demanding = site.serve_loopback(true, &[]);
-    site.install(&stranger.client("edge"));
+    let (fixture, stranger) = (Fixture::new(), Authority::default());
+    let impostor = fixture.serve(&stranger.server(&["127.0.0.1"]), false, &[]);
+    let demanding = fixture.serve_loopback(true, &[]);
+    fixture.install(&stranger.client("edge"));
     for (relay, keys, advice) in [
         (&impostor, TRUSTING, "set `tls.ca`"),
         (&demanding, TRUSTING, "set `tls.cert`"),
         (&demanding, MUTUAL, "set `tls.cert`"),
     ] {
-        let failure = site.open(relay, keys).unwrap_err();
+        let failure = fixture.open(relay, keys).unwrap_err();
         assert!(failure.is_fatal(), "{failure}");
         assert_says(failure, advice);
     }
@@ -164,50 +165,50 @@ fn an_untrusted_peer_is_a_fatal_failure_on_either_side() {
 
 #[test]
 fn server_name_mends_dialling_by_address() {
-    let site = Site::new();
-    let relay = site.serve(&site.authority.server(&["broker.test"]), false, &[]);
-    let failure = site.open(&relay, TRUSTING).unwrap_err();
+    let fixture = Fixture::new();
+    let relay = fixture.serve(&fixture.authority.server(&["broker.test"]), false, &[]);
+    let failure = fixture.open(&relay, TRUSTING).unwrap_err();
     for words in ["127.0.0.1", "broker.test", "tls.server_name"] {
         assert_says(&failure, words);
     }
-    site.open(&relay, "tls: { ca: ca.pem, server_name: broker.test }").unwrap();
+    fixture.open(&relay, "tls: { ca: ca.pem, server_name: broker.test }").unwrap();
     assert_eq!(relay.last_handshake().unwrap().server_name.as_deref(), Some("broker.test"));
 }
 
 #[test]
 fn alpn_is_negotiated_when_configured() {
-    let site = Site::new();
-    let relay = site.serve_loopback(false, &["mqtt"]);
-    site.open(&relay, TRUSTING).unwrap_err();
-    assert_says(site.open(&relay, "tls: { ca: ca.pem, alpn: [h2] }").unwrap_err(), "`tls.alpn`");
-    site.open(&relay, "tls: { ca: ca.pem, alpn: [h2, mqtt] }").unwrap();
+    let fixture = Fixture::new();
+    let relay = fixture.serve_loopback(false, &["mqtt"]);
+    fixture.open(&relay, TRUSTING).unwrap_err();
+    assert_says(fixture.open(&relay, "tls: { ca: ca.pem, alpn: [h2] }").unwrap_err(), "`tls.alpn`");
+    fixture.open(&relay, "tls: { ca: ca.pem, alpn: [h2, mqtt] }").unwrap();
     assert_eq!(relay.last_handshake().unwrap().alpn.as_deref(), Some(&b"mqtt"[..]));
 }
 
 #[test]
 fn a_certificate_from_the_future_points_at_the_clock() {
-    let site = Site::new();
+    let fixture = Fixture::new();
     let mut params = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
     params.not_before = date_time_ymd(3000, 1, 1);
-    let relay = site.serve(&site.authority.issue(&params), false, &[]);
-    let failure = site.open(&relay, TRUSTING).unwrap_err();
+    let relay = fixture.serve(&fixture.authority.issue(&params), false, &[]);
+    let failure = fixture.open(&relay, TRUSTING).unwrap_err();
     assert_eq!(failure.severity, Severity::Transient);
     assert_says(failure, "clock reads");
 }
 
 #[test]
 fn a_replaced_certificate_is_presented_without_a_restart() {
-    let site = Site::new();
-    let relay = site.serve_loopback(true, &[]);
-    let (old, new) = (site.authority.client("old"), site.authority.client("new"));
-    site.install(&old);
-    let mut driven = Driven::in_folder(&site.folder, &relay.url(), MUTUAL);
+    let fixture = Fixture::new();
+    let relay = fixture.serve_loopback(true, &[]);
+    let (old, new) = (fixture.authority.client("old"), fixture.authority.client("new"));
+    fixture.install(&old);
+    let mut driven = Driven::in_folder(&fixture.folder, &relay.url(), MUTUAL);
     driven.open().unwrap();
 
-    site.folder.write("client.pem", &new.certificate);
+    fixture.folder.write("client.pem", &new.certificate);
     let between = driven.open().unwrap_err();
     assert_eq!(between.severity, Severity::Transient, "it must not wait a minute for the key");
-    site.folder.write("client.key", &new.key);
+    fixture.folder.write("client.key", &new.key);
     driven.open().unwrap();
     assert_eq!(relay.last_handshake().unwrap().client_certificate, Some(new.der()));
 }
@@ -215,11 +216,11 @@ fn a_replaced_certificate_is_presented_without_a_restart() {
 #[test]
 #[ignore = "needs openssl and mosquitto"]
 fn x509_v1_works_for_a_client_and_is_explained_for_a_broker() {
-    let site = Site::new();
-    site.openssl("genrsa -out client.key 2048");
-    site.sign("");
+    let fixture = Fixture::new();
+    fixture.openssl("genrsa -out client.key 2048");
+    fixture.sign("");
     let start = |cert: &str, key: &str| {
-        let file = |key, name| format!("{key} {}", site.folder.path(name).display());
+        let file = |key, name| format!("{key} {}", fixture.folder.path(name).display());
         let setup = conformance::Mosquitto::setup().line("require_certificate true");
         setup
             .line(file("cafile", "ca.pem"))
@@ -228,12 +229,12 @@ fn x509_v1_works_for_a_client_and_is_explained_for_a_broker() {
             .start()
     };
     let open = |broker: conformance::Mosquitto| {
-        Driven::in_folder(&site.folder, &format!("mqtts://{}", broker.address()), MUTUAL).open()
+        Driven::in_folder(&fixture.folder, &format!("mqtts://{}", broker.address()), MUTUAL).open()
     };
     assert_says(open(start("client.pem", "client.key")).unwrap_err(), "X.509 v1: reissue it");
 
-    let server = site.authority.server(&["127.0.0.1"]);
-    site.folder.write("server.pem", server.certificate);
-    site.folder.write("server.key", server.key);
+    let server = fixture.authority.server(&["127.0.0.1"]);
+    fixture.folder.write("server.pem", server.certificate);
+    fixture.folder.write("server.key", server.key);
     open(start("server.pem", "server.key")).unwrap();
 }
