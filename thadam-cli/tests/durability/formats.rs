@@ -65,7 +65,7 @@ fn format_2_keeps_those_too_and_its_attributes_and_its_counts_of_loss() {
 
     let output = offline.run(&lines(8..9).concat());
     assert_eq!(printed(&output), numbers(3..9));
-    assert_eq!(output.json_lines()[0]["_event_id"], "70fe1d1efbdd0498e1a677bddb81bc7e");
+    assert_eq!(output.json_lines()[0]["_event_id"], "bb71b73917497d81fc5af6749aa58b6c");
     expect_books(0);
     add_grown_log(&offline);
     assert_eq!(printed(&offline.run("")), [103]);
