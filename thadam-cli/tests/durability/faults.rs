@@ -1,15 +1,17 @@
 //! System calls that fail or hang, as `strace` and `prlimit` make them.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::ops::Range;
 use std::path::Path;
 use std::process::Command;
 
-use conformance::{Output, Port, Process, Thadam};
+use conformance::{Output, Port, Process, Thadam, json, wait_until};
 
 use crate::fixture::{BULKY, Fixture, first_number};
-use crate::{BINARY, numbers};
+use crate::{BINARY, numbers, numbers_in};
 
 /// Tampers with a process's calls, or only with those on one `file`, until it is terminated.
 fn inject(process: &Process, calls: &str, fault: &str, file: Option<&Path>) -> Process {
@@ -42,7 +44,15 @@ fn expect_unreadable(fixture: &Fixture, cause: &str) {
     assert!(text.contains(".seg") && text.contains("wal verify"), "{text}");
 }
 
-fn expect_nothing_lost(fixture: &Fixture) {
+/// A fault that ends in the middle of a read lets the later frames through first.
+fn expect_late_delivery(fixture: &Fixture, messages: Range<u64>) {
+    let mut arrived = BTreeSet::new();
+    wait_until("what could not be read arrives", || {
+        let envelopes = fixture.subscriber.take().into_iter().map(|it| json(it.payload));
+        arrived.extend(numbers_in(&Vec::from_iter(envelopes)));
+        messages.clone().all(|number| arrived.contains(&number))
+    });
+    assert_eq!(Vec::from_iter(arrived), numbers(messages));
     fixture.wait_for_backlog(0);
     let sink = &fixture.thadam.wait_ready()["sinks"][0];
     assert!(sink["damaged"] == 0 && sink["unreadable"].is_null(), "{sink}");
@@ -66,8 +76,7 @@ fn a_last_segment_that_cannot_be_read_at_a_start_is_kept_and_delivered_once_it_r
     assert!(fs::read(&segment).unwrap() == before, "the segment was changed");
 
     fault.terminate();
-    assert_eq!(fixture.arrivals_through(99), numbers(0..100));
-    expect_nothing_lost(&fixture);
+    expect_late_delivery(&fixture, 0..100);
 }
 
 #[test]
@@ -85,8 +94,7 @@ fn a_segment_whose_metadata_is_broken_holds_up_no_other() {
     expect_unreadable(&fixture, "Bad message");
 
     fault.terminate();
-    assert_eq!(fixture.arrivals_through(broken.end - 1), numbers(broken));
-    expect_nothing_lost(&fixture);
+    expect_late_delivery(&fixture, broken);
 }
 
 #[test]
