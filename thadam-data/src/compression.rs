@@ -43,6 +43,16 @@ impl Compression {
     }
 }
 
+/// What to tell of a payload that cannot be read, if it starts as a compressed one does.
+pub(crate) fn advice_to_decompress(payload: &[u8]) -> Option<String> {
+    let name = match payload {
+        [0x1f, 0x8b, 8, ..] => Compression::Gzip.name(),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => Compression::Zstd.name(),
+        _ => return None,
+    };
+    Some(format!("the payload is compressed; set `decompress: {name}`"))
+}
+
 /// Writes one stream after another. Each piece is flushed to a block's end, so the size is always
 /// known, and a stream can end before a piece that turned out too large.
 pub(crate) enum Compressor {

@@ -55,5 +55,17 @@ pub struct Part {
     /// An index into the sink's datasets; `None` for a message that no dataset could look at.
     pub dataset: Option<u32>,
     /// The element of an exploded array; `None` for the whole message.
+    ///
+    /// In a payload of several records, it is the byte at which the record starts, and the record's
+    /// own elements count on from there. So no mending of `explode` renumbers other records.
     pub element: Option<u32>,
+}
+
+/// The [`Part::element`] of an event whose record starts at `record`, and whose index is `index`.
+#[inline]
+pub(crate) fn element_number(record: Option<u32>, index: Option<u32>) -> Option<u32> {
+    match (record, index) {
+        (Some(start), Some(index)) => Some(start.saturating_add(index).saturating_add(1)),
+        _ => record.or(index),
+    }
 }

@@ -1,6 +1,7 @@
 //! Messages on their way to one sink, decoded as the sink reads them.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::SystemTime;
@@ -269,7 +270,13 @@ impl Events<'_> {
                 self.current = None;
                 continue;
             };
-            if self.only.is_some_and(|only| !is_selected(only, part)) {
+            if let Some(only) = self.only
+                && !is_selected(only, part)
+                && !self
+                    .decoder
+                    .record_elements()
+                    .is_some_and(|record| is_selected_by_record(only, part, record))
+            {
                 continue;
             }
             if let Some(key) = self.meet(part, decoded).filter(|key| key.number >= first) {
@@ -374,4 +381,11 @@ fn is_selected(only: &[Part], part: Part) -> bool {
                     || part.element.is_none()
                     || from_dataset.binary_search(&part).is_ok())
         })
+}
+
+/// The same rule, for one `record` of a payload that has several, and its elements.
+fn is_selected_by_record(only: &[Part], part: Part, record: Range<u32>) -> bool {
+    let [whole, end] = [record.start, record.end].map(|at| Part { element: Some(at), ..part });
+    let first = only.get(only.partition_point(|selected| *selected < whole));
+    first.is_some_and(|first| *first == whole || (part == whole && *first < end))
 }

@@ -40,6 +40,13 @@ impl EventsMade {
             let id = event.captured.id;
             made.0.entry(EventId::of(id, "", None)).or_default();
             let runs = made.0.entry(EventId::of(id, event.dataset.id(), None)).or_default();
+            // An entry may be of a whole record, which the mended dataset now explodes.
+            if let Some(record) = event.record_element()
+                && Some(record) != event.key.part.element
+                && runs.last().is_none_or(|run| *run.end() < record)
+            {
+                runs.push(record..=record);
+            }
             match (event.key.part.element, runs.last_mut()) {
                 (None, _) => runs.push(0..=u32::MAX),
                 (Some(element), Some(run)) if run.end().checked_add(1) == Some(element) => {

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use super::config::Decode;
+use super::csv::CsvConfig;
 use super::fields::RecordRule;
 use super::identity::{IdKey, Level};
 use super::schema::Schema;
 use super::time::EventTime;
+use crate::compression::Compression;
 use crate::filter::TopicFilter;
 use crate::id::EventKey;
 use crate::json::paths::{Node, Paths, Pointer};
@@ -36,6 +38,10 @@ pub struct Dataset {
     pub(super) schema: Schema,
     pub(super) warnings: Vec<Mistake>,
     pub(crate) decode: Decode,
+    pub(crate) decompress: Compression,
+    pub(crate) csv: CsvConfig,
+    /// The message's built-in members, if its events keep them.
+    pub(crate) kept: Option<[Node; 4]>,
     pub(crate) paths: Paths,
     /// What an event is made of: the message, or an element of it.
     pub(crate) root: Node,
@@ -127,6 +133,6 @@ impl Dataset {
     /// Whether its events have a record, and so an envelope.
     #[inline]
     pub fn has_records(&self) -> bool {
-        matches!(self.decode, Decode::Json | Decode::Text)
+        !matches!(self.decode, Decode::Raw | Decode::ObjectRef)
     }
 }

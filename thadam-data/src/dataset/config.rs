@@ -8,6 +8,8 @@ use serde::Deserialize;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Deserializer, MapAccess, Visitor};
 
+use super::csv::CsvConfig;
+use crate::compression::Compression;
 use crate::filter::TopicFilter;
 use crate::units::Span;
 
@@ -28,6 +30,11 @@ pub struct DatasetConfig {
     /// How a payload is read; `json` if left out.
     #[serde(default)]
     pub(crate) decode: Decode,
+    /// How a payload was compressed. It may inflate to 16 MiB at most.
+    #[serde(default)]
+    pub(crate) decompress: Compression,
+    /// How the rows of `decode: csv` are written.
+    pub(crate) csv: Option<CsvConfig>,
     /// The levels that say where an event is from, in order. Each is a template of text,
     /// `{topic.N}` (from 0), `{/json/pointer}` and `{meta.NAME}`. If one is missing, the event
     /// lacks the level. `{topic.N..}`, the rest of the topic, makes a path level, and so does
@@ -64,6 +71,16 @@ pub(crate) enum Decode {
     /// One JSON value.
     #[default]
     Json,
+    /// One JSON value on each line, each of which is an event.
+    JsonLines,
+    /// Rows, each of which is an event with a member for each column.
+    Csv,
+    /// One CBOR value.
+    Cbor,
+    /// One MessagePack value.
+    Msgpack,
+    /// What another Thadam sent, alone or packed. Each event keeps its id, times and quality.
+    Envelope,
     /// UTF-8 text, which becomes the record `{"value": "..."}`.
     Text,
     /// Bytes, left untouched. These events have no envelope.

@@ -7,6 +7,7 @@ mod compile;
 pub(crate) mod compiled;
 pub(crate) mod config;
 pub(crate) mod convert;
+pub(crate) mod csv;
 pub(crate) mod fields;
 pub(crate) mod identity;
 mod schema;

@@ -7,6 +7,10 @@ const BASE_BYTES: usize = 1 << 20;
 const FACTOR: usize = 8;
 const MAX_BYTES: usize = 64 << 20;
 
+/// How much of a message the events of its elements or records may repeat in all. Without a limit,
+/// the work could grow with the square of the message's size.
+pub(crate) const MAX_REPEATED_BYTES: usize = 256 << 20;
+
 /// The most bytes that an event's record may take, and likewise its levels.
 #[derive(Clone, Copy)]
 pub(crate) struct SizeLimit(usize);

@@ -1,13 +1,14 @@
 //! Makes an event of a scanned value: its levels, record, id, time and quality.
 
 use super::identity::{keyed_id, render_levels};
+use super::kept::Kept;
 use super::quality;
 use crate::dataset::Dataset;
 use crate::dataset::convert::Converter;
 use crate::dataset::fields::HiddenBy;
 use crate::dataset::size::SizeLimit;
 use crate::event::decoded::{Decoded, LevelValues};
-use crate::id::EventId;
+use crate::id::{EventId, element_number};
 use crate::json::paths::NOWHERE;
 use crate::json::scanner::Scanner;
 use crate::json::value::Kind;
@@ -35,7 +36,11 @@ pub(super) struct EventBuilder {
 impl EventBuilder {
     pub fn build(&mut self, scanned: Scanned<'_>) -> Result<(), String> {
         let Scanned { dataset, scanner, json, captured, element } = scanned;
-        let Decoded { id, time, quality, levels, record } = &mut self.decoded;
+        let Decoded { id, time, first_captured, record_start, quality, levels, record } =
+            &mut self.decoded;
+        let kept =
+            dataset.kept.as_ref().map(|nodes| Kept::read(nodes, json, scanner)).transpose()?;
+        *first_captured = kept.map(|kept| kept.ingest_time);
         let mut converter = Converter {
             json,
             paths: &dataset.paths,
@@ -44,17 +49,24 @@ impl EventBuilder {
             captured_ns: captured.time_ns,
             out: record,
             size_limit: SizeLimit::for_payload(captured.message.payload.len()),
-            quality: quality::of_capture(captured),
+            quality: kept.map_or_else(
+                || quality::of_capture(captured),
+                |kept| quality::of_kept(&kept, captured),
+            ),
         };
         render_levels(&dataset.levels, &captured.message, &mut converter, levels)?;
         write_record(dataset, levels, &mut converter)?;
         let key = dataset.key.as_ref();
         *id = key
             .and_then(|key| keyed_id(key, dataset, levels, element, &mut converter))
-            .unwrap_or_else(|| default_id(dataset, captured, element));
+            .unwrap_or_else(|| match kept {
+                None => default_id(dataset, captured, element_number(*record_start, element)),
+                Some(kept) if element.is_none() => kept.id,
+                Some(kept) => EventId::of(kept.id.0, dataset.id(), element),
+            });
 
         *quality = converter.quality;
-        *time = None;
+        *time = kept.and_then(|kept| kept.time);
         if let Some(rule) = &dataset.time
             && let value = scanner.found[rule.field.node]
             && !value.is_absent()

@@ -1,24 +1,31 @@
 //! Steps through the events of a message: each dataset that it matches, and each element of those.
 //!
 //! The router finds a message's datasets, and the scanner walks its payload for each. The `builder`
-//! makes an event of what that found. The envelope is written last, and only if it is wanted.
+//! makes an event of what that found. A payload that is compressed, or in one of the `formats`, goes
+//! through the `unpacker` first. The envelope is written last, and only if it is wanted.
 
 mod builder;
+mod formats;
 mod identity;
+mod kept;
 mod payload;
 mod quality;
+mod unpacker;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use self::builder::{EventBuilder, Scanned};
 use self::payload::{check_uri, text_record};
+use self::unpacker::Unpacker;
 use crate::buffer::free_if_large;
 use crate::dataset::Dataset;
 use crate::dataset::compiled::Explode;
 use crate::dataset::config::Decode;
+use crate::dataset::size::MAX_REPEATED_BYTES;
 use crate::event::Event;
 use crate::event::envelope::EnvelopeWriter;
-use crate::id::{EventKey, Part};
+use crate::id::{EventKey, Part, element_number};
 use crate::json::paths::{MESSAGE, NOWHERE, Node};
 use crate::json::scanner::{BOM, Scanner, is_space, next_element};
 use crate::json::syntax::{Expected, SyntaxError};
@@ -27,9 +34,8 @@ use crate::message::{Captured, Message};
 use crate::quality::Quality;
 use crate::router::Router;
 
-/// How much of a message its elements' events may repeat in all. Without a limit, the work could
-/// grow with the square of the message's size.
-const MAX_REPEATED_BYTES: usize = 256 << 20;
+/// Which of a message's events was decoded, or why it was not.
+type Found = (Part, Result<(), String>);
 
 /// Turns messages into the events of one sink's datasets, reusing its buffers.
 pub struct Decoder {
@@ -41,6 +47,9 @@ pub struct Decoder {
     /// The index of the dataset at work.
     current: u32,
     exploding: Option<NextElement>,
+    /// For each dataset that needs one, but for the one at work.
+    unpackers: Vec<Option<Box<Unpacker>>>,
+    unpacking: Option<Box<Unpacker>>,
     /// The record of a text payload.
     text: Vec<u8>,
     builder: EventBuilder,
@@ -71,6 +80,8 @@ impl Decoder {
             unknown_source: false,
             current: 0,
             exploding: None,
+            unpackers: datasets.iter().map(|dataset| Unpacker::of(dataset)).collect(),
+            unpacking: None,
             text: Vec::new(),
             builder: EventBuilder::default(),
             envelope: EnvelopeWriter::default(),
@@ -81,6 +92,9 @@ impl Decoder {
     #[inline]
     pub fn start(&mut self, captured: &Captured<'_>) {
         self.waiting.clear();
+        if let Some(unpacker) = self.unpacking.take() {
+            self.end_unpacking(unpacker);
+        }
         self.exploding = None;
         let router = self.routers.iter().find(|(source, _)| source == captured.source);
         self.unknown_source = router.is_none();
@@ -94,7 +108,7 @@ impl Decoder {
     /// A message of a source that is not configured gives one error, with no dataset.
     /// A message with a `fault` gives that error for each dataset that it matches.
     #[inline]
-    pub fn advance(&mut self, captured: &Captured<'_>) -> Option<(Part, Result<(), String>)> {
+    pub fn advance(&mut self, captured: &Captured<'_>) -> Option<Found> {
         if std::mem::take(&mut self.unknown_source) {
             let reason = format!(
                 "it was captured by the source `{}`, which is no longer configured",
@@ -103,23 +117,30 @@ impl Decoder {
             return Some((Part::default(), Err(reason)));
         }
         loop {
-            if let Some(next) = self.exploding.take()
-                && let Some(start) = next_element(captured.message.payload, next.after)
-            {
-                let (index, decoded) = (next.index, self.element(captured, next, start));
-                let part = Part { dataset: Some(self.current), element: Some(index) };
-                return Some((
-                    part,
-                    decoded.map_err(|reason| format!("element {index}: {reason}")),
-                ));
+            let found = match self.unpacking.take() {
+                Some(unpacker) => self.unpack(unpacker, captured),
+                None => self.next_element(captured),
+            };
+            if found.is_some() {
+                return found;
             }
             self.free_large_buffers(captured.message.payload.len());
             self.current = self.waiting.pop()?;
-            let decoded = self.message(captured);
-            if self.exploding.is_none() {
-                return Some((Part { dataset: Some(self.current), element: None }, decoded));
+            if captured.message.fault.is_none()
+                && let Some(mut unpacker) = self.unpackers[self.current as usize].take()
+            {
+                unpacker.start();
+                self.unpacking = Some(unpacker);
+            } else if let found @ Some(_) = self.whole(captured) {
+                return found;
             }
         }
+    }
+
+    /// The [`Part::element`]s of the record that `advance` is in, if its payload has several. The
+    /// first stands for the whole record.
+    pub fn record_elements(&self) -> Option<Range<u32>> {
+        self.unpacking.as_ref()?.record.map(|record| record.start..record.end)
     }
 
     /// The event that `advance` last decoded.
@@ -137,6 +158,59 @@ impl Decoder {
         Event { key, id: decoded.id, dataset, captured, envelope, decoded, scanner }
     }
 
+    /// The event of a whole message or record, unless that is to be exploded.
+    #[inline]
+    fn whole(&mut self, captured: &Captured<'_>) -> Option<Found> {
+        let decoded = self.message(captured);
+        self.exploding.is_none().then(|| (self.part(None), decoded))
+    }
+
+    #[inline]
+    fn next_element(&mut self, captured: &Captured<'_>) -> Option<Found> {
+        let next = self.exploding.take()?;
+        let start = next_element(captured.message.payload, next.after)?;
+        let (index, decoded) = (next.index, self.element(captured, next, start));
+        Some((
+            self.part(Some(index)),
+            decoded.map_err(|reason| format!("element {index}: {reason}")),
+        ))
+    }
+
+    #[inline]
+    fn part(&self, index: Option<u32>) -> Part {
+        let element = element_number(self.builder.decoded.record_start, index);
+        Part { dataset: Some(self.current), element }
+    }
+
+    /// The next event of the payload that `unpacker` reads. Each record is decoded as a message.
+    #[inline(never)]
+    fn unpack(&mut self, mut unpacker: Box<Unpacker>, captured: &Captured<'_>) -> Option<Found> {
+        let mut found = self.next_element(&with_payload(captured, unpacker.unpacked()));
+        while found.is_none() {
+            let Some(unpacked) = unpacker.advance(&captured.message) else {
+                self.end_unpacking(unpacker);
+                return None;
+            };
+            self.builder.decoded.record_start = unpacker.record.map(|record| record.start);
+            let record = with_payload(captured, unpacker.unpacked());
+            found = match unpacked {
+                Ok(()) => self.whole(&record).or_else(|| self.next_element(&record)),
+                Err(reason) => Some((self.part(None), Err(reason))),
+            };
+        }
+        if let (Some((_, Err(reason))), Some(record)) = (&mut found, unpacker.record) {
+            *reason = format!("record {} (at byte {}): {reason}", record.number, record.start);
+        }
+        self.unpacking = Some(unpacker);
+        found
+    }
+
+    fn end_unpacking(&mut self, mut unpacker: Box<Unpacker>) {
+        self.free_large_buffers(unpacker.finish());
+        self.builder.decoded.record_start = None;
+        self.unpackers[self.current as usize] = Some(unpacker);
+    }
+
     /// Makes the message's event, or starts on its elements.
     fn message(&mut self, captured: &Captured<'_>) -> Result<(), String> {
         if let Some(fault) = captured.message.fault {
@@ -145,10 +219,11 @@ impl Decoder {
         let (dataset, scanner) = &mut self.datasets[self.current as usize];
         let payload = captured.message.payload;
         let json = match dataset.decode {
-            Decode::Json => payload,
             Decode::Text => text_record(payload, &mut self.text)?,
             Decode::Raw => b"",
             Decode::ObjectRef => check_uri(payload).map(|()| b"")?,
+            // The unpacker has made JSON of any other format.
+            _ => payload,
         };
         if dataset.has_records() {
             scan_message(dataset, scanner, json, &mut self.builder.decoded.record)?;
@@ -186,6 +261,11 @@ impl Decoder {
         self.builder.decoded.free_if_large();
         self.envelope.free_if_large();
     }
+}
+
+#[inline]
+fn with_payload<'a>(captured: &Captured<'a>, payload: &'a [u8]) -> Captured<'a> {
+    Captured { message: Message { payload, ..captured.message }, ..*captured }
 }
 
 /// Scans a payload that must be one JSON value.

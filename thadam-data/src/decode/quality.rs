@@ -1,6 +1,7 @@
 //! The signs that lower an event's quality. `docs/datasets.md` lists them all; those of single
 //! fields are found as the fields are converted.
 
+use super::kept::Kept;
 use crate::dataset::compiled::EnvelopeNodes;
 use crate::dataset::config::Unit;
 use crate::dataset::time::{EventTime, TimeFormat};
@@ -21,6 +22,11 @@ fn uncertain_if(in_doubt: bool) -> Quality {
 #[inline]
 pub(super) fn of_capture(captured: &Captured<'_>) -> Quality {
     uncertain_if(captured.message.uncertain || captured.time_ns < CLOCK_SET_NS)
+}
+
+/// This box's clock has no part in an event that keeps its times.
+pub(super) fn of_kept(kept: &Kept, captured: &Captured<'_>) -> Quality {
+    kept.quality.max(uncertain_if(captured.message.uncertain))
 }
 
 #[inline]

@@ -12,6 +12,10 @@ use crate::time::Time;
 pub(crate) struct Decoded {
     pub id: EventId,
     pub time: Option<Time>,
+    /// When another Thadam captured it, if its envelope is kept.
+    pub first_captured: Option<Time>,
+    /// Where its record starts, in a payload that has several.
+    pub record_start: Option<u32>,
     pub quality: Quality,
     pub levels: LevelValues,
     /// One JSON object with no white space, if the dataset has records.
@@ -19,6 +23,11 @@ pub(crate) struct Decoded {
 }
 
 impl Decoded {
+    #[inline]
+    pub fn ingest_time(&self, captured_ns: i64) -> Time {
+        self.first_captured.unwrap_or_else(|| Time::from_ns(captured_ns))
+    }
+
     #[inline]
     pub fn free_if_large(&mut self) {
         free_if_large(&mut self.record);

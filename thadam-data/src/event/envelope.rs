@@ -4,7 +4,7 @@ use super::decoded::Decoded;
 use crate::buffer::free_if_large;
 use crate::dataset::{Dataset, ENVELOPE_START};
 use crate::json::value::write_string;
-use crate::time::{Time, TimeWriter};
+use crate::time::TimeWriter;
 
 #[derive(Default)]
 pub(crate) struct EnvelopeWriter {
@@ -20,7 +20,7 @@ impl EnvelopeWriter {
         out.extend_from_slice(ENVELOPE_START);
         out.extend_from_slice(decoded.id.hex().as_str().as_bytes());
         out.extend_from_slice(b"\",\"_ingest_time\":");
-        out.extend_from_slice(self.ingest_times.quoted(Time::from_ns(captured_ns)));
+        out.extend_from_slice(self.ingest_times.quoted(decoded.ingest_time(captured_ns)));
         out.extend_from_slice(b",\"_event_time\":");
         match decoded.time {
             Some(time) => out.extend_from_slice(self.event_times.quoted(time)),

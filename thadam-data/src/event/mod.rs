@@ -43,10 +43,16 @@ impl<'a> Event<'a> {
         self.decoded.time
     }
 
-    /// When its message was captured: `_ingest_time`.
+    /// When its message was captured, by the first Thadam if it came as an envelope: `_ingest_time`.
     #[inline]
     pub fn ingest_time(&self) -> Time {
-        Time::from_ns(self.captured.time_ns)
+        self.decoded.ingest_time(self.captured.time_ns)
+    }
+
+    /// The element that stands for its whole record, in a payload that has several.
+    #[doc(hidden)]
+    pub fn record_element(&self) -> Option<u32> {
+        self.decoded.record_start
     }
 
     /// Its `_quality_status`.

@@ -2,6 +2,7 @@
 
 use super::paths::MAX_DEPTH;
 use super::value::excerpt;
+use crate::compression::advice_to_decompress;
 
 /// What a walk expected, where it had to stop.
 #[derive(Clone, Copy, Debug)]
@@ -31,6 +32,9 @@ impl SyntaxError {
         {
             return "the payload looks like UTF-16, and JSON is UTF-8: convert it".to_owned();
         }
+        if let Some(advice) = advice_to_decompress(json) {
+            return advice;
+        }
         let expected = match self.expected {
             Expected::Value => "a value",
             Expected::Key => "a key in double quotes",
@@ -51,6 +55,9 @@ impl SyntaxError {
             (_, b"{" | b"[") => "; a file needs one whole value on each line, as `jq -c` writes",
             (Expected::End, _) if json[..self.at].ends_with(b"\r") => {
                 "; lines must end in LF or CRLF, not in CR alone"
+            }
+            (Expected::End, _) if json[..self.at].ends_with(b"\n") => {
+                "; for a value on each line, set `decode: json_lines`"
             }
             _ => "",
         };

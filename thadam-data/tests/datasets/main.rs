@@ -2,6 +2,7 @@
 
 mod envelope;
 mod explode;
+mod formats;
 mod identity;
 mod memory;
 mod mistakes;
@@ -15,6 +16,7 @@ mod strict;
 mod times;
 mod typed;
 mod types;
+mod unpacking;
 
 use std::sync::Arc;
 

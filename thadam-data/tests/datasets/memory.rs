@@ -4,7 +4,10 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use thadam_data::message::Message;
+use thadam_plugin::pack::{Packs, Payload};
 
+use crate::packs::{by_topic, config, readings};
+use crate::unpacking::compress;
 use crate::{TOPIC, assert_has, batch, decode};
 
 const MIB: usize = 1 << 20;
@@ -54,9 +57,9 @@ struct Cost {
     kept: usize,
 }
 
-fn cost(keys: &str, payload: &str) -> Cost {
+fn cost(keys: &str, payload: &(impl AsRef<[u8]> + ?Sized)) -> Cost {
     let mut batch = batch(keys);
-    batch.add("s", [Message::new(TOPIC, payload.as_bytes())]);
+    batch.add("s", [Message::new(TOPIC, payload.as_ref())]);
     let before = HELD.get();
     PEAK.set(before);
     let (mut reading, mut events) = (batch.events(), 0);
@@ -128,5 +131,31 @@ fn what_a_large_message_took_is_given_back() {
         assert!(reasons.is_empty(), "{reasons:?}");
         assert!((payload.len()..10 * payload.len()).contains(&peak), "{keys}: {peak}");
         assert!(kept < MIB / 4, "{keys}: {kept}");
+    }
+}
+
+#[test]
+fn a_payload_that_inflates_without_end_is_refused_in_little_memory() {
+    for name in ["gzip", "zstd"] {
+        let gibibyte = compress(name, &vec![b'1'; MIB]).repeat(1024);
+        let cost = cost(&format!("decode: envelope, decompress: {name}"), &gibibyte);
+        assert_eq!((cost.events, cost.reasons.len()), (0, 1));
+        assert!(cost.peak < 5 * MIB && cost.kept < MIB / 4, "{} {}", cost.peak, cost.kept);
+    }
+}
+
+#[test]
+fn packing_never_holds_the_envelopes_of_a_batch() {
+    // They take 16 MB. What zstd allocates is not counted here.
+    for (topics, most) in [(1, MIB), (16, 5 * MIB), (100_000, 5 * MIB)] {
+        let mut batch = readings(100_000, |n| n % topics);
+        let before = HELD.get();
+        PEAK.set(before);
+        let config = config("compression: zstd");
+        let (mut packs, progress) = Packs::of(&mut batch, &config, Payload::Json).unwrap();
+        let packs = std::iter::from_fn(|| packs.read(progress, by_topic).unwrap());
+        assert_eq!(packs.map(|pack| pack.events().len()).sum::<usize>(), 100_000);
+        let peak = (PEAK.get() - before) as usize;
+        assert!(peak < most, "{peak} bytes for {topics} topics");
     }
 }

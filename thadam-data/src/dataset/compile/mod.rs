@@ -12,6 +12,7 @@ use super::fields::{FieldRule, HiddenBy, RecordRule};
 use super::identity::Level;
 use super::schema::Schema;
 use super::time::EventTime;
+use crate::compression::Compression;
 use crate::json::paths::MESSAGE;
 
 impl Dataset {
@@ -56,7 +57,11 @@ impl Dataset {
                 envelope: EnvelopeNodes::add(&mut paths, MESSAGE),
             }),
             envelope: EnvelopeNodes::add(&mut paths, root),
+            kept: (decode == Decode::Envelope)
+                .then(|| BUILT_IN.map(|name| paths.add_child(MESSAGE, name))),
             decode,
+            decompress: config.decompress,
+            csv: config.csv.unwrap_or_default(),
             paths,
             root,
             levels,
@@ -70,8 +75,20 @@ impl Dataset {
 
 impl Compiler {
     fn check_decode(&mut self, config: &DatasetConfig) {
-        if config.explode.is_some() && self.decode != Decode::Json {
-            self.mistake("explode", "`explode` needs `decode: json`");
+        if config.explode.is_some() && (self.decode == Decode::Text || self.has_no_records()) {
+            self.mistake(
+                "explode",
+                "`explode` needs `decode: json`, or a format that becomes JSON",
+            );
+        }
+        if config.decompress != Compression::None && self.has_no_records() {
+            self.mistake("decompress", "these payloads are sent as they came; remove it, or set `decode` to what they hold");
+        }
+        if let Some(csv) = &config.csv {
+            if self.decode != Decode::Csv {
+                self.mistake("csv", "`csv` needs `decode: csv`");
+            }
+            csv.mistakes().for_each(|(key, advice)| self.mistake(key, advice));
         }
         let readers = [
             ("fields", config.fields.is_some()),

@@ -1,0 +1,34 @@
+//! The formats that are read by way of JSON. A new one is a file here, and a line in [`Format::of`].
+
+mod cbor;
+mod contract;
+mod csv;
+mod envelope;
+mod json_lines;
+mod msgpack;
+mod tree;
+
+use self::contract::Records;
+use crate::dataset::Dataset;
+use crate::dataset::config::Decode;
+
+/// How a payload becomes JSON.
+pub(super) enum Format {
+    /// It is one value, which this appends as JSON.
+    Value(fn(&[u8], &mut Vec<u8>) -> Result<(), String>),
+    Records(Box<dyn Records>),
+}
+
+impl Format {
+    /// `None` if the decoder reads the payload as it is.
+    pub fn of(dataset: &Dataset) -> Option<Self> {
+        Some(match dataset.decode {
+            Decode::Json | Decode::Text | Decode::Raw | Decode::ObjectRef => return None,
+            Decode::JsonLines => Self::Records(Box::new(json_lines::JsonLines)),
+            Decode::Envelope => Self::Records(Box::<envelope::Envelopes>::default()),
+            Decode::Csv => Self::Records(Box::new(csv::Csv::new(&dataset.csv))),
+            Decode::Cbor => Self::Value(cbor::write_json),
+            Decode::Msgpack => Self::Value(msgpack::write_json),
+        })
+    }
+}
