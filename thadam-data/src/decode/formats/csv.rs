@@ -8,6 +8,7 @@ use super::contract::{Record, Records};
 use crate::buffer::free_if_large;
 use crate::dataset::csv::CsvConfig;
 use crate::json::scalar;
+use crate::json::scanner::BOM;
 use crate::json::value::{Kind, Prefix, enclose_members, excerpt, write_string};
 
 /// Every row repeats the header's names.
@@ -74,12 +75,14 @@ impl Csv {
 impl Records for Csv {
     fn start(&mut self, payload: &[u8]) -> Result<usize, String> {
         self.rows.reader.reset();
+        let text = payload.strip_prefix(BOM).unwrap_or(payload);
         // A device sends the same header each time.
-        match payload.strip_prefix(self.header.as_slice()) {
-            Some([b'\r' | b'\n', ..]) if !self.header.is_empty() => Ok(self.header.len()),
-            _ if self.has_own_columns => Ok(0),
-            _ => self.read_header(payload),
-        }
+        let header_bytes = match text.strip_prefix(self.header.as_slice()) {
+            Some([b'\r' | b'\n', ..]) if !self.header.is_empty() => self.header.len(),
+            _ if self.has_own_columns => 0,
+            _ => self.read_header(text)?,
+        };
+        Ok(payload.len() - text.len() + header_bytes)
     }
 
     fn next(&mut self, payload: &[u8], mut at: usize, json: &mut Vec<u8>) -> Option<Record> {
