@@ -3,6 +3,7 @@
 mod examples;
 mod pipes;
 mod preview;
+mod records;
 
 use conformance::Thadam;
 
