@@ -6,7 +6,8 @@ use thadam_core::plugin::Registry;
 pub fn plugins() -> Registry {
     let registry = Registry::default()
         .source::<thadam_mqtt::MqttSourceConfig>()
-        .sink::<thadam_mqtt::MqttPublishConfig>();
+        .sink::<thadam_mqtt::MqttPublishConfig>()
+        .sink::<thadam_mqtt::MqttForwardConfig>();
 
     #[cfg(feature = "modbee")]
     let registry = registry

@@ -5,7 +5,7 @@ mod publish;
 mod source;
 pub mod wire;
 
-pub use publish::MqttPublishConfig;
+pub use publish::{MqttForwardConfig, MqttPublishConfig};
 /// The sink's decisions, for their property tests.
 #[doc(hidden)]
 pub use publish::{blame, pace, window};

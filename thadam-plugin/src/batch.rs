@@ -12,6 +12,7 @@ use thadam_data::decode::Decoder;
 use thadam_data::event::{Event, EventKey, Part};
 use thadam_data::message::{Captured, Message, nanoseconds};
 
+use crate::age::ClockSteps;
 use crate::progress::Progress;
 use crate::rejection::{Rejection, Rejections};
 use crate::throttle::Throttle;
@@ -54,6 +55,7 @@ pub struct Batch {
     datasets: Vec<Arc<Dataset>>,
     late: bool,
     throttle: Option<Throttle>,
+    clock_steps: ClockSteps,
     decoder: Decoder,
     findings: Findings,
     progress: Progress,
@@ -68,6 +70,7 @@ impl Batch {
             datasets: datasets.to_vec(),
             late: false,
             throttle: None,
+            clock_steps: ClockSteps::default(),
             decoder: Decoder::new(sources, datasets),
             findings: Findings::default(),
             progress: Progress::default(),
@@ -136,6 +139,11 @@ impl Batch {
         self.throttle.clone()
     }
 
+    /// Tells the age of its messages, whatever the clock has done since their capture.
+    pub fn clock_steps(&self) -> ClockSteps {
+        self.clock_steps.clone()
+    }
+
     /// The events that could not be decoded, with the reasons.
     pub fn undecodable(&mut self) -> &[Rejection] {
         &self.findings().undecodable
@@ -181,6 +189,10 @@ impl Batch {
             count += 1;
         }
         count
+    }
+
+    pub fn set_clock_steps(&mut self, steps: ClockSteps) {
+        self.clock_steps = steps;
     }
 
     pub fn set_throttle(&mut self, throttle: Option<Throttle>) {

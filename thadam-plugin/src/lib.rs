@@ -5,6 +5,7 @@
 //! on a thread of its own, inside a single-threaded tokio runtime, so a short blocking call holds up
 //! nothing else.
 
+mod age;
 mod batch;
 mod capture;
 pub mod command;
@@ -23,6 +24,7 @@ pub mod secret;
 mod setup;
 mod throttle;
 
+pub use age::ClockSteps;
 pub use async_trait::async_trait;
 pub use batch::{Batch, BatchId, Events};
 pub use capture::Capture;
@@ -40,6 +42,7 @@ pub use throttle::Throttle;
 /// The other side of the API, for the runtime and the conformance suites. Plugins need none of it.
 #[doc(hidden)]
 pub mod host {
+    pub use crate::age::Expiry;
     pub use crate::batch::Treatment;
     pub use crate::capture::{Log, WhenFull};
     pub use crate::rejection::Rejections;

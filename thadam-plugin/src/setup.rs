@@ -20,7 +20,7 @@ pub enum Note {
     Levels(Vec<String>),
     Claim(String),
     Reads { endpoint: String, filter: TopicFilter },
-    Writes { endpoint: String, topic: Template, guard: LoopGuard },
+    Writes { endpoint: String, topic: Template, only: Option<String>, guard: LoopGuard },
     DatasetDefaults(serde_json::Value),
 }
 
@@ -136,8 +136,24 @@ impl<'a> Setup<'a> {
     /// `HOST:PORT`, and [check](LoopGuard::check) the guard at each connect.
     pub fn writes(&mut self, key: &str, endpoint: &str, topic: &Template) -> LoopGuard {
         let (endpoint, guard) = (endpoint.to_owned(), LoopGuard::default());
-        self.note(key, Note::Writes { endpoint, topic: topic.clone(), guard: guard.clone() });
+        self.note(
+            key,
+            Note::Writes { endpoint, topic: topic.clone(), only: None, guard: guard.clone() },
+        );
         guard
+    }
+
+    /// As [`writes`](Self::writes), for a sink that has a topic for each dataset, and one `guard`.
+    pub fn writes_dataset(
+        &mut self,
+        key: &str,
+        endpoint: &str,
+        topic: &Template,
+        dataset: &Dataset,
+        guard: &LoopGuard,
+    ) {
+        let (endpoint, only) = (endpoint.to_owned(), Some(dataset.id().to_owned()));
+        self.note(key, Note::Writes { endpoint, topic: topic.clone(), only, guard: guard.clone() });
     }
 
     /// Dataset keys, such as `identity` and `time`, for this source's JSON datasets that leave them out.

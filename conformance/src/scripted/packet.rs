@@ -44,7 +44,7 @@ pub struct Publish {
     pub duplicate: bool,
     /// Left out under 3.1.1.
     pub subscription_ids: Vec<u32>,
-    /// Any others to send, as MQTT 5 writes them. Those that a client sent are not recorded.
+    /// Any others, as MQTT 5 writes them.
     pub properties: Vec<u8>,
 }
 

@@ -115,10 +115,16 @@ impl<'a> Reader<'a> {
     fn publish(&mut self, first: u8) -> Option<Publish> {
         let (qos, topic) = (first >> 1 & 3, self.text()?);
         let id = if qos > 0 { self.u16().filter(|&id| id != 0)? } else { 0 };
+        let mut listed = Reader { ..*self };
         self.properties()?;
+        let properties = match self.version {
+            Version::V5 => varint(|| listed.u8()).map(|length| &listed.rest[..length as usize])?,
+            Version::V311 => &[],
+        };
         (qos < 2 && !topic.is_empty() && !topic.contains(['+', '#'])).then(|| Publish {
             id,
             topic,
+            properties: properties.to_vec(),
             payload: std::mem::take(&mut self.rest).to_vec(),
             qos,
             retain: first & 0x01 != 0,

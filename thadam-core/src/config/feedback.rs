@@ -80,15 +80,23 @@ fn fed<'a>(
     dataset: &Dataset,
     steps: &mut usize,
 ) -> Vec<&'a Reading> {
-    // No sink publishes under `$`, where a broker keeps its own topics.
+    let own = readings.iter().filter(|reading| reading.source == dataset.source());
+    // Only a filter that starts with `$` matches a topic that does.
+    let is_reserved = |filter: &TopicFilter| filter.as_str().starts_with('$');
+    let may_be = |reserved: bool| match (topic.pieces().first(), dataset.topic()) {
+        (Some(Piece::Text(text)), _) => text.starts_with('$') == reserved,
+        (Some(Piece::Topic), Some(filter)) => is_reserved(filter) == reserved,
+        (Some(Piece::Topic), None) => !reserved || own.clone().any(|it| is_reserved(&it.filter)),
+        _ => !reserved,
+    };
+    let may_be = [false, true].map(may_be);
     let is_open =
-        |reading: &&Reading| is_there(reading) && !reading.filter.as_str().starts_with('$');
+        |reading: &&Reading| is_there(reading) && may_be[usize::from(is_reserved(&reading.filter))];
     let mut fed: Vec<_> = readings.iter().filter(is_open).collect();
     if fed.is_empty() {
         return fed;
     }
     // `{_topic}` fits one of its source's filters, and its dataset's as well.
-    let own = readings.iter().filter(|reading| reading.source == dataset.source());
     let repeats = topic.pieces().iter().filter(|piece| **piece == Piece::Topic).count();
     let filters = own.clone().map(|reading| &reading.filter).chain(dataset.topic());
     // Writing the patterns out costs about a step for ten bytes.

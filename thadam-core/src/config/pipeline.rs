@@ -177,8 +177,9 @@ impl Plugins {
                 let shown = written.map_or(filter.as_str(), |one| one.written).to_owned();
                 self.flows.read(Reading { source: id.clone(), endpoint, filter, shown });
             }
-            Note::Writes { endpoint, topic, guard } => {
-                for dataset in &taken.datasets {
+            Note::Writes { endpoint, topic, only, guard } => {
+                let is_meant = |id: &str| only.as_ref().is_none_or(|only| only == id);
+                for dataset in taken.datasets.iter().filter(|dataset| is_meant(dataset.id())) {
                     if let Some(Reading { source, shown, .. }) =
                         self.flows.write(&endpoint, &topic, dataset)
                     {

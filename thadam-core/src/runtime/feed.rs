@@ -7,12 +7,12 @@ use std::time::{Duration, SystemTime};
 
 use thadam_data::body::{BodyReader, BodyWriter};
 use thadam_data::message::{Captured, nanoseconds};
+use thadam_plugin::host::Expiry;
 use thadam_plugin::host::Treatment;
 use thadam_plugin::{Batch, Class, Needs};
 use thadam_wal::{Cursor, Lane, Numbers, Read, Result, recycle};
 use tokio::time::Instant;
 
-use super::age::Expiry;
 use super::shared::Shared;
 use crate::config::{DeliveryConfig, Order};
 

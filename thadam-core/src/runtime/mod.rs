@@ -1,7 +1,6 @@
 //! Runs a pipeline: a thread for each source and sink, one that answers commands, and one for
 //! chores.
 
-mod age;
 mod backoff;
 mod change;
 mod chores;

@@ -10,7 +10,6 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::age::ClockSteps;
 use super::forecast::{Forecast, Sample};
 use super::health::Health;
 use super::plugin_losses::PluginLosses;
@@ -18,6 +17,7 @@ use super::status::{State, Status, Unmatched};
 use crate::config::StorageConfig;
 use crate::owed::Owed;
 use crate::quarantine::Quarantine;
+use thadam_plugin::ClockSteps;
 use thadam_plugin::{Class, Failure, Severity};
 
 /// How long a plugin's `close` may take.

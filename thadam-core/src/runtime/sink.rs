@@ -282,6 +282,7 @@ impl<'a> Driver<'a> {
             self.feed.cursor.advance_durably(&untaken).map_err(Failure::transient)?;
         }
         let began = Instant::now();
+        self.batch.set_clock_steps(self.shared.look_at_clock().1);
         spend(self.throttle.as_ref(), &mut self.batch, began);
         let ending = match write(&mut *self.sink, &mut self.batch, writing).await {
             Ok(rejections) => self.write_ended(rejections, began.elapsed()),
@@ -370,6 +371,7 @@ impl<'a> Driver<'a> {
         if self.own.class == Class::AtMostOnce {
             retry.unmark(quarantine, self.id).map_err(Failure::transient)?;
         }
+        self.retries.set_clock_steps(self.shared.look_at_clock().1);
         spend(self.throttle.as_ref(), &mut self.retries, Instant::now());
         let written = write(&mut *self.sink, &mut self.retries, writing).await;
         if let Err(failure) = &written

@@ -8,7 +8,7 @@ use thadam_plugin::net::{Address, Credentials, Secrets, dial};
 use thadam_plugin::units::Span;
 use thadam_plugin::{Failure, LoopGuard, Monitor};
 
-use super::handshake::{Connect, Grant, HandshakeError, Persistence};
+use super::handshake::{Connect, Grant, HandshakeError, Persistence, Will};
 use super::link::{Link, Lost};
 use super::refusal::{explain_no_answer, explain_refusal};
 use crate::wire::{Reason, Version};
@@ -30,6 +30,8 @@ pub(crate) struct Client {
     pub(super) connect_timeout: Duration,
     pub(super) monitor: Monitor,
     pub(super) loop_guard: LoopGuard,
+    pub(super) will: Option<Will>,
+    pub(super) framing_bytes: usize,
     /// When the last connection was accepted.
     pub(super) connected: Option<Instant>,
     /// When the broker last failed to answer, unless it has accepted a connection since.
@@ -64,6 +66,15 @@ impl Client {
     /// Has each connect fail at a broker where `guard` finds a loop.
     pub fn guard_against_loops(&mut self, guard: LoopGuard) {
         self.loop_guard = guard;
+    }
+
+    pub fn set_will(&mut self, will: Will) {
+        self.will = Some(will);
+    }
+
+    /// About what TLS and a WebSocket add to each write.
+    pub fn framing_bytes(&self) -> usize {
+        self.framing_bytes
     }
 
     pub fn keep_alive(&self) -> Duration {
@@ -135,6 +146,7 @@ impl Client {
             login: self.username.as_deref().zip(secrets.password()),
             keep_alive: self.keep_alive,
             persistence,
+            will: self.will.as_ref(),
         };
         connect.exchange(stream).await
     }

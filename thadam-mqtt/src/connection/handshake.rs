@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use bytes::BytesMut;
-use rumqttc::mqttbytes::v4;
-use rumqttc::v5::mqttbytes::v5;
+use rumqttc::mqttbytes::{QoS, v4};
+use rumqttc::v5::mqttbytes::{QoS as QoS5, v5};
 use thadam_plugin::Failure;
 use thadam_plugin::net::Stream;
 
@@ -18,6 +18,26 @@ pub(super) struct Connect<'a> {
     pub login: Option<(&'a str, &'a str)>,
     pub keep_alive: Duration,
     pub persistence: Option<Persistence>,
+    pub will: Option<&'a Will>,
+}
+
+/// A retained message that the broker publishes when it loses the client.
+pub(crate) struct Will {
+    pub topic: String,
+    pub payload: &'static str,
+    pub acknowledged: bool,
+}
+
+impl Will {
+    fn v5(&self) -> v5::LastWill {
+        let qos = if self.acknowledged { QoS5::AtLeastOnce } else { QoS5::AtMostOnce };
+        v5::LastWill::new(&self.topic, self.payload, qos, true, None)
+    }
+
+    fn v311(&self) -> v4::LastWill {
+        let qos = if self.acknowledged { QoS::AtLeastOnce } else { QoS::AtMostOnce };
+        v4::LastWill::new(&self.topic, self.payload, qos, true)
+    }
 }
 
 /// What a subscriber asks of its session. A publisher starts a clean one each time.
@@ -104,7 +124,7 @@ impl Connect<'_> {
                 });
                 let login = self.login.map(|(name, password)| v5::Login::new(name, password));
                 v5::Connect { keep_alive, client_id, clean_start: clean, properties }
-                    .write(&None, &login, &mut bytes)
+                    .write(&self.will.map(Will::v5), &login, &mut bytes)
                     .map_err(std::io::Error::other)?
             }
             Version::V311 => {
@@ -113,6 +133,7 @@ impl Connect<'_> {
                     keep_alive,
                     clean_session: clean,
                     login,
+                    last_will: self.will.map(Will::v311),
                     ..v4::Connect::new(client_id)
                 }
                 .write(&mut bytes)

@@ -168,11 +168,16 @@ impl Link {
     /// Looks at how the output moves. A write only reaches the kernel, whose buffer can hold
     /// minutes of a slow link, so this asks the kernel, and sees movement from one look to the next.
     pub fn outflow(&mut self) -> Outflow {
-        let in_kernel = unconfirmed_bytes(self.transport.socket());
+        let in_kernel = queued_bytes(self.transport.socket(), libc::TIOCOUTQ);
         if in_kernel < std::mem::replace(&mut self.in_kernel, in_kernel) {
             self.saw_draining(Instant::now());
         }
         Outflow { moved: self.last_drained, has_left: in_kernel == 0 && self.is_flushed() }
+    }
+
+    /// What the kernel has yet to send for the first time.
+    pub fn unsent_bytes(&self) -> usize {
+        queued_bytes(self.transport.socket(), libc::SIOCOUTQNSD as libc::Ioctl)
     }
 
     /// The other end is taking bytes, and a ping may be far back in the queue.
@@ -329,10 +334,11 @@ impl Link {
     }
 }
 
-/// The bytes that were written to `socket` and that TCP has yet to confirm. 0 if it will not say.
-fn unconfirmed_bytes(socket: &TcpStream) -> usize {
+/// Of the bytes that were written to `socket`, those that TCP has yet to confirm (`TIOCOUTQ`) or to
+/// send (`SIOCOUTQNSD`). 0 if it will not say.
+fn queued_bytes(socket: &TcpStream, request: libc::Ioctl) -> usize {
     let mut bytes: libc::c_int = 0;
-    // SAFETY: the socket is open while it is borrowed, and this request writes one `c_int`.
-    unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &raw mut bytes) };
+    // SAFETY: the socket is open while it is borrowed, and either request writes one `c_int`.
+    unsafe { libc::ioctl(socket.as_raw_fd(), request, &raw mut bytes) };
     usize::try_from(bytes).unwrap_or(0)
 }

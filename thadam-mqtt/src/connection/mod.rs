@@ -7,5 +7,5 @@ mod link;
 mod refusal;
 
 pub(crate) use client::Client;
-pub(crate) use handshake::{Grant, Persistence};
+pub(crate) use handshake::{Grant, Persistence, Will};
 pub(crate) use link::{Link, Lost};

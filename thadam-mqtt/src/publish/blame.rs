@@ -54,6 +54,7 @@ pub struct Profile<'a> {
 /// How a broker said no, without saying that the message is at fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Denial {
+    /// Or no answer at all, from a broker that answers pings.
     HangUp,
     Code,
 }
@@ -149,6 +150,12 @@ impl Blame {
     /// Each of `events` may have caused a denial, and is to be sent alone.
     pub fn suspect(&mut self, events: impl IntoIterator<Item = EventId>) {
         self.suspects = events.into_iter().take(MOST_SUSPECTS).collect();
+    }
+
+    /// The suspect was a pack, and its halves take its place. That ends its test.
+    pub fn suspect_halves(&mut self, halves: [EventId; 2]) {
+        self.suspects.extend(halves);
+        self.test = Test::default();
     }
 
     /// Starts or resumes the test of a suspect. A round that was interrupted starts over.

@@ -9,8 +9,10 @@ use thadam_plugin::event::EventId;
 use thadam_plugin::{Batch, Progress};
 
 use super::blame::Profile;
-use super::message::{Message, MessageFormat};
+use super::message::Message;
+use super::outbox::{Next, Outbox};
 use super::session::{EventRef, Session};
+use crate::wire::Expiry;
 
 /// A message up to this size is cheap to copy, and to send several times.
 const SMALL: usize = 64 << 10;
@@ -28,6 +30,8 @@ pub(super) struct OwnedMessage {
     topic: String,
     payload: Vec<u8>,
     retain: bool,
+    properties: Vec<u8>,
+    expiry: Expiry,
 }
 
 #[derive(Default)]
@@ -73,8 +77,10 @@ impl Controls {
     }
 
     pub fn accepted(&mut self, control: OwnedMessage) {
-        self.kept = Some(control);
-        self.is_kept_proven = true;
+        if control.expiry == Expiry::Never {
+            self.kept = Some(control);
+            self.is_kept_proven = true;
+        }
         self.denials_in_a_row = 0;
     }
 
@@ -114,7 +120,7 @@ impl Controls {
     pub fn choose(
         &self,
         batch: &mut Batch,
-        format: &mut MessageFormat,
+        outbox: &mut Outbox,
         session: &Session,
         suspect: Option<&OwnedMessage>,
     ) -> Option<OwnedMessage> {
@@ -130,14 +136,20 @@ impl Controls {
             (turns, !was_accepted, by_event, was_accepted && shares_topic)
         };
         let mut best = kept.map(|kept| (rank(kept.profile(), true), kept));
-        let (mut events, progress) = batch.events_and_progress();
-        while let Some(event) = events.read() {
-            let is_suspect = suspect.is_some_and(|suspect| suspect.event.key == event.key);
-            if is_suspect || progress.is_rejected(event.key) {
-                continue;
-            }
-            let Ok(message) = format.render(&event, true) else { continue };
-            let event = EventRef { key: event.key, id: event.id };
+        let (mut reader, progress) = outbox.reader(batch);
+        let is_suspect = |key| suspect.is_some_and(|suspect| suspect.event.key == key);
+        loop {
+            let next =
+                outbox.read(&mut reader, |key| !is_suspect(key) && !progress.is_rejected(key));
+            let (event, message) = match next {
+                Next::End => break,
+                Next::Message(event, Ok(message))
+                    if message.expiry != Expiry::Passed && !is_suspect(event.key) =>
+                {
+                    (event, message)
+                }
+                _ => continue,
+            };
             let rank = rank(profile(event, message), progress.is_accepted(event.key));
             if best.as_ref().is_none_or(|(best, _)| rank < *best) && session.packet(message).is_ok()
             {
@@ -147,22 +159,27 @@ impl Controls {
         best.map(|(_, control)| control)
     }
 
-    /// A large message is kept only for want of one that is nearly as small.
+    /// A large message is kept only for want of one that is nearly as small. One that expires
+    /// is never kept, for it might be sent after its time.
     #[inline]
     fn is_worth_keeping(&self, message: Message<'_>) -> bool {
         let size = message.payload.len();
-        size <= SMALL || self.kept.as_ref().is_none_or(|kept| size < kept.payload.len() / 2)
+        message.expiry == Expiry::Never
+            && (size <= SMALL
+                || self.kept.as_ref().is_none_or(|kept| size < kept.payload.len() / 2))
     }
 }
 
 impl OwnedMessage {
     pub fn new(event: EventRef, message: Message<'_>) -> Self {
-        let Message { topic, payload, retain } = message;
-        Self { event, topic: topic.to_owned(), payload: payload.to_vec(), retain }
+        let Message { topic, payload, retain, properties, expiry } = message;
+        let (topic, payload, properties) = (topic.into(), payload.into(), properties.into());
+        Self { event, topic, payload, retain, properties, expiry }
     }
 
     pub fn message(&self) -> Message<'_> {
-        Message { topic: &self.topic, payload: &self.payload, retain: self.retain }
+        let Self { ref topic, ref payload, retain, ref properties, expiry, .. } = *self;
+        Message { topic, payload, retain, properties, expiry }
     }
 
     pub fn profile(&self) -> Profile<'_> {

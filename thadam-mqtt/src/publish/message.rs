@@ -1,111 +1,115 @@
-//! Makes an event's message, and holds the rules that it must keep. Knows nothing of sending.
+//! Makes an event's message. Knows nothing of sending.
 
+use std::time::SystemTime;
+
+use thadam_plugin::ClockSteps;
+use thadam_plugin::attribute::Attribute;
 use thadam_plugin::event::Event;
-use thadam_plugin::template::{Piece, Template};
+use thadam_plugin::message::nanoseconds;
+use thadam_plugin::pack::Payload;
 
-const LONGEST_TOPIC: usize = u16::MAX as usize;
+use super::topic::TopicRule;
+use crate::wire::{Expiry, age_properties};
 
-/// What is published for an event.
+/// What is published for an event, or for a pack of them.
 #[derive(Clone, Copy)]
 pub(super) struct Message<'a> {
     pub topic: &'a str,
     pub payload: &'a [u8],
     pub retain: bool,
+    /// As MQTT 5 writes them.
+    pub properties: &'a [u8],
+    pub expiry: Expiry,
+}
+
+impl<'a> Message<'a> {
+    pub fn new(topic: &'a str, payload: &'a [u8], retain: bool) -> Self {
+        Self { topic, payload, retain, properties: &[], expiry: Expiry::Never }
+    }
+}
+
+/// Which messages get the retain flag.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Retain {
+    Never,
+    /// Those that were captured with it.
+    Source,
+    Always,
 }
 
 pub(super) struct MessageFormat {
-    template: Template,
-    longest_payload: usize,
-    retain: bool,
+    pub topics: TopicRule,
+    pub payload: Payload,
+    pub retain: Retain,
+    pub longest_payload: usize,
+    pub clock_steps: ClockSteps,
+    now_ns: i64,
     topic: String,
+    /// A record, or properties with a lower expiry.
+    buffer: Vec<u8>,
 }
 
 impl MessageFormat {
-    pub fn new(template: Template, longest_payload: usize, retain: bool) -> Self {
-        Self { template, longest_payload, retain, topic: String::new() }
+    pub fn new(
+        topics: TopicRule,
+        payload: Payload,
+        retain: Retain,
+        longest_payload: usize,
+    ) -> Self {
+        let (clock_steps, now_ns, topic, buffer) = Default::default();
+        Self { topics, payload, retain, longest_payload, clock_steps, now_ns, topic, buffer }
     }
 
-    /// Whether any message may be retained.
-    pub fn retains(&self) -> bool {
-        self.retain
-    }
-
-    /// The message, or the reason to reject the event. One that `is_late` is not retained, since
-    /// its topic may have a newer value.
+    /// Messages are rendered with the expiry that is left to them as of the last call.
     #[inline]
-    pub fn render<'a>(
-        &'a mut self,
-        event: &Event<'a>,
-        is_late: bool,
-    ) -> Result<Message<'a>, String> {
-        let payload = event.json()?;
-        if payload.len() > self.longest_payload {
-            return Err(format!(
-                "the envelope has {} bytes, over the sink's `max_message_bytes` of {}",
-                payload.len(),
-                self.longest_payload
-            ));
+    pub fn look_at_clock(&mut self) {
+        if self.payload == Payload::Raw {
+            self.now_ns = nanoseconds(SystemTime::now());
         }
-        self.topic.clear();
-        self.topic.shrink_to(LONGEST_TOPIC);
-        self.template
-            .render(event, &mut self.topic, check_value)
-            .map_err(|error| format!("cannot render the topic: {error}"))?;
-        check_whole(&self.topic).map_err(|problem| format!("the rendered topic {problem}"))?;
-        Ok(Message { topic: &self.topic, payload, retain: self.retain && !is_late })
     }
-}
 
-pub(super) fn check_template(template: &Template) -> Result<(), String> {
-    let sample: String = template
-        .pieces()
-        .iter()
-        .map(|piece| if let Piece::Text(text) = piece { text.as_str() } else { "x" })
-        .collect();
-    let levels = match sample.split('/').any(str::is_empty) {
-        true => Err("has an empty level"),
-        false => Ok(()),
-    };
-    check_characters(&sample)
-        .and(check_whole(&sample))
-        .and(levels)
-        .map_err(|problem| format!("the topic {problem}"))
+    /// The message, or the reason to reject the event.
+    #[inline]
+    pub fn render<'a>(&'a mut self, event: &Event<'a>) -> Result<Message<'a>, String> {
+        let captured = &event.captured;
+        let (mut was_retained, mut properties) = (false, &[][..]);
+        if self.payload == Payload::Raw || self.retain == Retain::Source {
+            for attribute in captured.message.attributes {
+                match attribute {
+                    Attribute::Retain => was_retained = true,
+                    Attribute::Properties(bytes) => properties = bytes,
+                    _ => {}
+                }
+            }
+        }
+        let (payload, (properties, expiry)) = if self.payload == Payload::Raw {
+            let waited = || self.clock_steps.age(captured, self.now_ns).unwrap_or_default();
+            (captured.message.payload, age_properties(properties, waited, &mut self.buffer))
+        } else {
+            (self.payload.of(event, &mut self.buffer)?, (&[][..], Expiry::Never))
+        };
+        let name = if self.payload == Payload::Json { "envelope" } else { "payload" };
+        check_size(name, payload, self.longest_payload)?;
+        self.topic.clear();
+        self.topics.render(event, &mut self.topic)?;
+        let retain = self.retain == Retain::Always || self.retain == Retain::Source && was_retained;
+        Ok(Message { topic: &self.topic, payload, retain, properties, expiry })
+    }
+
+    /// Frees what a large message has left allocated.
+    pub fn shrink(&mut self) {
+        self.buffer.clear();
+        self.buffer.shrink_to(64 << 10);
+    }
 }
 
 #[inline]
-fn check_value(piece: &Piece, value: &str) -> Result<(), &'static str> {
-    if value.is_empty() {
-        return Err("is empty");
-    }
-    let is_plain = |byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'/' | b'+' | b'#');
-    if value.bytes().all(is_plain) {
+pub(super) fn check_size(name: &str, payload: &[u8], longest: usize) -> Result<(), String> {
+    if payload.len() <= longest {
         return Ok(());
     }
-    if !matches!(piece, Piece::Topic) && value.contains('/') {
-        return Err("contains `/`");
-    }
-    check_characters(value)
-}
-
-/// Brokers close the connection on these.
-fn check_characters(text: &str) -> Result<(), &'static str> {
-    text.chars().try_for_each(|character| match u32::from(character) {
-        _ if matches!(character, '+' | '#') => Err("contains a wildcard, `+` or `#`"),
-        _ if character.is_control() => Err("contains NUL or another control character"),
-        code if matches!(code, 0xfdd0..=0xfdef) || code & 0xfffe == 0xfffe => {
-            Err("contains a Unicode non-character")
-        }
-        _ => Ok(()),
-    })
-}
-
-#[inline]
-fn check_whole(topic: &str) -> Result<(), &'static str> {
-    if topic.starts_with('$') {
-        Err("starts with `$`, which brokers reserve")
-    } else if topic.len() > LONGEST_TOPIC {
-        Err("is longer than 65535 bytes")
-    } else {
-        Ok(())
-    }
+    Err(format!(
+        "the {name} has {} bytes, over the sink's `max_message_bytes` of {longest}",
+        payload.len()
+    ))
 }

@@ -8,7 +8,8 @@ use tokio::time::Instant;
 use super::blame::{Denial, Turn};
 use super::connector::{ADVICE, Connector};
 use super::controls::OwnedMessage;
-use super::message::{Message, MessageFormat};
+use super::message::Message;
+use super::outbox::Outbox;
 use super::session::{Answer, EventRef, FailureCode, PublishError, Session};
 use super::stream::{End, Experience, Stream, refusal};
 use crate::wire::{Reason, Remarks};
@@ -18,11 +19,11 @@ const LONG_RUN_OF_REFUSALS: usize = 20;
 
 pub(super) struct Sender<'a> {
     connector: &'a mut Connector,
-    format: &'a mut MessageFormat,
+    outbox: &'a mut Outbox,
     experience: &'a mut Experience,
     batch: &'a mut Batch,
     session: Session,
-    /// The broker has ended `session`, which is replaced before the next publish.
+    /// The broker has ended `session`, or has ignored a publish on it. It is replaced before the next publish.
     is_hung_up: bool,
     /// A suspect is denied, and nothing at hand shows that the broker takes anything.
     lacks_control: bool,
@@ -34,27 +35,32 @@ struct NotAccepted {
     error: PublishError,
 }
 
+impl NotAccepted {
+    fn blames_message(&self) -> bool {
+        matches!(&self.error, PublishError::Declined(code) if code.blames_message())
+    }
+}
+
 impl<'a> Sender<'a> {
     pub fn new(
         connector: &'a mut Connector,
-        format: &'a mut MessageFormat,
+        outbox: &'a mut Outbox,
         experience: &'a mut Experience,
         batch: &'a mut Batch,
-        session: Session,
+        mut session: Session,
     ) -> Self {
+        session.set_throttle(batch.throttle());
         let (is_hung_up, lacks_control) = (false, false);
-        Self { connector, format, experience, batch, session, is_hung_up, lacks_control }
+        Self { connector, outbox, experience, batch, session, is_hung_up, lacks_control }
     }
 
     /// Gives the session back once every event of the batch is accepted or rejected.
     pub async fn send(mut self) -> Result<Session, Failure> {
-        let progress = self.batch.progress();
         // The first retry is whole. Later ones go on from where the last got to, or a link that
         // keeps dropping would never drain. QoS 0 has no retry, so a second write is a replay.
-        if progress.begin() == 2 || !self.session.options.acknowledged {
-            progress.reopen_accepted();
-        }
-        let settled_before = progress.settled();
+        let is_whole = self.batch.progress().begin() <= 2 || !self.session.options.acknowledged;
+        self.outbox.begin(self.batch, is_whole);
+        let settled_before = self.batch.progress().settled();
         let Err(error) = self.send_all().await else {
             self.experience.controls.end_batch();
             return Ok(self.session);
@@ -74,18 +80,21 @@ impl<'a> Sender<'a> {
     async fn send_all(&mut self) -> Result<(), PublishError> {
         loop {
             self.reconnect_if_hung_up().await?;
+            self.outbox.begin_pass(self.batch, &self.session)?;
             let mut refusals = Vec::new();
             let stream =
-                Stream::new(&mut self.session, self.format, self.experience, &mut refusals);
+                Stream::new(&mut self.session, self.outbox, self.experience, &mut refusals);
             let end = stream.run(self.batch).await;
             let is_confirmed = matches!(end, Ok(End::Finished)) && self.confirm(&refusals).await?;
             for mut refusal in refusals {
                 // The runtime need not wait for more proof that the broker takes others.
                 refusal.refused = !is_confirmed;
-                self.batch.progress().reject(refusal);
+                self.outbox.reject(self.batch.progress(), refusal);
             }
             match end {
-                Ok(End::Finished) => return Ok(()),
+                Ok(End::Finished) if self.outbox.end_pass() => {}
+                Ok(End::Finished) if self.session.options.acknowledged => return Ok(()),
+                Ok(End::Finished) => return self.session.drain().await,
                 Ok(End::Throttled) => {}
                 Ok(End::Suspect(suspect)) => self.test(suspect).await?,
                 Err(error) => self.suspect_those_in_flight(error)?,
@@ -120,14 +129,23 @@ impl<'a> Sender<'a> {
         if blame.expects_hang_ups() { Ok(()) } else { Err(error) }
     }
 
-    /// Sends a suspect and controls as `blame` says, until the suspect is accepted or rejected.
+    /// Sends a suspect and controls as `blame` says, until the suspect is accepted, rejected or
+    /// halved.
     async fn test(&mut self, suspect: OwnedMessage) -> Result<(), PublishError> {
         self.experience.blame.begin_test(suspect.event.id);
         let timeout = self.session.options.request_timeout;
         let mut last_accepted = Instant::now();
         let mut denied = None;
-        while self.batch.progress().is_open(suspect.event.key) {
+        while self.outbox.is_open(self.batch.progress(), suspect.event.key) {
             let (turn, pause) = self.experience.blame.next_turn();
+            // Halving a pack loses nothing, so it takes no proof.
+            let is_refused = denied.as_ref().is_some_and(NotAccepted::blames_message);
+            if (turn == Turn::Control || is_refused)
+                && let Some(halves) = self.outbox.halve(suspect.event.key)
+            {
+                self.experience.blame.suspect_halves(halves);
+                return Ok(());
+            }
             self.pause(pause).await?;
             if turn == Turn::Suspect {
                 denied = self.send_suspect(&suspect).await?;
@@ -162,10 +180,10 @@ impl<'a> Sender<'a> {
         let Some(denied) = answer else {
             blame.suspect_answered(suspect.profile());
             controls.keep(suspect.clone());
-            progress.accept(key);
+            self.outbox.accept(progress, key);
             if message.retain {
                 // It has overwritten any later event that was accepted on its topic.
-                progress.reopen_after(key);
+                self.outbox.keep_newest_last(progress, key);
             }
             return Ok(None);
         };
@@ -173,7 +191,9 @@ impl<'a> Sender<'a> {
             && code.blames_message()
         {
             blame.suspect_answered(suspect.profile());
-            progress.reject(refusal(key, code));
+            if self.outbox.halve(key).is_none() {
+                self.outbox.reject(progress, refusal(key, code));
+            }
         } else if blame.suspect_denied(suspect.profile(), denied.denial, was_first, Instant::now())
         {
             if denied.denial == Denial::Code {
@@ -187,7 +207,7 @@ impl<'a> Sender<'a> {
                 denied.error
             );
             // Not marked as refused, for the runtime need not wait for proof: this is proved.
-            progress.reject(Rejection::new(key, reason));
+            self.outbox.reject(progress, Rejection::new(key, reason));
         }
         Ok(Some(denied))
     }
@@ -201,6 +221,10 @@ impl<'a> Sender<'a> {
         let mut tries_left = self.experience.controls.search_width();
         while let Some(denied) = self.send_control(&control).await? {
             self.experience.blame.control_denied(denied.denial);
+            if matches!(denied.error, PublishError::Ignored(_)) {
+                // Each try would take a whole timeout, with no word to the operator.
+                return Ok(Some(denied));
+            }
             tries_left -= 1;
             let next = self.choose_control(Some(suspect));
             match next.filter(|next| self.experience.controls.is_untried(next.profile())) {
@@ -213,7 +237,7 @@ impl<'a> Sender<'a> {
     }
 
     fn choose_control(&mut self, suspect: Option<&OwnedMessage>) -> Option<OwnedMessage> {
-        self.experience.controls.choose(self.batch, self.format, &self.session, suspect)
+        self.experience.controls.choose(self.batch, self.outbox, &self.session, suspect)
     }
 
     /// A control is a copy out of turn, so it settles nothing and is not retained.
@@ -280,6 +304,7 @@ impl<'a> Sender<'a> {
     async fn reconnect_if_hung_up(&mut self) -> Result<(), PublishError> {
         if self.is_hung_up {
             self.session = self.connector.connect().await?;
+            self.session.set_throttle(self.batch.throttle());
             self.is_hung_up = false;
         }
         Ok(())

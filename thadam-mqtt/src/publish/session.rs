@@ -4,12 +4,14 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use thadam_plugin::Failure;
 use thadam_plugin::event::{EventId, EventKey};
 use thadam_plugin::units::Span;
+use thadam_plugin::{Failure, Throttle};
 use tokio::time::Instant;
 
-use super::message::Message;
+use super::cap::Cap;
+use super::message::{Message, Retain};
+use super::status::{OFFLINE, Status};
 use super::window::Window;
 use crate::connection::{Grant, Link, Lost};
 use crate::wire::{Malformed, Outgoing, Packet, Reason, Remarks};
@@ -28,6 +30,12 @@ const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// that it would need from there at this many bytes a second.
 const UNSEEN_RATE: u32 = 16 << 10;
 
+/// A write at QoS 0 ends once the kernel has no more than this left to send.
+const LITTLE_UNSENT: usize = 4 << 10;
+
+/// The kernel does not say when that is, so it is asked, ever more seldom between these bounds.
+const ASK_AFTER: [Duration; 2] = [Duration::from_millis(1), Duration::from_millis(32)];
+
 /// The flag in a PUBLISH's first byte that marks it as sent before.
 const DUP: u8 = 0x08;
 
@@ -36,7 +44,7 @@ const DUP: u8 = 0x08;
 pub(super) struct Options {
     /// QoS 1.
     pub acknowledged: bool,
-    pub retain: bool,
+    pub retain: Retain,
     pub max_in_flight: u16,
     pub request_timeout: Duration,
 }
@@ -46,6 +54,9 @@ pub(super) struct Session {
     link: Link,
     grant: Grant,
     pub options: Options,
+    cap: Cap,
+    /// Until when the cap holds back what is queued, as of the last `send`.
+    held_until: Option<Instant>,
     window: Window<Flight>,
     /// The packets that the window has queued.
     queued: Vec<u8>,
@@ -57,6 +68,7 @@ pub(super) struct Session {
     /// The longest recent wait for an answer.
     latency: Duration,
     awaits_pong: bool,
+    last_ping: Option<Instant>,
     answers_trickle: bool,
     has_sent: bool,
     has_accepted: bool,
@@ -98,13 +110,17 @@ pub(super) enum PublishError {
     Declined(FailureCode),
     #[error("the broker acknowledged packet id {0}, which was not in flight")]
     UnknownId(u16),
+    #[error("no acknowledgement within {0}, though the broker answers pings")]
+    Ignored(Span),
+    #[error("cannot make a pack: {0}")]
+    Pack(#[from] std::io::Error),
 }
 
 impl PublishError {
-    /// Whether it is a hang-up that could be the broker's way to say no to a message.
+    /// Whether it is a hang-up, or a silence, that could be the broker's way to say no to a message.
     pub fn may_be_refusal(&self) -> bool {
         match self {
-            Self::Lost(Lost::Closed) => true,
+            Self::Lost(Lost::Closed) | Self::Ignored(_) => true,
             Self::Lost(Lost::Disconnected(reason, _)) => !reason.is_passing(),
             _ => false,
         }
@@ -119,7 +135,7 @@ impl PublishError {
 }
 
 impl Session {
-    pub fn new(link: Link, grant: Grant, options: Options) -> Self {
+    pub fn new(link: Link, grant: Grant, options: Options, framing_bytes: usize) -> Self {
         // Receive Maximum counts only what is acknowledged.
         let allowed = if options.acknowledged { grant.receive_maximum } else { u16::MAX };
         let now = Instant::now();
@@ -127,6 +143,8 @@ impl Session {
             link,
             grant,
             options,
+            cap: Cap { throttle: None, framing_bytes },
+            held_until: None,
             window: Window::new(options.max_in_flight.min(allowed)),
             queued: Vec::new(),
             spare_answers: HashMap::new(),
@@ -134,10 +152,24 @@ impl Session {
             next_look: now,
             latency: Duration::ZERO,
             awaits_pong: false,
+            last_ping: None,
             answers_trickle: false,
             has_sent: false,
             has_accepted: false,
         }
+    }
+
+    pub fn set_throttle(&mut self, throttle: Option<Throttle>) {
+        self.cap.throttle = throttle;
+    }
+
+    /// Until when the cap allows no more, if that is after `now`.
+    pub fn capped_until(&self, now: Instant) -> Option<Instant> {
+        self.cap.holds_until(now)
+    }
+
+    pub fn largest_packet(&self) -> usize {
+        self.grant.largest_packet
     }
 
     pub fn has_sent(&self) -> bool {
@@ -161,9 +193,10 @@ impl Session {
     /// The packet for a message, or the reason why this broker cannot take it.
     #[inline]
     pub fn packet<'a>(&self, message: Message<'a>) -> Result<Outgoing<'a>, String> {
-        let Message { topic, payload, retain } = message;
+        let Message { topic, payload, retain, properties, .. } = message;
+        let retain = retain && self.grant.has_retain;
         let (version, acknowledged) = (self.grant.version, self.options.acknowledged);
-        let packet = Outgoing { version, topic, payload, acknowledged, retain };
+        let packet = Outgoing { version, topic, payload, properties, acknowledged, retain };
         if packet.size() > self.grant.largest_packet {
             return Err(format!(
                 "its packet has {} bytes, over the broker's Maximum Packet Size of {}",
@@ -176,7 +209,8 @@ impl Session {
 
     #[inline]
     pub fn can_queue(&self) -> bool {
-        self.window.can_queue() && self.queued.len() < AHEAD
+        // Under a cap, what is encoded ahead could wait for longer than its expiry.
+        self.window.can_queue() && self.queued.len() < if self.cap.is_set() { 1 } else { AHEAD }
     }
 
     /// Only when [`can_queue`](Self::can_queue).
@@ -191,6 +225,7 @@ impl Session {
     pub fn unqueue(&mut self) {
         self.window.unqueue();
         self.queued.clear();
+        self.held_until = None;
     }
 
     pub fn has_room(&self) -> bool {
@@ -198,7 +233,7 @@ impl Session {
     }
 
     pub fn can_send(&self) -> bool {
-        self.window.can_send() && self.has_room()
+        self.window.can_send() && self.has_room() && self.held_until.is_none()
     }
 
     /// Sends up to `most` publishes from the queue in one write, and returns how many.
@@ -207,10 +242,12 @@ impl Session {
             self.moved = now;
         }
         let (room, mut size, mut count) = (self.link.room(), 0, 0);
-        while size < room
-            && count < most
-            && let Some(flight) = self.window.send()
-        {
+        self.held_until = None;
+        while size < room && count < most && self.window.can_send() {
+            self.held_until = self.cap.holds_until(now);
+            let None = self.held_until else { break };
+            let Some(flight) = self.window.send() else { break };
+            self.cap.count(flight.size, size, now);
             flight.sent = now;
             size += flight.size;
             count += 1;
@@ -229,6 +266,7 @@ impl Session {
         let mut bytes = Vec::with_capacity(packet.size());
         packet.write(id, &mut bytes);
         bytes[0] |= DUP;
+        self.cap.count(bytes.len(), 0, Instant::now());
         self.link.send(&bytes);
         *self.spare_answers.entry(id).or_default() += 1;
     }
@@ -250,6 +288,7 @@ impl Session {
     /// Its answer shows that the broker has read everything before it.
     pub fn ping(&mut self) {
         self.awaits_pong = true;
+        self.last_ping = Some(Instant::now());
         self.link.ping();
     }
 
@@ -272,7 +311,9 @@ impl Session {
                 std::thread::sleep(GATHER);
             }
             let look = (in_flight > 0).then(|| self.next_look());
-            self.link.exchange(until.into_iter().chain(look).min()).await?;
+            self.link
+                .exchange([until, look, self.held_until.take()].into_iter().flatten().min())
+                .await?;
             self.take_answers(&mut answered)?;
             let answers = in_flight - self.in_flight_count();
             self.answers_trickle = answers > 0 && self.in_flight_count() > 4 * answers;
@@ -292,6 +333,22 @@ impl Session {
         Ok(())
     }
 
+    /// Waits until the kernel has sent nearly all that was written. Nothing else tells at QoS 0, and
+    /// its buffer can hold minutes of a slow link, which the next batch would have to wait behind.
+    pub async fn drain(&mut self) -> Result<(), PublishError> {
+        let [mut pause, longest_pause] = ASK_AFTER;
+        while self.link.unsent_bytes() > LITTLE_UNSENT {
+            self.link.exchange(Some(Instant::now() + pause)).await?;
+            self.take_answers(&mut |_, _| {})?;
+            pause = longest_pause.min(2 * pause);
+            let timeout = self.options.request_timeout;
+            if self.moved.max(self.link.outflow().moved).elapsed() > timeout {
+                return Err(Lost::Timeout("room to write", Span(timeout)).into());
+            }
+        }
+        Ok(())
+    }
+
     /// Keeps the connection alive between batches. Cancel-safe.
     pub async fn idle(&mut self) -> Result<Infallible, PublishError> {
         self.queued.shrink_to(2 * AHEAD);
@@ -301,7 +358,11 @@ impl Session {
         }
     }
 
-    pub async fn leave(mut self) {
+    pub async fn leave(mut self, status: Option<&Status>) {
+        // A broker drops the will of a client that disconnects.
+        if let Some(status) = status {
+            status.send(&mut self.link, self.grant.version, OFFLINE);
+        }
         let until = self.link.disconnect();
         let _ = tokio::time::timeout_at(until, self.idle()).await;
     }
@@ -370,8 +431,16 @@ impl Session {
         self.moved = self.moved.max(outflow.moved);
         let unseen_bytes = if outflow.has_left { oldest.size as u64 } else { 0 };
         let timeout = self.options.request_timeout;
+        let has_pinged = self.last_ping > Some(self.moved);
         if now < self.moved + timeout.max(Duration::from_secs(unseen_bytes) / UNSEEN_RATE) {
+            // The answer tells a broker that ignores a message from a link that is dead.
+            if self.options.acknowledged && !has_pinged && now >= self.moved + timeout / 2 {
+                self.ping();
+            }
             return Ok(());
+        }
+        if has_pinged && !self.awaits_pong {
+            return Err(PublishError::Ignored(Span(timeout)));
         }
         let awaited = if self.options.acknowledged { "acknowledgement" } else { "room to write" };
         Err(Lost::Timeout(awaited, Span(timeout)).into())

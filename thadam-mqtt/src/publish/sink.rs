@@ -4,21 +4,22 @@ use thadam_plugin::event::Event;
 use thadam_plugin::{Batch, Class, Failure, Needs, Preview, Rejection, Sink, async_trait};
 
 use super::connector::Connector;
-use super::message::MessageFormat;
+use super::message::{Message, Retain};
+use super::outbox::Outbox;
 use super::sender::Sender;
 use super::session::Session;
 use super::stream::Experience;
 
 pub(super) struct Publisher {
     connector: Connector,
-    format: MessageFormat,
+    outbox: Outbox,
     experience: Experience,
     session: Option<Session>,
 }
 
 impl Publisher {
-    pub fn new(connector: Connector, format: MessageFormat) -> Self {
-        Self { connector, format, experience: Experience::default(), session: None }
+    pub fn new(connector: Connector, outbox: Outbox) -> Self {
+        Self { connector, outbox, experience: Experience::default(), session: None }
     }
 }
 
@@ -29,10 +30,13 @@ impl Sink for Publisher {
     }
 
     fn needs(&self) -> Needs {
-        match self.format.retains() {
-            true => Needs::in_order("an old value would stay retained; set `retain: false`"),
-            false => Needs::default(),
-        }
+        let mut needs = match self.connector.options.retain {
+            Retain::Never => Needs::default(),
+            _ => Needs::in_order("an old value would stay retained; set `retain: false`"),
+        };
+        needs.max_wait = self.outbox.pack_config().map(|pack| pack.max_wait.0).unwrap_or_default();
+        needs.throttles_itself = true;
+        needs
     }
 
     async fn open(&mut self) -> Result<(), Failure> {
@@ -47,10 +51,10 @@ impl Sink for Publisher {
             Some(session) => session,
             None => self.connector.connect().await?,
         };
-        let Self { connector, format, experience, .. } = self;
-        let sender = Sender::new(connector, format, experience, batch, session);
+        let Self { connector, outbox, experience, .. } = self;
+        let sender = Sender::new(connector, outbox, experience, batch, session);
         self.session = Some(sender.send().await?);
-        Ok(batch.progress().finish())
+        Ok(self.outbox.finish(batch))
     }
 
     async fn idle(&mut self) -> Failure {
@@ -62,17 +66,22 @@ impl Sink for Publisher {
 
     async fn close(&mut self) {
         if let Some(session) = self.session.take() {
-            session.leave().await;
+            session.leave(self.connector.status.as_ref()).await;
         }
     }
 
     fn preview(&mut self, event: &Event<'_>) -> Result<Preview, String> {
-        let message = self.format.render(event, false)?;
-        let attributes = vec![
-            ("topic", message.topic.to_owned()),
+        let pack = self.outbox.pack_config().copied();
+        let Message { topic, payload, retain, .. } = self.outbox.format.render(event)?;
+        let mut attributes = vec![
+            ("topic", topic.to_owned()),
             ("qos", u8::from(self.connector.options.acknowledged).to_string()),
-            ("retain", message.retain.to_string()),
+            ("retain", retain.to_string()),
         ];
-        Ok(Preview { attributes, body: message.payload.to_vec() })
+        if let Some(pack) = pack {
+            attributes.push(("pack", format!("{:?}", pack.format).to_lowercase()));
+            attributes.push(("compression", pack.compression.name().to_owned()));
+        }
+        Ok(Preview { attributes, body: payload.to_vec() })
     }
 }

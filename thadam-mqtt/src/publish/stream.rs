@@ -1,17 +1,18 @@
-//! One pass over a batch, which sends its open events in order, many at once.
+//! One pass over a batch, which sends its open messages in order, many at once.
 
 use std::time::Duration;
 
-use thadam_plugin::event::{Event, EventKey};
+use thadam_plugin::event::EventKey;
 use thadam_plugin::{Batch, Progress, Rejection};
 use tokio::time::Instant;
 
 use super::blame::{Blame, Handling};
 use super::connector::ADVICE;
 use super::controls::{Controls, OwnedMessage, profile};
-use super::message::MessageFormat;
+use super::outbox::{Next, Outbox, Reader};
 use super::pace::Pace;
 use super::session::{Answer, EventRef, FailureCode, PublishError, Session};
+use crate::wire::Expiry;
 
 /// The least silence after which publishes may have been dropped, from a broker that has not been
 /// seen to drop any, and from one that has.
@@ -33,11 +34,10 @@ pub(super) struct Experience {
 
 pub(super) struct Stream<'a> {
     session: &'a mut Session,
-    format: &'a mut MessageFormat,
+    outbox: &'a mut Outbox,
     experience: &'a mut Experience,
     /// The refusals since the last acceptance, which are not in the batch's progress yet.
     refusals: &'a mut Vec<Rejection>,
-    is_late: bool,
     has_queued: bool,
     first_declined: Option<EventRef>,
 }
@@ -54,22 +54,21 @@ pub(super) enum End {
 impl<'a> Stream<'a> {
     pub fn new(
         session: &'a mut Session,
-        format: &'a mut MessageFormat,
+        outbox: &'a mut Outbox,
         experience: &'a mut Experience,
         refusals: &'a mut Vec<Rejection>,
     ) -> Self {
-        let (is_late, has_queued, first_declined) = (false, false, None);
-        Self { session, format, experience, refusals, is_late, has_queued, first_declined }
+        let (has_queued, first_declined) = (false, None);
+        Self { session, outbox, experience, refusals, has_queued, first_declined }
     }
 
     pub async fn run(mut self, batch: &mut Batch) -> Result<End, PublishError> {
-        self.is_late = batch.is_late();
         let mut end = self.send_open_events(batch).await;
         self.experience.controls.end_pass(batch.progress());
         let unanswered = self.session.in_flight().next().filter(|_| end.is_ok());
         if let Some((_, oldest)) = unanswered {
             end = self.resend_dropped(batch).await.map(|()| End::Throttled);
-            self.keep_newest_last(batch.progress(), oldest.key);
+            self.outbox.keep_newest_last(batch.progress(), oldest.key);
         }
         if let Some(declined) = self.first_declined {
             self.experience.pace.slow_down();
@@ -80,19 +79,17 @@ impl<'a> Stream<'a> {
 
     /// Leaves publishes in flight only if they seem to have been dropped.
     async fn send_open_events(&mut self, batch: &mut Batch) -> Result<End, PublishError> {
-        let (mut events, progress) = batch.events_and_progress();
+        let (mut reader, progress) = self.outbox.reader(batch);
         let mut end = None;
         loop {
             let now = Instant::now();
             let pace = &mut self.experience.pace;
             let sent = self.session.send(pace.allowance(now), now);
             pace.sent(sent, now);
+            self.outbox.format.look_at_clock();
             // The next window's worth is decoded while the broker works on this one.
             while end.is_none() && self.session.can_queue() {
-                end = match events.read() {
-                    Some(event) => self.queue(&event, progress, now).map(End::Suspect),
-                    None => Some(End::Finished),
-                };
+                end = self.queue_next(&mut reader, progress, now);
             }
             if let Some(end) = end.take_if(|_| self.session.is_settled()) {
                 return Ok(end);
@@ -115,53 +112,49 @@ impl<'a> Stream<'a> {
         }
     }
 
-    /// Queues an event, rejects it, or passes it over. Returns it if it must go alone.
+    /// Queues the next message, rejects it, or passes it over, unless the pass must end there.
     #[inline]
-    fn queue(
+    fn queue_next(
         &mut self,
-        event: &Event<'_>,
+        reader: &mut Reader<'_>,
         progress: &mut Progress,
         now: Instant,
-    ) -> Option<OwnedMessage> {
-        if !progress.is_open(event.key) {
-            return None;
-        }
-        let rendered = self.format.render(event, self.is_late);
-        let rendered = rendered.and_then(|message| Ok((message, self.session.packet(message)?)));
-        let (message, packet) = match rendered {
+    ) -> Option<End> {
+        let (event, message) = match self.outbox.read(reader, |key| progress.is_open(key)) {
+            Next::Message(event, message) => (event, message),
+            Next::Unwanted => return None,
+            Next::End => return Some(End::Finished),
+        };
+        let (message, packet) = match message.and_then(|it| Ok((it, self.session.packet(it)?))) {
             Ok(rendered) => rendered,
             Err(reason) => {
-                progress.reject(Rejection::new(event.key, reason));
+                self.outbox.reject(progress, Rejection::new(event.key, reason));
                 return None;
             }
         };
-        let event = EventRef { key: event.key, id: event.id };
+        if message.expiry == Expiry::Passed {
+            self.outbox.expire(progress, event.key);
+            return None;
+        }
         match self.experience.blame.handling(profile(event, message), now) {
             Handling::Together => {
                 self.experience.controls.offer(event, message);
                 self.session.queue(event, packet);
                 if !std::mem::replace(&mut self.has_queued, true) {
-                    self.keep_newest_last(progress, event.key);
+                    self.outbox.keep_newest_last(progress, event.key);
                 }
             }
-            Handling::Alone => return Some(OwnedMessage::new(event, message)),
+            Handling::Alone => return Some(End::Suspect(OwnedMessage::new(event, message))),
             Handling::Barred => {
                 let reason = format!(
                     "not sent: the broker takes other events, but has just kept denying those for \
                      `{}`; {ADVICE}",
                     message.topic
                 );
-                progress.reject(Rejection::new(event.key, reason));
+                self.outbox.reject(progress, Rejection::new(event.key, reason));
             }
         }
         None
-    }
-
-    /// `sent` may reach the broker after later events did, and must not stay as the retained value.
-    fn keep_newest_last(&self, progress: &mut Progress, sent: EventKey) {
-        if self.format.retains() && !self.is_late {
-            progress.reopen_after(sent);
-        }
     }
 
     /// Waits for the broker once, and notes its answers.
@@ -174,14 +167,15 @@ impl<'a> Stream<'a> {
         let answered = |event: EventRef, answer| match answer {
             Answer::Accepted => {
                 accepted += 1;
-                progress.accept(event.key);
+                self.outbox.accept(progress, event.key);
                 while let Some(refusal) = self.refusals.pop() {
-                    progress.reject(refusal);
+                    self.outbox.reject(progress, refusal);
                 }
             }
             Answer::Failed(code) if code.blames_message() => match self.refusals.len() {
+                _ if self.outbox.halve(event.key).is_some() => {}
                 ..MOST_HELD_REFUSALS => self.refusals.push(refusal(event.key, &code)),
-                _ => progress.reject(refusal(event.key, &code)),
+                _ => self.outbox.reject(progress, refusal(event.key, &code)),
             },
             Answer::Failed(_) => {
                 if self.first_declined.is_none_or(|first| event.key < first.key) {
@@ -270,25 +264,35 @@ impl<'a> Stream<'a> {
     /// Sends the `most` oldest publishes in flight again, at the pace.
     async fn resend(&mut self, batch: &mut Batch, most: usize) -> Result<(), PublishError> {
         let unanswered: Vec<_> = self.session.in_flight().take(most).collect();
-        let mut unanswered = unanswered.into_iter().peekable();
-        let (mut events, progress) = batch.events_and_progress();
-        while unanswered.peek().is_some()
-            && let Some(event) = events.read()
-        {
-            let Some((id, _)) = unanswered.next_if(|(_, sent)| sent.key == event.key) else {
-                continue;
+        let (mut reader, progress) = self.outbox.reader(batch);
+        for (id, sent) in unanswered {
+            self.wait_for_turn(progress).await?;
+            let message = loop {
+                match self.outbox.read(&mut reader, |key| key == sent.key) {
+                    Next::Message(event, message) if event.key == sent.key => break message,
+                    Next::End => return Ok(()),
+                    _ => {}
+                }
             };
-            while !self.session.has_room() || self.experience.pace.allowance(Instant::now()) == 0 {
-                let next_send = self.experience.pace.due().filter(|_| self.session.has_room());
-                self.wait(progress, next_send).await?;
-            }
-            let message = self.format.render(&event, self.is_late);
             if let Ok(packet) = message.and_then(|message| self.session.packet(message)) {
                 self.session.resend(id, packet);
                 self.experience.pace.sent(1, Instant::now());
             }
         }
         Ok(())
+    }
+
+    /// Waits until the link, the pace and the cap all allow one more publish.
+    async fn wait_for_turn(&mut self, progress: &mut Progress) -> Result<(), PublishError> {
+        loop {
+            let (now, pace) = (Instant::now(), &self.experience.pace);
+            let paced_until = pace.due().filter(|_| pace.allowance(now) == 0);
+            let until = paced_until.max(self.session.capped_until(now));
+            if until.is_none() && self.session.has_room() {
+                return Ok(());
+            }
+            self.wait(progress, until).await?;
+        }
     }
 }
 

@@ -14,6 +14,7 @@ pub use fields::Malformed;
 pub use framer::Framer;
 pub use packet::{Packet, Publish};
 pub use properties::Remarks;
+pub(crate) use properties::{Expiry, age_properties};
 pub use reason::Reason;
 pub use version::Version;
 
@@ -45,6 +46,8 @@ pub(crate) struct Outgoing<'a> {
     pub version: Version,
     pub topic: &'a str,
     pub payload: &'a [u8],
+    /// As MQTT 5 writes them, less their total size. 3.1.1 has no place for them.
+    pub properties: &'a [u8],
     pub acknowledged: bool,
     pub retain: bool,
 }
@@ -54,26 +57,22 @@ impl Outgoing<'_> {
     #[inline]
     pub fn size(&self) -> usize {
         let body = self.body_size();
-        2 + body.ilog2() as usize / 7 + body
+        1 + length_size(body) + body
     }
 
     /// `id` is used only at QoS 1.
     #[inline]
     pub fn write(&self, id: u16, out: &mut Vec<u8>) {
         out.push(0x30 | u8::from(self.acknowledged) << 1 | u8::from(self.retain));
-        let mut length = self.body_size();
-        while length > 0x7f {
-            out.push(length as u8 | 0x80);
-            length >>= 7;
-        }
-        out.push(length as u8);
+        write_length(self.body_size(), out);
         out.extend_from_slice(&(self.topic.len() as u16).to_be_bytes());
         out.extend_from_slice(self.topic.as_bytes());
         if self.acknowledged {
             out.extend_from_slice(&id.to_be_bytes());
         }
         if self.version == Version::V5 {
-            out.push(0);
+            write_length(self.properties.len(), out);
+            out.extend_from_slice(self.properties);
         }
         out.extend_from_slice(self.payload);
     }
@@ -81,7 +80,24 @@ impl Outgoing<'_> {
     #[inline]
     fn body_size(&self) -> usize {
         let id = 2 * usize::from(self.acknowledged);
-        let properties = usize::from(self.version == Version::V5);
+        let properties = match self.version {
+            Version::V5 => length_size(self.properties.len()) + self.properties.len(),
+            Version::V311 => 0,
+        };
         2 + self.topic.len() + id + properties + self.payload.len()
     }
+}
+
+#[inline]
+fn write_length(mut length: usize, out: &mut Vec<u8>) {
+    while length > 0x7f {
+        out.push(length as u8 | 0x80);
+        length >>= 7;
+    }
+    out.push(length as u8);
+}
+
+#[inline]
+fn length_size(length: usize) -> usize {
+    1 + (length | 1).ilog2() as usize / 7
 }

@@ -1,9 +1,11 @@
 //! The properties of MQTT 5.
 
 use std::fmt;
+use std::time::Duration;
 
 use super::fields::Fields;
 
+const MESSAGE_EXPIRY: u8 = 0x02;
 pub(super) const SUBSCRIPTION_ID: u8 = 0x0b;
 const SERVER_REFERENCE: u8 = 0x1c;
 const REASON_STRING: u8 = 0x1f;
@@ -62,6 +64,38 @@ impl<'a> Iterator for Properties<'a> {
         }
         Some(Property { id, value: &rest[..rest.len() - fields.0.len()] })
     }
+}
+
+/// What a message's Message Expiry Interval says of it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Expiry {
+    Never,
+    Later,
+    Passed,
+}
+
+/// A message's properties after it has `waited`. An expiry that has passed is left at one second.
+#[inline]
+pub(crate) fn age_properties<'a>(
+    properties: &'a [u8],
+    waited: impl FnOnce() -> Duration,
+    buffer: &'a mut Vec<u8>,
+) -> (&'a [u8], Expiry) {
+    let mut rest = Properties::new(properties);
+    let found = rest.find(|property| property.id == MESSAGE_EXPIRY);
+    let Some(&interval) = found.and_then(|property| property.value.first_chunk()) else {
+        return (properties, Expiry::Never);
+    };
+    let waited = u32::try_from(waited().as_secs()).unwrap_or(u32::MAX);
+    if waited == 0 {
+        return (properties, Expiry::Later);
+    }
+    let left = u32::from_be_bytes(interval).saturating_sub(waited);
+    let end = properties.len() - rest.0.0.len();
+    buffer.clear();
+    buffer.extend_from_slice(properties);
+    buffer[end - interval.len()..end].copy_from_slice(&left.max(1).to_be_bytes());
+    (buffer, if left == 0 { Expiry::Passed } else { Expiry::Later })
 }
 
 /// What a broker said beside a reason code: its Reason String and its Server Reference. It is

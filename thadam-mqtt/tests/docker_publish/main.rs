@@ -6,6 +6,7 @@
 //! ```
 
 mod containers;
+mod forward;
 mod server;
 mod sink;
 mod source;
@@ -48,6 +49,9 @@ macro_rules! broker {
             sink::the_sink_conforms_at_qos_1,
             sink::the_sink_conforms_at_qos_1_under_mqtt_311,
             sink::the_sink_conforms_at_qos_0,
+            forward::the_forwarder_conforms_raw,
+            forward::the_forwarder_conforms_as_json,
+            forward::the_forwarder_conforms_packed,
             source::the_source_captures_in_order_under_either_protocol,
             source::the_source_gets_what_was_queued_while_it_was_stopped,
             source::the_source_loses_nothing_when_its_acknowledgements_are_lost,

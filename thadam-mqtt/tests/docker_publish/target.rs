@@ -32,6 +32,21 @@ impl MqttTarget {
             logs_in: false,
         }
     }
+
+    /// A sink of that kind, whose `topic` comes after the target's name.
+    pub fn sink_of(&self, kind: &str, topic: &str) -> String {
+        let Self { name, keys, qos, .. } = self;
+        let password_file = self.folder.path("password");
+        let login = match self.logs_in {
+            true => format!("username: edge, password_file: {password_file:?},"),
+            false => String::new(),
+        };
+        format!(
+            "kind: {kind}, config: {{ {keys} {login} url: '{}', client_id: {name}, \
+             topic: '{name}/{topic}', qos: {qos}, request_timeout: 60s }}",
+            self.relay.url()
+        )
+    }
 }
 
 impl Target for MqttTarget {
@@ -40,17 +55,7 @@ impl Target for MqttTarget {
     }
 
     fn sink(&self) -> String {
-        let Self { name, keys, qos, .. } = self;
-        let password_file = self.folder.path("password");
-        let login = match self.logs_in {
-            true => format!("username: edge, password_file: {password_file:?},"),
-            false => String::new(),
-        };
-        format!(
-            "kind: mqtt_publish, config: {{ {keys} {login} url: '{}', client_id: {name}, \
-             topic: '{name}/{{dataset}}/{{robot}}', qos: {qos}, request_timeout: 60s }}",
-            self.relay.url()
-        )
+        self.sink_of("mqtt_publish", "{dataset}/{robot}")
     }
 
     fn class(&self) -> Class {

@@ -1,14 +1,18 @@
-//! The `mqtt` source and the `mqtt_publish` sink, through the public API.
+//! The `mqtt` source and the two MQTT sinks, through the public API.
 
 mod acknowledgements;
 mod attributes;
 mod blame;
+mod caps;
 mod config;
+mod forward;
+mod forward_config;
 mod framing;
 mod handshake;
 mod loops;
 mod mosquitto;
 mod pace;
+mod packs;
 mod poison;
 mod publish;
 mod redelivery;

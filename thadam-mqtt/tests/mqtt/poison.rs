@@ -150,11 +150,14 @@ fn a_link_that_dies_at_every_second_publish_has_rejected_nothing() {
 }
 
 #[test]
-fn timeouts_and_a_busy_broker_blame_no_event() {
+fn a_stalled_or_busy_broker_blames_no_event() {
+    let mut answers = [Answer::Accept].into_iter();
+    let stalled = answering(move |_, _| answers.next().unwrap_or(Answer::Withhold));
+    let deaf_to_pings = closing_on(1, Answer::Withhold);
+    deaf_to_pings.set(|settings| settings.answers_pings = false);
     std::thread::scope(|scope| {
-        for answer in [Answer::Withhold, Answer::Disconnect(0x89)] {
+        for broker in [stalled, deaf_to_pings, closing_on(1, Answer::Disconnect(0x89))] {
             scope.spawn(move || {
-                let broker = closing_on(1, answer);
                 let mut driven = Driven::new(&broker.url(), "request_timeout: 1");
                 let mut batch = driven.readings(0..2);
                 for _ in 0..7 {

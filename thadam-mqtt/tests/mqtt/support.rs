@@ -13,7 +13,7 @@ use thadam_core::config::{Pipeline, Problems, Strictness};
 use thadam_core::file::{FileSinkConfig, FileSourceConfig};
 use thadam_core::message::Message;
 use thadam_core::plugin::{Failure, Registry, Rejection, Sink};
-use thadam_mqtt::{MqttPublishConfig, MqttSourceConfig};
+use thadam_mqtt::{MqttForwardConfig, MqttPublishConfig, MqttSourceConfig};
 use tokio::runtime::Runtime;
 
 pub const PROTOCOLS: [&str; 2] = ["v5", "v311"];
@@ -28,6 +28,7 @@ pub fn registry() -> Registry {
         .source::<MqttSourceConfig>()
         .source::<FileSourceConfig>()
         .sink::<MqttPublishConfig>()
+        .sink::<MqttForwardConfig>()
         .sink::<FileSinkConfig>()
 }
 
@@ -57,6 +58,27 @@ pub fn mqtt(keys: &str) -> String {
 pub fn mqtt_publish(keys: &str) -> String {
     format!("kind: mqtt_publish, config: {{ {keys} }}")
 }
+
+pub fn mqtt_forward(keys: &str) -> String {
+    format!("kind: mqtt_forward, config: {{ {keys} }}")
+}
+
+/// A pipeline whose source `fleet` has these datasets, each a YAML mapping less its braces.
+pub fn pipeline_of(source: &str, datasets: &[&str], sink: &str) -> String {
+    let datasets: Vec<_> = datasets.iter().map(|keys| format!("{{ {keys} }}")).collect();
+    format!(
+        "version: 1
+pipeline: {{ name: test, data_dir: data }}
+sources: [{{ id: fleet, {source} }}]
+datasets: [{}]
+sinks: [{{ id: out, {sink} }}]
+",
+        datasets.join(", ")
+    )
+}
+
+pub const IMU: &str = "id: imu, match: { source: fleet }, identity: { robot: '{topic.1}' }";
+pub const BYTES: &str = "id: all, match: { source: fleet }, decode: raw";
 
 pub const STDIN: &str = "kind: file, config: { path: '-' }";
 pub const TO_FILE: &str = "kind: file, config: { path: out.jsonl }";
@@ -155,7 +177,7 @@ impl Capturing {
     }
 }
 
-/// An `mqtt_publish` sink, driven by hand.
+/// A sink, driven by hand.
 pub struct Driven {
     pipeline: Pipeline,
     runtime: Runtime,
@@ -172,8 +194,19 @@ impl Driven {
     pub fn in_folder(folder: &Scratch, url: &str, keys: &str) -> Self {
         let topic = if keys.contains("topic:") { "" } else { "topic: 'out/{robot}'," };
         let sink = mqtt_publish(&format!("url: '{url}', client_id: out, {topic} {keys}"));
-        let pipeline =
-            validate(folder, &pipeline(STDIN, &sink)).unwrap_or_else(|all| panic!("{all}"));
+        Self::of(folder, &pipeline(STDIN, &sink))
+    }
+
+    /// An `mqtt_forward` sink.
+    #[track_caller]
+    pub fn forward(url: &str, datasets: &[&str], keys: &str) -> Self {
+        let sink = mqtt_forward(&format!("url: '{url}', client_id: out, {keys}"));
+        Self::of(&Scratch::default(), &pipeline_of(STDIN, datasets, &sink))
+    }
+
+    #[track_caller]
+    fn of(folder: &Scratch, yaml: &str) -> Self {
+        let pipeline = validate(folder, yaml).unwrap_or_else(|all| panic!("{all}"));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         Self { pipeline, runtime }
     }
@@ -184,11 +217,12 @@ impl Driven {
             .into_iter()
             .map(|(robot, payload)| (format!("robots/{robot}"), payload))
             .collect();
+        self.batch_of(messages.iter().map(|(topic, body)| Message::new(topic, body.as_bytes())))
+    }
+
+    pub fn batch_of<'a>(&self, messages: impl IntoIterator<Item = Message<'a>>) -> Batch {
         let mut batch = self.pipeline.batch_for(0);
-        batch.add(
-            "fleet",
-            messages.iter().map(|(topic, body)| Message::new(topic, body.as_bytes())),
-        );
+        batch.add("fleet", messages);
         batch
     }
 

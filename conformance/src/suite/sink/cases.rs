@@ -93,7 +93,8 @@ fn check(case: Case, target: &mut impl Target, patience: Duration) -> Result<()>
         target.cause(Outage::Fatal)?;
     }
     let driver = Driver::new(target, patience);
-    let mut test = Test { target, driver, expected: Expected::default(), patience };
+    let expected = Expected::new(target.sends_raw());
+    let mut test = Test { target, driver, expected, patience };
     match case {
         Case::Fidelity => test.fidelity(),
         Case::Order => (0..8).try_for_each(|round| test.send_some(1 + round * 25)),

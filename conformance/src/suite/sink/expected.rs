@@ -8,14 +8,15 @@ use thadam_core::batch::Batch;
 use thadam_core::event::EventKey;
 
 /// Every event that the sink was given, by `_event_id`.
-#[derive(Default)]
 pub struct Expected {
+    is_raw: bool,
     given: HashMap<String, Given>,
 }
 
 struct Given {
     place: usize,
     envelope: Value,
+    raw: Vec<u8>,
     arrivals: Arrivals,
 }
 
@@ -28,13 +29,18 @@ pub enum Arrivals {
 }
 
 impl Expected {
+    pub fn new(is_raw: bool) -> Self {
+        Self { is_raw, given: HashMap::new() }
+    }
+
     /// Notes the events of a batch, but for one that must never arrive.
     pub fn add(&mut self, batch: &mut Batch, arrivals: Arrivals, except: Option<EventKey>) {
         let mut events = batch.events();
         while let Some(event) = events.read() {
             if let Some(envelope) = event.envelope.filter(|_| Some(event.key) != except) {
                 let (place, envelope) = (self.given.len(), crate::json(envelope));
-                self.given.insert(event.id.to_string(), Given { place, envelope, arrivals });
+                let raw = if self.is_raw { event.captured.message.payload } else { b"" }.to_vec();
+                self.given.insert(event.id.to_string(), Given { place, envelope, raw, arrivals });
             }
         }
     }
@@ -45,14 +51,21 @@ impl Expected {
         let mut latest = HashMap::new();
         for bytes in arrived {
             let shown = || String::from_utf8_lossy(&bytes[..bytes.len().min(300)]);
-            let envelope: Value = serde_json::from_slice(bytes)
-                .with_context(|| format!("what arrived is not JSON: {}", shown()))?;
-            let Some(given) = envelope["_event_id"].as_str().and_then(|id| self.given.get(id))
-            else {
+            let found = if self.is_raw {
+                let (id, raw) = bytes.split_at(bytes.len().min(32));
+                let given = self.given.get(&*String::from_utf8_lossy(id));
+                given.map(|given| (given, given.raw == raw))
+            } else {
+                let envelope: Value = serde_json::from_slice(bytes)
+                    .with_context(|| format!("what arrived is not JSON: {}", shown()))?;
+                let given = envelope["_event_id"].as_str().and_then(|id| self.given.get(id));
+                given.map(|given| (given, given.envelope == envelope))
+            };
+            let Some((given, is_intact)) = found else {
                 bail!("an event arrived that should not have: {}", shown());
             };
             let Given { place, arrivals, .. } = *given;
-            ensure!(envelope == given.envelope, "event {place} arrived changed: {}", shown());
+            ensure!(is_intact, "event {place} arrived changed: {}", shown());
             if !seen.insert(place) {
                 ensure!(arrivals == Arrivals::AtLeastOnce, "event {place} arrived twice");
                 continue;

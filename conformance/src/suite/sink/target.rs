@@ -21,6 +21,12 @@ pub trait Target {
     /// code. It may lag: the suite asks again until it has what it expects.
     fn read_back(&mut self) -> Vec<Vec<u8>>;
 
+    /// `true` if the sink sends the captured bytes. [`read_back`](Self::read_back) then gives each
+    /// event's id, as its 32 hex digits, and then those bytes.
+    fn sends_raw(&self) -> bool {
+        false
+    }
+
     /// What makes an event one that the sink must reject.
     fn flaw(&self) -> Flaw;
 

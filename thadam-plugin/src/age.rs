@@ -18,7 +18,18 @@ pub struct ClockSteps {
 }
 
 impl ClockSteps {
+    /// How long ago a message was captured, less the steps since. `None` if the clock had not been
+    /// set then, or has been set back.
+    #[inline]
+    pub fn age(&self, captured: &Captured<'_>, wall_ns: i64) -> Option<Duration> {
+        let later = self.steps.iter().filter(|(end, _)| captured.sequence < *end);
+        let time = later.fold(captured.time_ns, |time, (_, step)| time.saturating_add(*step));
+        let age = u64::try_from(wall_ns.saturating_sub(time)).ok();
+        age.filter(|_| captured.time_ns >= CLOCK_SET_NS).map(Duration::from_nanos)
+    }
+
     /// Looks at both clocks, while the log ends at `end`.
+    #[doc(hidden)]
     pub fn observe(&mut self, wall_ns: i64, since_start: Duration, end: u64) {
         let offset = wall_ns.saturating_sub(since_start.as_nanos() as i64);
         let step = offset.saturating_sub(self.offset_ns.replace(offset).unwrap_or(offset));
@@ -35,21 +46,19 @@ impl ClockSteps {
 
 /// Tells which messages are too old at one moment.
 pub struct Expiry {
-    /// What was captured before this has expired, unless the clock has stepped since.
-    before_ns: i64,
+    max_age: Duration,
+    wall_ns: i64,
     steps: ClockSteps,
 }
 
 impl Expiry {
     pub fn new(max_age: Duration, wall_ns: i64, steps: ClockSteps) -> Self {
-        Self { before_ns: wall_ns.saturating_sub(max_age.as_nanos() as i64), steps }
+        Self { max_age, wall_ns, steps }
     }
 
     #[inline]
     pub fn has_passed(&self, captured: &Captured<'_>) -> bool {
-        let later = self.steps.steps.iter().filter(|(end, _)| captured.sequence < *end);
-        let time = later.fold(captured.time_ns, |time, (_, step)| time.saturating_add(*step));
-        captured.time_ns >= CLOCK_SET_NS && time < self.before_ns
+        self.steps.age(captured, self.wall_ns).is_some_and(|age| age > self.max_age)
     }
 }
 
