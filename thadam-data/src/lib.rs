@@ -7,6 +7,7 @@
 //! | Modules | Hold |
 //! |---|---|
 //! | [`units`], [`suggest`], [`compression`], `json`, `time`, `id`, `quality`, `placeholder`, `buffer` | Basics |
+//! | [`cell`] | A CSV cell as a JSON value |
 //! | [`attribute`], [`message`], [`body`] | A message, and how a run of them is stored |
 //! | [`filter`], [`router`] | Which topics are taken |
 //! | [`dataset`] | A dataset's config, and what it compiles to |
@@ -19,6 +20,7 @@
 pub mod attribute;
 pub mod body;
 mod buffer;
+pub mod cell;
 pub mod compression;
 pub mod dataset;
 pub mod decode;

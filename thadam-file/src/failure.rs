@@ -9,6 +9,7 @@ pub fn failure(action: &str, place: impl Display, error: &io::Error) -> Failure 
     let (severity, advice) = match error.kind() {
         ErrorKind::PermissionDenied => (Severity::Fatal, "; give this user access to it"),
         ErrorKind::IsADirectory | ErrorKind::NotADirectory => (Severity::Fatal, "; correct `path`"),
+        ErrorKind::InvalidData => (Severity::Fatal, ""),
         ErrorKind::NotFound => (Severity::Transient, "; create it, or correct `path`"),
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
             (Severity::DiskFull, "; free some space there")

@@ -31,15 +31,27 @@ pub fn check(path: &Path, setup: &mut Setup<'_>) -> Option<PathBuf> {
 /// Keeps other plugins off the file under any of its names, so that no sink feeds a source.
 /// A device may be shared, since what is written to it is not what is read from it.
 pub fn claim(path: &Path, setup: &mut Setup<'_>) {
-    let thing = match fs::metadata(path) {
-        Ok(file) if !file.is_file() && !file.file_type().is_fifo() => return,
+    if let Some(thing) = thing(path) {
+        setup.claim("path", thing);
+    }
+}
+
+/// What the file is claimed as.
+pub fn thing(path: &Path) -> Option<String> {
+    match fs::metadata(path) {
+        Ok(file) if !file.is_file() && !file.file_type().is_fifo() => None,
         // Of several hard links, none is the file's real name.
-        Ok(file) if file.nlink() > 1 => {
-            format!("the file that this links to (inode {} of device {})", file.ino(), file.dev())
-        }
-        _ => format!("the file {}", resolve(path).display()),
-    };
-    setup.claim("path", thing);
+        Ok(file) if file.nlink() > 1 => Some(format!(
+            "the file that this links to (inode {} of device {})",
+            file.ino(),
+            file.dev()
+        )),
+        _ => Some(named(&resolve(path))),
+    }
+}
+
+pub fn named(resolved: &Path) -> String {
+    format!("the file {}", resolved.display())
 }
 
 /// The path without links and `..`. Unlike `canonicalize`, it does not need the file to exist.

@@ -16,7 +16,7 @@ pub const PROOF_BYTES: u64 = 4096;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position {
     /// A hash of the file name in the config's `path`.
-    name: u64,
+    pub name: u64,
     pub inode: u64,
     pub offset: u64,
     pub fingerprint: u64,
@@ -24,6 +24,25 @@ pub struct Position {
     pub skipping: bool,
     /// The file at the last read. Version 0.1.0 did not store it.
     pub seen: Option<Stat>,
+    /// The rows of a CSV that were read. At offset 0, they are those of the file before.
+    pub rows: Option<Rows>,
+}
+
+/// Proves that a table still has the rows that were read, whatever stands above them now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rows {
+    pub first: u64,
+    /// In bytes.
+    pub length: u64,
+    last: u64,
+}
+
+impl Rows {
+    /// Of rows that end as `before` does.
+    pub fn new(first: u64, length: u64, before: &[u8]) -> Self {
+        let last = &before[before.len().saturating_sub(length.min(PROOF_BYTES) as usize)..];
+        Self { first, length, last: xxh3_64(last) }
+    }
 }
 
 /// A file's length, and its times in nanoseconds since 1970.
@@ -44,6 +63,11 @@ impl Stat {
         }
     }
 
+    /// A copy may keep the time at which its original was modified.
+    pub fn written(&self) -> i64 {
+        self.began().max(self.modified)
+    }
+
     /// What a log's files are ordered by.
     pub fn began(&self) -> i64 {
         self.created.unwrap_or(self.modified)
@@ -59,7 +83,12 @@ impl Position {
             fingerprint: fingerprint(0, b"", b""),
             skipping: false,
             seen: Some(Stat::of(file)),
+            rows: None,
         }
+    }
+
+    pub fn renamed(self, path: &Path) -> Self {
+        Self { name: hash_of_name(path), ..self }
     }
 
     /// Whether the config had this `path` when the position was taken.
@@ -110,7 +139,7 @@ pub fn read_head(file: &File) -> io::Result<Vec<u8>> {
     Ok(head)
 }
 
-fn read_at(mut file: &File, offset: u64, most: u64, into: &mut Vec<u8>) -> io::Result<()> {
+pub fn read_at(mut file: &File, offset: u64, most: u64, into: &mut Vec<u8>) -> io::Result<()> {
     into.clear();
     into.reserve(most as usize);
     file.seek(SeekFrom::Start(offset))?;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use crate::path::{folder_of, is_same_file, resolve};
 use crate::position::{Position, Stat};
 
-const COMPRESSED: [&str; 5] = [".gz", ".bz2", ".xz", ".zst", ".zip"];
+pub const COMPRESSED: [&str; 5] = [".gz", ".bz2", ".xz", ".zst", ".zip"];
 
 /// A number with this many digits in a file's name is a date.
 const DATE_DIGITS: usize = 8;
@@ -233,7 +233,7 @@ impl Folder {
 }
 
 /// `log.1`, `log-20240131` or `log.2024-01-31_08`; but not `log-2`, which is likely another log.
-fn is_rotated_name(log: &str, name: &str) -> bool {
+pub fn is_rotated_name(log: &str, name: &str) -> bool {
     let Some(ending) = name.strip_prefix(log) else { return false };
     let separators = ['.', '-', '_'];
     let digits = ending.matches(|c: char| c.is_ascii_digit()).count();
@@ -241,6 +241,15 @@ fn is_rotated_name(log: &str, name: &str) -> bool {
     ending.starts_with(separators)
         && digits >= least_digits
         && digits + ending.matches(separators).count() == ending.len()
+}
+
+/// Whether the names are alike but for a date at their end.
+pub fn is_later_day(name: &str, next: &str) -> bool {
+    let digits = |part: &[u8]| part.iter().filter(|byte| byte.is_ascii_digit()).count();
+    let differing = digits(&name.as_bytes()[count_shared(name, next)..]);
+    digits(name.as_bytes()) >= DATE_DIGITS
+        && differing <= DATE_DIGITS
+        && is_named_alike("", name, next)
 }
 
 /// Whether `name` is like `renamed`, but for the numbers in the part that the rotation changed.

@@ -6,18 +6,23 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use thadam_plugin::message::Message;
 use thadam_plugin::units::Size;
 use thadam_plugin::{
     Capture, Failure, Monitor, Setup, Severity, Source, SourceConfig, async_trait,
 };
 use tokio::time::sleep;
 
-use crate::bookmark::Bookmark;
+use crate::bookmark::{Bookmark, Stored};
+use crate::csv::CsvConfig;
 use crate::failure::failure;
+use crate::files::{Files, Positions};
 use crate::lines::Lines;
 use crate::path::{self, is_stream};
+use crate::pattern::Pattern;
 use crate::stream::Stream;
 use crate::tail::{Progress, Tail};
+use crate::text::Text;
 
 const LONGEST_LINE: Size = Size(16 << 20);
 
@@ -28,8 +33,15 @@ const POLL: Duration = Duration::from_millis(200);
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FileSourceConfig {
-    /// A file, named pipe or device, or `-` for standard input.
+    /// A file, named pipe or device, or `-` for standard input. A file name may have `*` and `?`.
     path: PathBuf,
+    /// Such as `utf-16le` or `windows-1252`. A BOM overrides it, and with neither it is UTF-8.
+    encoding: Option<String>,
+    /// What a message is.
+    #[serde(default)]
+    format: Format,
+    /// For `format: csv`.
+    csv: Option<CsvConfig>,
     /// Whether to wait for more at the end of the file, through rotations, rather than end.
     #[serde(default)]
     follow: bool,
@@ -38,6 +50,16 @@ pub struct FileSourceConfig {
     /// A longer line goes to quarantine, with its first bytes. At most 16 MiB.
     #[serde(default = "default_max_line_bytes")]
     max_line_bytes: Size,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, serde::Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Format {
+    /// Each line, as it is.
+    #[default]
+    Lines,
+    /// Each row, as an object keyed by the header.
+    Csv,
 }
 
 fn default_max_line_bytes() -> Size {
@@ -49,13 +71,20 @@ impl SourceConfig for FileSourceConfig {
 
     fn build(self, setup: &mut Setup<'_>) -> Option<Box<dyn Source>> {
         let path = path::check(&self.path, setup);
-        match &path {
-            None => claim_standard_input(setup),
-            Some(path) if !self.follow && matches!(path.try_exists(), Ok(false)) => {
+        let pattern = path.as_deref().and_then(Pattern::of);
+        match (&path, &pattern) {
+            (None, _) => claim_standard_input(setup),
+            (Some(path), Some(pattern)) => {
+                pattern.claim(setup);
+                if !self.follow && !pattern.list(|_| false).is_ok_and(|files| !files.is_empty()) {
+                    setup.warn("path", format!("no file matches {}", path.display()));
+                }
+            }
+            (Some(path), _) if !self.follow && matches!(path.try_exists(), Ok(false)) => {
                 let path = path.display();
                 setup.warn("path", format!("{path} does not exist; create it, or correct `path`"));
             }
-            Some(_) => {}
+            _ => {}
         }
         if !(Size(1)..=LONGEST_LINE).contains(&self.max_line_bytes) {
             setup.error("max_line_bytes", format!("must be from 1 byte to {LONGEST_LINE}"));
@@ -66,9 +95,20 @@ impl SourceConfig for FileSourceConfig {
         }
         let name = path.as_deref().and_then(Path::file_name).map(|name| name.to_string_lossy());
         let max_bytes = self.max_line_bytes.0 as usize;
-        let lines = Lines::new(topic, name.as_deref(), max_bytes, setup.monitor());
+        if self.csv.is_some() && self.format != Format::Csv {
+            setup.error("csv", "this needs `format: csv`");
+        }
+        let csv = (self.format == Format::Csv).then(|| self.csv.unwrap_or_default());
+        if csv.is_some_and(|csv| !csv.has_usable_delimiter()) {
+            setup.error("csv.delimiter", "must be a tab, a space, or ASCII punctuation but `\"`");
+        }
+        let text = setup
+            .checked("encoding", self.encoding.as_deref().map_or(Ok(Text::UTF8), Text::named))?;
+        let lines = Lines::new(topic, max_bytes, text, csv, setup.monitor());
+        let lines = name.map_or(lines.clone(), |name| lines.named(&name));
         Some(Box::new(FileSource {
             path,
+            pattern,
             follow: self.follow,
             lines,
             monitor: setup.monitor(),
@@ -89,6 +129,7 @@ fn claim_standard_input(setup: &mut Setup<'_>) {
 struct FileSource {
     /// `None` is standard input.
     path: Option<PathBuf>,
+    pattern: Option<Pattern>,
     follow: bool,
     /// Has read nothing. Each `open` starts from a copy.
     lines: Lines,
@@ -99,6 +140,7 @@ struct FileSource {
 
 enum Input {
     Tail(Tail),
+    Files(Files),
     Stream(Stream),
 }
 
@@ -106,12 +148,24 @@ enum Input {
 impl Source for FileSource {
     async fn open(&mut self, capture: &mut Capture) -> Result<(), Failure> {
         let (lines, monitor) = (self.lines.clone(), self.monitor.clone());
-        let input = match &self.path {
-            Some(path) if !is_stream(path) => {
-                let position = self.bookmark.recall(capture)?;
+        let input = match (&self.path, &self.pattern) {
+            (_, Some(pattern)) => {
+                let positions = match self.bookmark.recall(capture)? {
+                    Some(Stored::Pattern(positions)) => positions,
+                    Some(Stored::File(position)) => Positions::of_one(position),
+                    None => Positions::default(),
+                };
+                Files::open(pattern.clone(), positions, self.follow, lines, monitor)
+                    .map(Input::Files)
+            }
+            (Some(path), _) if !is_stream(path) => {
+                let position = self.bookmark.recall(capture)?.and_then(|stored| match stored {
+                    Stored::File(position) => Some(position),
+                    Stored::Pattern(positions) => positions.get(path),
+                });
                 Tail::open(path, position, self.follow, lines, monitor).map(Input::Tail)
             }
-            path => {
+            (path, _) => {
                 let earlier = capture.recall()?;
                 Stream::open(path.clone(), self.follow, lines, monitor).map(|mut stream| {
                     stream.resume(earlier, capture);
@@ -128,37 +182,65 @@ impl Source for FileSource {
     }
 
     async fn close(&mut self, capture: &mut Capture) {
-        match self.input.take() {
-            Some(Input::Tail(mut tail)) => {
-                // First what is safe already, since a full WAL keeps the commit from ending.
-                self.bookmark.remember(capture);
-                self.bookmark.advance(tail.commit(capture).await, capture);
-                self.bookmark.remember(capture);
-            }
-            Some(Input::Stream(stream)) => stream.close(capture).await,
-            None => {}
+        if let Some(Input::Stream(stream)) = self.input.take_if(|it| matches!(it, Input::Stream(_)))
+        {
+            return stream.close(capture).await;
         }
+        // First what is safe already, since a full WAL keeps the commit from ending.
+        self.bookmark.remember(capture);
+        self.commit(capture).await;
+        self.bookmark.remember(capture);
+        self.input = None;
+    }
+
+    fn preview(&self, file: &[u8], mut each: &mut dyn FnMut(Message<'_>)) -> Result<bool, Failure> {
+        let mut lines = self.lines.clone();
+        lines.check_encoding(file);
+        if !lines.needs_header() && lines.text == Text::UTF8 {
+            return Ok(false);
+        }
+        lines.find_header(file, true).map_err(Failure::fatal)?;
+        lines.capture(file, 0, true, &mut each);
+        Ok(true)
     }
 }
 
 impl FileSource {
     async fn read(&mut self, capture: &mut Capture) -> io::Result<()> {
-        let tail = match &mut self.input {
-            Some(Input::Tail(tail)) => tail,
-            Some(Input::Stream(stream)) => return stream.run(capture).await,
-            None => return Ok(()),
-        };
         loop {
-            let at_end = tail.read(capture)? == Progress::AtEnd;
-            if at_end || capture.is_full() {
-                self.bookmark.advance(tail.commit(capture).await, capture);
+            let progress = match &mut self.input {
+                Some(Input::Tail(tail)) => tail.read(capture)?,
+                Some(Input::Files(files)) => files.read(capture)?,
+                Some(Input::Stream(stream)) => return stream.run(capture).await,
+                None => return Ok(()),
+            };
+            if progress != Progress::More || capture.is_full() {
+                self.commit(capture).await;
             }
-            match (at_end, self.follow) {
-                (true, false) => return Ok(()),
-                (true, true) => sleep(POLL).await,
-                (false, _) => tokio::task::yield_now().await,
+            if progress != Progress::AtEnd {
+                tokio::task::yield_now().await;
+                continue;
+            }
+            if self.follow {
+                sleep(POLL).await;
+            }
+            // A listing also forgets what is no longer needed.
+            if let Some(Input::Files(files)) = &mut self.input {
+                files.list()?;
+            }
+            if !self.follow {
+                return Ok(());
             }
         }
+    }
+
+    async fn commit(&mut self, capture: &mut Capture) {
+        let committed = match &mut self.input {
+            Some(Input::Tail(tail)) => Stored::File(tail.commit(capture).await),
+            Some(Input::Files(files)) => Stored::Pattern(files.commit(capture).await),
+            Some(Input::Stream(_)) | None => return,
+        };
+        self.bookmark.advance(committed, capture);
     }
 
     fn failure(&self, error: &io::Error) -> Failure {

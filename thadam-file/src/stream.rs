@@ -10,8 +10,10 @@ use thadam_plugin::{Capture, Monitor};
 use tokio::task::yield_now;
 use tokio::time::{sleep, timeout};
 
-use crate::lines::{Lines, Place, find_end, is_blank, is_end};
+use crate::csv::Header;
+use crate::lines::{Lines, Place};
 use crate::pipe::Pipe;
+use crate::text::is_end;
 
 /// What a pipe holds, by default.
 const CHUNK_BYTES: usize = 64 << 10;
@@ -27,6 +29,7 @@ const FINISH_LINE_WITHIN: Duration = Duration::from_millis(200);
 pub struct PipeState {
     pipe: (u64, u64),
     place: Place,
+    header: Option<Header>,
 }
 
 pub struct Stream {
@@ -58,10 +61,14 @@ impl Stream {
 
     /// Works out whether the input starts with a whole line.
     pub fn resume(&mut self, earlier: Option<PipeState>, capture: &Capture) {
-        let place = earlier.filter(|earlier| earlier.pipe == self.identity()).map(|it| it.place);
+        let is_unused = self.pipe.is_unused(&mut self.held);
+        let earlier = earlier.filter(|earlier| earlier.pipe == self.identity() && !is_unused);
+        let place = earlier.as_ref().map(|earlier| earlier.place);
+        if let Some(header) = earlier.and_then(|earlier| earlier.header) {
+            self.lines.resume_table(header);
+        }
         let is_device = self.path.is_some() && self.pipe.metadata.file_type().is_char_device();
         self.lines.place = match place {
-            _ if self.pipe.is_unused(&mut self.held) => Place::LineStart,
             // A serial port sends whether or not it is open.
             None | Some(Place::LineStart) if is_device => Place::Unknown,
             place => place.unwrap_or(Place::LineStart),
@@ -97,7 +104,12 @@ impl Stream {
             self.has_ended = length == 0;
             // A long line that comes in pieces is searched once, not once for each piece.
             if self.has_ended
-                || find_end(&self.chunk[..length]).is_some()
+                || memchr::memchr2(
+                    b'\n',
+                    b'\r',
+                    &self.held[self.held.len().saturating_sub(length + 1)..],
+                )
+                .is_some()
                 || self.held.len() <= CHUNK_BYTES
                 || self.held.len() > self.lines.most_to_hold()
             {
@@ -118,6 +130,7 @@ impl Stream {
         if !self.has_ended {
             timeout(FINISH_LINE_WITHIN, self.read_to_end_of_line()).await.ok();
         }
+        self.find_header(self.lines.text.through_last(&self.held, is_end), true, capture);
         while self.capture_held(capture) {
             self.lines.commit_beyond_budget(capture).await;
         }
@@ -152,7 +165,9 @@ impl Stream {
     }
 
     fn is_in_line(&self) -> bool {
-        self.held.last().map_or(self.lines.place == Place::InLongLine, |last| !is_end(last))
+        let last = self.lines.text.units(&self.held).next_back();
+        !self.held.len().is_multiple_of(self.lines.text.width)
+            || last.map_or(self.lines.place == Place::InLongLine, |last| !is_end(last))
     }
 
     /// Returns whether `capture` is full, so that there may be more after a commit.
@@ -160,13 +175,27 @@ impl Stream {
         if self.offset == 0 {
             self.lines.check_encoding(&self.held);
         }
-        let done = self.lines.capture(&self.held, self.has_ended, capture);
+        self.find_header(self.held.len(), self.has_ended, capture);
+        let done = self.lines.capture(&self.held, self.offset, self.has_ended, capture);
         self.held.drain(..done);
         self.offset += done as u64;
         if self.pipe.metadata.is_file() {
             self.monitor.progress(self.offset, self.pipe.metadata.len().max(self.offset));
         }
         capture.is_full()
+    }
+
+    /// Looks in the first `length` bytes. A pipe cannot wait for a better config, so its rows go
+    /// to quarantine if they are ambiguous.
+    fn find_header(&mut self, length: usize, ended: bool, capture: &Capture) {
+        if !self.lines.needs_header() {
+            return;
+        }
+        match self.lines.find_header(&self.held[..length], ended) {
+            Ok(()) if self.lines.needs_header() => {}
+            Ok(()) => self.remember(Place::Unknown, capture),
+            Err(doubt) => tracing::warn!("the rows go to quarantine: {doubt}"),
+        }
     }
 
     /// A named pipe ends whenever its last writer leaves. Returns whether another is waited for.
@@ -177,6 +206,8 @@ impl Stream {
         // The old end is closed only after this, since a pipe that nobody has open loses its data.
         self.pipe = Pipe::open(self.path.as_deref())?;
         self.lines.place = Place::LineStart;
+        self.lines.start_input();
+        self.held.clear();
         self.offset = 0;
         self.has_ended = false;
         Ok(true)
@@ -187,9 +218,11 @@ impl Stream {
     }
 
     fn remember(&self, place: Place, capture: &Capture) {
+        let header = self.lines.table().filter(|_| !self.has_ended).map(|it| it.header.clone());
         // A file that is redirected to standard input is read from its start by each run.
         if !self.pipe.metadata.is_file()
-            && let Err(error) = capture.remember(&PipeState { pipe: self.identity(), place })
+            && let Err(error) =
+                capture.remember(&PipeState { pipe: self.identity(), place, header })
         {
             tracing::warn!("{error}; a restart may misjudge whether its first line is whole");
         }
@@ -199,7 +232,9 @@ impl Stream {
 /// The runtime drops a `close` that cannot commit in time, as when the disk fails.
 impl Drop for Stream {
     fn drop(&mut self) {
-        let held = self.held.split(is_end).filter(|line| !is_blank(line)).count();
+        let units: Vec<_> = self.lines.text.units(&self.held).collect();
+        let lines = units.split(|&unit| is_end(unit));
+        let held = lines.filter(|line| line.iter().any(|&unit| unit > u16::from(b' '))).count();
         let lost = self.lines.uncommitted() + held as u64;
         if lost > 0 {
             tracing::warn!("{lost} lines are lost: they were read, and the WAL did not take them");

@@ -3,7 +3,7 @@
 //! Each read starts a little before the position, and so proves that the bytes before it are still
 //! the ones that were captured. Half a line is never held: it is read again.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -11,13 +11,13 @@ use std::time::Duration;
 
 use thadam_plugin::{Capture, Monitor};
 
-use crate::lines::{Lines, Place};
+use crate::lines::{Lines, Place, SAMPLE_BYTES};
 use crate::path::is_at;
-use crate::position::{PROOF_BYTES, Position, Stat, fingerprint, read_head};
+use crate::position::{PROOF_BYTES, Position, Rows, Stat, fingerprint, read_at, read_head};
 use crate::rotation::{self, Next};
 
 /// How much is read at a time, unless a line is longer.
-const CHUNK_BYTES: usize = 64 << 10;
+const CHUNK_BYTES: usize = SAMPLE_BYTES;
 
 /// A copy that has not grown for this long is finished.
 const COPY_PAUSE: Duration = Duration::from_secs(2);
@@ -25,6 +25,8 @@ const COPY_PAUSE: Duration = Duration::from_secs(2);
 #[derive(PartialEq, Eq)]
 pub enum Progress {
     More,
+    /// There may be more, after a commit.
+    CommitNow,
     /// There is no whole line left to read, for now.
     AtEnd,
 }
@@ -33,13 +35,17 @@ pub struct Tail {
     path: PathBuf,
     /// Whether the last line waits for its end.
     follow: bool,
-    lines: Lines,
+    /// Nothing more will be written, so it does not.
+    pub is_finished: bool,
+    pub lines: Lines,
     monitor: Monitor,
     file: File,
     /// The file is a copy that was made while its writer wrote, so it may end in mid-line.
     is_copy: bool,
     /// Every line before it has been pushed.
-    position: Position,
+    pub position: Position,
+    /// Where it left another file for this one.
+    pub left: Option<Position>,
     /// What comes after the file, which is read to its end once more first.
     next: Option<Next>,
     head: Vec<u8>,
@@ -70,6 +76,8 @@ impl Tail {
             monitor,
             position: position.unwrap_or(Position::at_start(path, &file.metadata()?)),
             file,
+            is_finished: false,
+            left: None,
             is_copy: false,
             next: None,
             head: Vec::new(),
@@ -86,6 +94,10 @@ impl Tail {
         self.position
     }
 
+    pub fn is_deleted(&self) -> bool {
+        self.file.metadata().is_ok_and(|file| file.nlink() == 0)
+    }
+
     /// Captures some lines.
     pub fn read(&mut self, capture: &mut Capture) -> io::Result<Progress> {
         let stat = Stat::of(&self.file.metadata()?);
@@ -94,10 +106,15 @@ impl Tail {
             return Ok(Progress::More);
         }
         let Some(new) = self.fill()? else { return self.recover() };
-        let input = &self.window[new..];
-        let at_end = input.len() < self.wanted;
-        let is_last_read = at_end && (self.next.is_some() || !self.follow);
-        let mut done = self.lines.capture(input, is_last_read && !self.is_copy, capture);
+        let at_end = self.window.len() - new < self.wanted;
+        let is_last_read = at_end && (self.next.is_some() || !self.follow || self.is_finished);
+        if self.lines.needs_header()
+            && let Some(progress) = self.find_header(is_last_read, stat)?
+        {
+            return Ok(progress);
+        }
+        let (input, offset) = (&self.window[new..], self.position.offset);
+        let mut done = self.lines.capture(input, offset, is_last_read && !self.is_copy, capture);
         if is_last_read && self.is_copy && !capture.is_full() {
             self.lines.capture_half(&input[done..], capture);
             done = input.len();
@@ -106,11 +123,47 @@ impl Tail {
 
         if !at_end || capture.is_full() {
             let next = 2 * if done == 0 { self.wanted } else { done };
-            self.wanted = next.min(self.lines.most_to_hold() + 1).max(CHUNK_BYTES);
+            self.wanted = next.min(self.lines.most_to_hold() + 2).max(CHUNK_BYTES);
             return Ok(Progress::More);
         }
         self.wanted = CHUNK_BYTES;
         self.follow_rotation()
+    }
+
+    /// Looks for a CSV's header. Returns what to do instead of capturing the window, if anything.
+    fn find_header(&mut self, ended: bool, stat: Stat) -> io::Result<Option<Progress>> {
+        let mut sample = Vec::new();
+        read_at(&self.file, 0, SAMPLE_BYTES as u64, &mut sample)?;
+        if !sample.starts_with(&self.head) || Stat::of(&self.file.metadata()?).length < stat.length
+        {
+            return Ok(Some(Progress::More));
+        }
+        self.lines
+            .find_header(&sample, ended)
+            .map_err(|doubt| io::Error::new(io::ErrorKind::InvalidData, doubt))?;
+        let earlier = self.position.rows.filter(|_| self.position.offset == 0);
+        let Some((table, rows)) = self.lines.table().zip(earlier) else { return Ok(None) };
+        if table.first_row != rows.first {
+            return Ok(None);
+        }
+        // The table was saved again. Its title may have changed, and so moved its rows.
+        let end = Position { offset: table.start + rows.length, ..self.position };
+        let metadata = self.file.metadata()?;
+        if metadata.len() < end.offset {
+            let is_being_saved = self.follow && is_growing(&metadata)?;
+            if is_being_saved {
+                self.lines.start_input();
+            }
+            return Ok(is_being_saved.then_some(Progress::AtEnd));
+        }
+        end.read_around(&self.file, 0, &mut sample)?;
+        if Rows::new(rows.first, rows.length, &sample) != rows {
+            return Ok(None);
+        }
+        self.lines.place = self.lines.place_after(&sample);
+        self.position =
+            Position { fingerprint: fingerprint(end.offset, &self.head, &sample), ..end };
+        Ok(Some(Progress::More))
     }
 
     /// Returns where the new bytes start in the window, or `None` if the old ones have changed.
@@ -139,6 +192,10 @@ impl Tail {
         self.position.fingerprint = fingerprint(offset, &self.head, &self.window[..new + done]);
         self.position.skipping = self.lines.place == Place::InLongLine;
         self.position.seen = Some(stat);
+        if let Some(table) = self.lines.table().filter(|table| offset > table.start) {
+            self.position.rows =
+                Some(Rows::new(table.first_row, offset - table.start, &self.window[..new + done]));
+        }
         if !self.follow {
             self.monitor.progress(offset, stat.length.max(offset));
         }
@@ -190,15 +247,19 @@ impl Tail {
         Ok(self.follow
             && self.position.is_distinctive()
             && metadata.len() < self.position.offset
-            && metadata.modified()?.elapsed().is_ok_and(|idle| idle < COPY_PAUSE)
+            && is_growing(&metadata)?
             && self.head.starts_with(&read_head(file)?))
     }
 
     fn move_to(&mut self, next: Next) -> io::Result<()> {
         let metadata = next.file().metadata()?;
         let mut position = Position::at_start(&self.path, &metadata);
+        position.rows = self.position.rows;
+        self.lines.start_input();
+        self.lines.check_encoding(&read_head(next.file())?);
         self.lines.place = if let Next::Later { missed, .. } = next {
             self.count_missed(missed);
+            self.left = Some(self.position).filter(|left| left.inode != position.inode);
             // It may have been copied and truncated since it was chosen, so the next read looks.
             if let (Some(new), Some(old)) = (&mut position.seen, self.position.seen)
                 && self.position.is_for(&self.path)
@@ -214,7 +275,7 @@ impl Tail {
             position.fingerprint = self.position.fingerprint;
             position.skipping = self.position.skipping;
             position.read_around(next.file(), 0, &mut self.window)?;
-            if position.skipping { Place::InLongLine } else { Place::after(&self.window) }
+            if position.skipping { Place::InLongLine } else { self.lines.place_after(&self.window) }
         };
         self.is_copy = matches!(next, Next::Copy(_));
         let (Next::Same(file) | Next::Copy(file) | Next::Later { file, .. }) = next;
@@ -234,4 +295,8 @@ impl Tail {
             self.monitor.count_loss("files_missed", files);
         }
     }
+}
+
+fn is_growing(file: &Metadata) -> io::Result<bool> {
+    Ok(file.modified()?.elapsed().is_ok_and(|idle| idle < COPY_PAUSE))
 }

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use thadam_data::event::Event;
+use thadam_data::message::Message;
 
 use crate::batch::Batch;
 use crate::capture::Capture;
@@ -42,6 +43,12 @@ pub trait Source: Send {
 
     /// Has a second to commit and acknowledge what is pending. What it leaves is discarded.
     async fn close(&mut self, _capture: &mut Capture) {}
+
+    /// Hands `each` the messages that it would capture from a file of these bytes, and returns
+    /// `true`. With `false`, `thadam preview` takes the bytes as one message.
+    fn preview(&self, _file: &[u8], _each: &mut dyn FnMut(Message<'_>)) -> Result<bool, Failure> {
+        Ok(false)
+    }
 }
 
 /// The runtime calls `open`, then `write` and `idle` until one fails, then `close`, and starts over.

@@ -36,7 +36,7 @@ pub use open_frame::MAX_PAYLOAD_BYTES;
 pub use progress::Progress;
 pub use rejection::Rejection;
 pub use setup::Setup;
-pub use thadam_data::{attribute, dataset, event, filter, message, router, template, units};
+pub use thadam_data::{attribute, cell, dataset, event, filter, message, router, template, units};
 pub use throttle::Throttle;
 
 /// The other side of the API, for the runtime and the conformance suites. Plugins need none of it.
@@ -46,5 +46,5 @@ pub mod host {
     pub use crate::batch::Treatment;
     pub use crate::capture::{Log, WhenFull};
     pub use crate::rejection::Rejections;
-    pub use crate::setup::{Note, Reference, beside};
+    pub use crate::setup::{Claimed, Note, Reference, beside};
 }

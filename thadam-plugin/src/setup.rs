@@ -12,6 +12,9 @@ use crate::loop_guard::LoopGuard;
 use crate::monitor::Monitor;
 use crate::secret::CredentialFile;
 
+/// Says whether a thing is among those claimed.
+pub type Claimed = Box<dyn Fn(&str) -> bool + Send + Sync>;
+
 /// What a plugin said about one of its keys.
 pub enum Note {
     Error(String),
@@ -19,6 +22,7 @@ pub enum Note {
     Warning(String),
     Levels(Vec<String>),
     Claim(String),
+    ClaimAll(Claimed),
     Reads { endpoint: String, filter: TopicFilter },
     Writes { endpoint: String, topic: Template, only: Option<String>, guard: LoopGuard },
     DatasetDefaults(serde_json::Value),
@@ -124,6 +128,12 @@ impl<'a> Setup<'a> {
     /// No other plugin may claim the same thing, such as "client id `a` on broker:1883".
     pub fn claim(&mut self, key: &str, thing: String) {
         self.note(key, Note::Claim(thing));
+    }
+
+    /// No plugin that is built later, as every sink is, may [claim](Self::claim) a thing that
+    /// `matches`, such as a file that this source's pattern would read.
+    pub fn claim_all(&mut self, key: &str, matches: impl Fn(&str) -> bool + Send + Sync + 'static) {
+        self.note(key, Note::ClaimAll(Box::new(matches)));
     }
 
     /// This source reads `filter` at `endpoint`.

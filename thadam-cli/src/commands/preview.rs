@@ -27,7 +27,7 @@ pub struct Args {
     /// The source that captures it; needed when the datasets of several would take it
     #[arg(long, value_name = "ID")]
     source: Option<String>,
-    /// The message's payload; standard input if left out or `-`
+    /// The message's payload, or a file source's CSV; standard input if left out or `-`
     file: Option<PathBuf>,
     /// Print one JSON object for each event and sink
     #[arg(long)]
@@ -51,12 +51,13 @@ pub fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
     }
     let source = choose_source(&pipeline, &args)?;
     let payload = read_payload(args.file.as_deref())?;
-    let message = Message::new(&args.topic, without_line_ending(&payload));
+    let captured = capture(&pipeline, &source, &args.topic, &payload)?;
+    let messages: Vec<_> = captured.iter().map(Captured::message).collect();
 
     let mut out = io::BufWriter::new(io::stdout().lock());
     let (mut events, mut rejected) = (0, false);
     for sink in 0..pipeline.sinks.len() {
-        for previewed in preview_sink(&mut pipeline, sink, &source, message) {
+        for previewed in preview_sink(&mut pipeline, sink, &source, &messages) {
             events += 1;
             rejected |= previewed.sent.is_err();
             if args.json { print_json(&previewed, &mut out) } else { print(&previewed, &mut out) }?;
@@ -104,6 +105,44 @@ fn read_payload(file: Option<&Path>) -> Result<Vec<u8>, Usage> {
     Ok(payload)
 }
 
+struct Captured {
+    topic: String,
+    payload: Vec<u8>,
+    fault: Option<String>,
+}
+
+impl Captured {
+    fn message(&self) -> Message<'_> {
+        let message = Message::new(&self.topic, &self.payload);
+        self.fault.as_ref().map_or(message, |fault| message.with_fault(fault))
+    }
+}
+
+/// The input is one message, unless its source divides it, as it does a CSV.
+fn capture(
+    pipeline: &Pipeline,
+    source: &str,
+    topic: &str,
+    input: &[u8],
+) -> anyhow::Result<Vec<Captured>> {
+    let mut all = Vec::new();
+    let mut keep = |message: Message<'_>| {
+        all.push(Captured {
+            topic: if topic.is_empty() { message.topic } else { topic }.to_owned(),
+            payload: message.payload.to_vec(),
+            fault: message.fault.map(str::to_owned),
+        });
+    };
+    let index = pipeline.storage.sources.iter().position(|label| label.id == source);
+    let divided =
+        index.map_or(Ok(false), |at| pipeline.sources[at].source.preview(input, &mut keep));
+    if !divided.map_err(|failure| anyhow::anyhow!("cannot read it: {failure}"))? {
+        keep(Message::new(topic, without_line_ending(input)));
+    }
+    anyhow::ensure!(!all.is_empty(), "nothing would be sent: it has no rows");
+    Ok(all)
+}
+
 /// `echo` and editors end text with a newline that is no part of the message.
 fn without_line_ending(payload: &[u8]) -> &[u8] {
     let line = std::str::from_utf8(payload).ok().and_then(|text| text.strip_suffix('\n'));
@@ -115,10 +154,10 @@ fn preview_sink(
     pipeline: &mut Pipeline,
     index: usize,
     source: &str,
-    message: Message<'_>,
+    messages: &[Message<'_>],
 ) -> Vec<Previewed> {
     let mut batch = pipeline.batch_for(index);
-    batch.add(source, [message]);
+    batch.add(source, messages.iter().copied());
     let built = &mut pipeline.sinks[index];
     let mut all = Vec::new();
     let mut events = batch.events();

@@ -7,8 +7,12 @@ use crate::BINARY;
 
 /// The envelopes, less the id and the time of capture.
 fn envelopes(example: &str, topic: &str) -> Value {
+    envelopes_of(example, "message.json", topic)
+}
+
+fn envelopes_of(example: &str, sample: &str, topic: &str) -> Value {
     let folder = format!("{}/../examples/{example}", env!("CARGO_MANIFEST_DIR"));
-    let (config, message) = (format!("{folder}/pipeline.yaml"), format!("{folder}/message.json"));
+    let (config, message) = (format!("{folder}/pipeline.yaml"), format!("{folder}/{sample}"));
     let thadam = Thadam::new(BINARY);
     thadam.exec(&["validate", &config]).expect_code(0);
     let output = thadam.exec(&["preview", &config, "--topic", topic, &message, "--json"]);
@@ -36,6 +40,21 @@ fn robot_fleet() {
         },
     ]);
     assert_eq!(envelopes("robot-fleet", "robots/r7/imu"), expected);
+}
+
+#[test]
+fn csv_bench() {
+    let expected = json!([
+        {
+            "_event_time": "2026-07-15T10:00:00.000000000Z", "_quality_status": "good",
+            "serial": "007", "volts": 12.5, "result": "pass",
+        },
+        {
+            "_event_time": "2026-07-15T10:01:30.000000000Z", "_quality_status": "good",
+            "serial": "008", "volts": 11.875, "result": "fail",
+        },
+    ]);
+    assert_eq!(envelopes_of("csv-bench", "results-2026-07-15.csv", ""), expected);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use thadam_data::dataset::Dataset;
 use thadam_data::suggest;
-use thadam_plugin::host::Note;
+use thadam_plugin::host::{Claimed, Note};
 use thadam_plugin::{Monitor, Setup, Sink, Source};
 
 use super::admin::{self, Admin};
@@ -110,6 +110,7 @@ impl Pipeline {
 struct Plugins {
     /// The line on which each thing was claimed.
     claims: HashMap<String, usize>,
+    patterns: Vec<(Claimed, usize)>,
     flows: Flows,
     defaults: Defaults,
 }
@@ -161,7 +162,9 @@ impl Plugins {
             }
             Note::Claim(thing) => {
                 let node = config.nearest(key);
-                let Some(line) = self.claims.insert(thing.clone(), node.position.line) else {
+                let matched = self.patterns.iter().find(|(matches, _)| matches(&thing));
+                let earlier = self.claims.insert(thing.clone(), node.position.line);
+                let Some(line) = earlier.or(matched.map(|(_, line)| *line)) else {
                     return;
                 };
                 // It may be made of parts of resolved values, such as the host of a URL.
@@ -170,6 +173,9 @@ impl Plugins {
                     node,
                     format!("{thing} is already used on line {line}; each plugin needs its own"),
                 );
+            }
+            Note::ClaimAll(matches) => {
+                self.patterns.push((matches, config.nearest(key).position.line))
             }
             Note::Reads { endpoint, filter } => {
                 let written =

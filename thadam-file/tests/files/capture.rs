@@ -22,6 +22,7 @@ use crate::{append, config, hold_pipe, registry, rename, with_input};
 struct Wal {
     state: Option<Vec<u8>>,
     has_failed: bool,
+    stored: Arc<Mutex<Vec<u8>>>,
     /// Each as `file: payload`.
     messages: Arc<Mutex<Vec<String>>>,
 }
@@ -43,13 +44,14 @@ impl Log for Wal {
         Ok(self.state.clone())
     }
 
-    fn store_state(&self, _: &[u8]) -> Result<(), Failure> {
+    fn store_state(&self, state: &[u8]) -> Result<(), Failure> {
+        *self.stored.lock().unwrap() = state.to_vec();
         Ok(())
     }
 }
 
-async fn open(folder: &Scratch, wal: &Wal) -> (BuiltSource, Capture) {
-    let parsed = Pipeline::parse(&config(""), &folder.path("p.yaml"), &registry(), Strictness::Run);
+async fn open(folder: &Scratch, yaml: &str, wal: &Wal) -> (BuiltSource, Capture) {
+    let parsed = Pipeline::parse(yaml, &folder.path("p.yaml"), &registry(), Strictness::Run);
     let mut built = parsed.unwrap().sources.remove(0);
     let (log, monitor) = (Box::new(wal.clone()), built.monitor.clone());
     let mut capture = Capture::new(log, "lines", monitor, Duration::ZERO, 0);
@@ -59,9 +61,20 @@ async fn open(folder: &Scratch, wal: &Wal) -> (BuiltSource, Capture) {
 
 async fn read_all(folder: &Scratch, state: Option<Vec<u8>>) -> Vec<String> {
     let wal = Wal { state, ..Wal::default() };
-    let (mut built, mut capture) = open(folder, &wal).await;
+    let (mut built, mut capture) = open(folder, &config(""), &wal).await;
     built.source.run(&mut capture).await.unwrap();
     wal.messages.lock().unwrap().clone()
+}
+
+/// What the source stores once it has read all of its input.
+pub fn state_after(folder: &Scratch, yaml: &str) -> serde_json::Value {
+    let wal = Wal::default();
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+        let (mut built, mut capture) = open(folder, yaml, &wal).await;
+        built.source.run(&mut capture).await.unwrap();
+        built.source.close(&mut capture).await;
+    });
+    serde_json::from_slice(&wal.stored.lock().unwrap()).unwrap()
 }
 
 /// What version 0.1.0 stored once it had read all of `in`.
@@ -104,7 +117,8 @@ async fn a_pipes_lines_that_a_failed_disk_does_not_take_are_counted() {
     let folder = Scratch::default();
     let mut pipe = hold_pipe(&folder);
     pipe.write_all("a\r\n".repeat(5000).as_bytes()).unwrap();
-    let (mut built, mut capture) = open(&folder, &Wal { has_failed: true, ..Wal::default() }).await;
+    let (mut built, mut capture) =
+        open(&folder, &config(""), &Wal { has_failed: true, ..Wal::default() }).await;
     timeout(Duration::from_millis(500), built.source.close(&mut capture)).await.unwrap_err();
     assert_eq!(built.monitor.report().losses["lines_not_stored"], 5000);
 }

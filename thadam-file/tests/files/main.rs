@@ -1,6 +1,9 @@
 //! The `file` source and sink, in a running pipeline.
 
 mod capture;
+mod csv;
+mod encoding;
+mod pattern;
 mod pipe;
 mod rotation;
 mod sink;
@@ -41,9 +44,13 @@ fn run_to_end(folder: &Scratch, keys: &str) -> InProcess {
     pipeline
 }
 
-fn append(folder: &Scratch, name: &str, text: &str) {
+fn append(folder: &Scratch, name: &str, text: &(impl AsRef<[u8]> + ?Sized)) {
     let mut file = File::options().append(true).create(true).open(folder.path(name)).unwrap();
-    file.write_all(text.as_bytes()).unwrap();
+    file.write_all(text.as_ref()).unwrap();
+}
+
+fn utf16(text: &str, to_bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    text.encode_utf16().flat_map(to_bytes).collect()
 }
 
 fn rename(folder: &Scratch, from: &str, to: &str) {

@@ -84,8 +84,8 @@ fn a_writer_of_utf16_does_not_spoil_the_next() {
     make_pipe(&folder, "in");
     let pipeline = follow(&folder);
     fs::write(folder.path("in"), b"\xfe\xff\0a\0\nNN").unwrap();
-    wait_until("it is in quarantine", || pipeline.quarantined().len() == 2);
+    expect(&folder, &["a", "乎"]);
     fs::write(folder.path("in"), "b\n").unwrap();
-    expect(&folder, &["b"]);
+    expect(&folder, &["a", "乎", "b"]);
     assert_eq!(losses(&pipeline), [""; 0]);
 }

@@ -150,6 +150,9 @@ fn mistakes_in_the_config_are_named() {
         (config("max_line_bytes: 1GiB"), "from 1 byte"),
         (config("").replace("path: in", "path: ''"), "is empty"),
         (config("").replace("path: out", "path: ."), "is a folder"),
+        (config("encoding: iso-2022-jp"), "not an encoding that can be read"),
+        (config("csv: { header_row: 2 }"), "needs `format: csv`"),
+        (config("format: csv, csv: { delimiter: x }"), "ASCII punctuation"),
         (feeds_itself, "the file "),
     ] {
         let parsed = Pipeline::parse(&yaml, "p.yaml".as_ref(), &registry(), Strictness::Validate);
@@ -180,16 +183,12 @@ fn a_hole_of_any_size_costs_only_the_line_that_it_cut() {
 }
 
 #[test]
-fn utf16_goes_to_quarantine_with_its_cause() {
-    // In UTF-16 the last line has a newline's byte, and no NUL.
-    let marked = "\u{feff}1013.25\r\n7\r\n上乎";
-    for text in [marked, "1013.25\n7\n"] {
-        for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
-            let folder = with_input(text.encode_utf16().flat_map(to_bytes).collect::<Vec<_>>());
-            let entries = run_to_end(&folder, "").quarantined();
-            assert_eq!(delivered(&folder), [""; 0]);
-            assert!(entries.len() >= 2 && entries.iter().all(|it| it.reason.contains("UTF-16")));
-        }
+fn utf16_with_no_bom_goes_to_quarantine_with_its_cause() {
+    for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        let folder = with_input(crate::utf16("1013.25\n7\n", to_bytes));
+        let entries = run_to_end(&folder, "").quarantined();
+        assert_eq!(delivered(&folder), [""; 0]);
+        assert!(entries.len() >= 2 && entries.iter().all(|it| it.reason.contains("UTF-16")));
     }
 }
 

@@ -9,7 +9,7 @@ use conformance::suite::source::{Case, Suite, Target};
 use thadam_core::file::FileSourceConfig;
 use thadam_core::plugin::Registry;
 
-use crate::{append, hold_pipe, with_input};
+use crate::{append, hold_pipe, utf16, with_input};
 
 struct Input {
     folder: Scratch,
@@ -55,4 +55,70 @@ fn a_pipe_conforms() {
         Input { folder, writer: Some(writer) }
     };
     Suite::new(new_target).skip(Case::AcknowledgeAfterSync, "a pipe cannot be read again").run();
+}
+
+/// Writes each run of messages in a form of its own.
+struct Written {
+    folder: Scratch,
+    keys: &'static str,
+    write: fn(&Scratch, usize, &[String]),
+    runs: usize,
+}
+
+impl Target for Written {
+    fn registry(&self) -> Registry {
+        crate::registry()
+    }
+
+    fn source(&self) -> String {
+        let keys = self.keys.replace("FOLDER", self.folder.root().to_str().unwrap());
+        format!("kind: file, config: {{ {keys}, follow: true }}")
+    }
+
+    fn send(&mut self, payloads: &[String]) -> Result<()> {
+        self.runs += 1;
+        (self.write)(&self.folder, self.runs, payloads);
+        Ok(())
+    }
+
+    fn captured_as(&self, payload: &str) -> String {
+        if !self.keys.contains("csv") {
+            return payload.to_owned();
+        }
+        conformance::json(payload).to_string().replace(r#""padding":"""#, r#""padding":null"#)
+    }
+
+    fn acknowledged(&mut self) -> Option<usize> {
+        None
+    }
+}
+
+fn check(keys: &'static str, start: &'static [u8], write: fn(&Scratch, usize, &[String])) {
+    Suite::new(move || Written { folder: with_input(start), keys, write, runs: 0 }).run();
+}
+
+#[test]
+fn a_pattern_conforms() {
+    check("path: 'FOLDER/in*'", b"", |folder, run, payloads| {
+        append(folder, &format!("in{}", run / 2), &(payloads.join("\n") + "\n"));
+    });
+}
+
+#[test]
+fn a_utf16_file_conforms() {
+    check("path: FOLDER/in", b"\xff\xfe", |folder, _, payloads| {
+        append(folder, "in", &utf16(&(payloads.join("\r\n") + "\r\n"), u16::to_le_bytes));
+    });
+}
+
+#[test]
+fn a_csv_conforms() {
+    check("path: FOLDER/in, format: csv", b"Title\nn;text;padding\n", |folder, _, payloads| {
+        let row = |payload: &String| {
+            let message = conformance::json(payload);
+            let [text, padding] = ["text", "padding"].map(|key| message[key].as_str().unwrap());
+            format!("{};\"{}\";{padding}\n", message["n"], text.replace('"', "\"\""))
+        };
+        append(folder, "in", &payloads.iter().map(row).collect::<String>());
+    });
 }

@@ -151,8 +151,9 @@ impl<T: Target> Test<'_, T> {
     fn send(&mut self, count: usize, padding: usize) -> Result<()> {
         let (first, padding) = (self.sent.len(), "x".repeat(padding));
         let payload = |n| format!(r#"{{"n":{n}, "text":"தடம் \"é\" \\n","padding":"{padding}"}}"#);
-        self.sent.extend((first..first + count).map(payload));
-        self.target.send(&self.sent[first..])
+        let payloads: Vec<_> = (first..first + count).map(payload).collect();
+        self.sent.extend(payloads.iter().map(|payload| self.target.captured_as(payload)));
+        self.target.send(&payloads)
     }
 
     fn send_and_verify(&mut self, driver: &Driver, count: usize) -> Result<()> {

@@ -15,6 +15,11 @@ pub trait Target {
     /// one line of JSON. The source has been opened once before, but may be stopped now.
     fn send(&mut self, payloads: &[String]) -> Result<()>;
 
+    /// What a payload is captured as, if the input cannot carry JSON as it is.
+    fn captured_as(&self, payload: &str) -> String {
+        payload.to_owned()
+    }
+
     /// How many of all that were sent the sender knows to be safe, and so would not send again.
     /// `None` if the input has no acknowledgements, as a file has none.
     fn acknowledged(&mut self) -> Option<usize>;

@@ -6,10 +6,10 @@ use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 
 use super::contract::{Record, Records};
 use crate::buffer::free_if_large;
+use crate::cell::{is_number, write_cell};
 use crate::dataset::csv::CsvConfig;
-use crate::json::scalar;
 use crate::json::scanner::BOM;
-use crate::json::value::{Kind, Prefix, enclose_members, excerpt, write_string};
+use crate::json::value::{Prefix, enclose_members, excerpt};
 
 /// Every row repeats the header's names.
 const MAX_HEADER_BYTES: usize = 64 << 10;
@@ -156,37 +156,4 @@ impl Rows {
         free_if_large(&mut self.cell);
         (at.min(text.len()), outcome)
     }
-}
-
-/// A cell is a number if JSON would write it so, which `007` and `+31` are not.
-#[inline]
-fn write_cell(cell: &str, decimal_comma: bool, json: &mut Vec<u8>) {
-    let (start, trimmed) = (json.len(), cell.trim_ascii().as_bytes());
-    if trimmed.is_empty() {
-        return json.extend_from_slice(b"null");
-    }
-    json.extend_from_slice(trimmed);
-    if decimal_comma {
-        // Beside decimal commas, a point separates thousands, and must not be read as a fraction.
-        for byte in &mut json[start..] {
-            *byte = match *byte {
-                b',' => b'.',
-                b'.' => b',',
-                other => other,
-            };
-        }
-    }
-    if !is_number(&json[start..]) {
-        json.truncate(start);
-        write_string(cell, json);
-    }
-}
-
-#[inline]
-fn is_number(text: &[u8]) -> bool {
-    use Kind::{Decimal, Natural, Negative, Scientific};
-    matches!(
-        scalar::scan(text, 0),
-        Some((Natural | Negative | Decimal | Scientific, end)) if end == text.len()
-    )
 }
