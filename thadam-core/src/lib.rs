@@ -11,7 +11,7 @@ mod quarantine;
 pub mod runtime;
 
 pub use thadam_file as file;
-pub use thadam_plugin::{dataset, event, filter, template, units};
+pub use thadam_plugin::{attribute, dataset, event, filter, template, units};
 
 /// A message, as a source hands it over and as the WAL holds it.
 pub mod message {

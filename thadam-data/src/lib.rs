@@ -6,10 +6,11 @@
 //!
 //! | Modules | Hold |
 //! |---|---|
-//! | [`units`], [`suggest`], [`compression`], `json`, `time`, `id`, `quality`, `placeholder`, `buffer` | Basics |
+//! | [`units`], [`suggest`], [`compression`], `json`, `time`, `id`, `quality`, `level`, `placeholder`, `buffer` | Basics |
 //! | [`cell`] | A CSV cell as a JSON value |
 //! | [`attribute`], [`message`], [`body`] | A message, and how a run of them is stored |
 //! | [`filter`], [`router`] | Which topics are taken |
+//! | `expr` | Expressions |
 //! | [`dataset`] | A dataset's config, and what it compiles to |
 //! | [`event`], [`template`] | What a sink reads |
 //! | [`pack`] | What a sink sends: one event, or many in one message |
@@ -25,9 +26,11 @@ pub mod compression;
 pub mod dataset;
 pub mod decode;
 pub mod event;
+mod expr;
 pub mod filter;
 mod id;
 mod json;
+mod level;
 pub mod message;
 pub mod pack;
 mod placeholder;

@@ -7,8 +7,8 @@ use std::sync::atomic::AtomicU64;
 use std::time::SystemTime;
 
 use thadam_data::body::{BodyReader, BodyWriter};
-use thadam_data::dataset::Dataset;
-use thadam_data::decode::Decoder;
+use thadam_data::dataset::{Dataset, Filter};
+use thadam_data::decode::{Decoder, NoEvent};
 use thadam_data::event::{Event, EventKey, Part};
 use thadam_data::message::{Captured, Message, nanoseconds};
 
@@ -36,6 +36,19 @@ pub enum Treatment {
     Reject(String),
 }
 
+/// A message, record or element that a dataset leaves out on purpose.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Filtered {
+    /// Names it within its batch.
+    pub key: EventKey,
+    /// The filter that it failed.
+    pub filter: Filter,
+    /// The elements of its record, if its payload has several.
+    #[doc(hidden)]
+    pub record: Option<Range<u32>>,
+}
+
 /// What the readings of a batch have found so far. Each event counts once, however often it is read.
 #[derive(Default)]
 struct Findings {
@@ -43,6 +56,9 @@ struct Findings {
     met: u32,
     complete: bool,
     events: u64,
+    filtered: u64,
+    /// Gets what a reading finds to be filtered, while that is being asked for.
+    listed: Option<Vec<Filtered>>,
     failures: Rejections,
     undecodable: Vec<Rejection>,
 }
@@ -101,7 +117,7 @@ impl Batch {
         BatchId(hasher.digest128())
     }
 
-    /// Reads the events from the first. Messages that cannot be decoded are left out.
+    /// Reads the events from the first. Messages that cannot be decoded, or are filtered, are left out.
     pub fn events(&mut self) -> Events<'_> {
         self.events_and_progress().0
     }
@@ -149,6 +165,17 @@ impl Batch {
         &self.findings().undecodable
     }
 
+    /// The messages and events that a dataset's filter leaves out, in order. It decodes the batch
+    /// again if there are any.
+    pub fn filtered(&mut self) -> Vec<Filtered> {
+        if self.findings().filtered > 0 {
+            self.findings.listed = Some(Vec::new());
+            self.findings.complete = false;
+            self.findings();
+        }
+        self.findings.listed.take().unwrap_or_default()
+    }
+
     fn findings(&mut self) -> &Findings {
         if !self.findings.complete {
             let mut events = self.events().without_envelopes();
@@ -189,6 +216,14 @@ impl Batch {
             count += 1;
         }
         count
+    }
+
+    /// How many are [`filtered`](Self::filtered), less those of the early messages.
+    pub fn filtered_in_turn(&mut self) -> u64 {
+        if self.progress.early_from.is_none() {
+            return self.findings().filtered;
+        }
+        self.filtered().iter().filter(|it| self.progress.is_in_turn(it.key)).count() as u64
     }
 
     pub fn set_clock_steps(&mut self, steps: ClockSteps) {
@@ -299,15 +334,23 @@ impl Events<'_> {
 
     /// Notes an event or a failure, if no earlier reading has. Returns the key of an event.
     #[inline]
-    fn meet(&mut self, part: Part, decoded: Result<(), String>) -> Option<EventKey> {
+    fn meet(&mut self, part: Part, decoded: Result<(), NoEvent>) -> Option<EventKey> {
         let key = EventKey { message: self.messages_read - 1, part, number: self.met };
         self.met += 1;
         let is_event = decoded.is_ok();
+        if let Err(NoEvent::Filtered(filter)) = decoded
+            && let Some(listed) = &mut self.findings.listed
+        {
+            listed.push(Filtered { key, filter, record: self.decoder.record_elements() });
+        }
         if self.met > self.findings.met {
             self.findings.met = self.met;
             match decoded {
                 Ok(()) => self.findings.events += 1,
-                Err(reason) => self.findings.failures.push(Rejection::new(key, reason)),
+                Err(NoEvent::Filtered(_)) => self.findings.filtered += 1,
+                Err(NoEvent::Failed(reason)) => {
+                    self.findings.failures.push(Rejection::new(key, reason))
+                }
             }
         }
         is_event.then_some(key)
@@ -330,7 +373,7 @@ impl Events<'_> {
         self.met_before_message = self.met;
         self.only = match treatment {
             Some(Treatment::Reject(reason)) => {
-                self.meet(Part::default(), Err(reason.clone()));
+                self.meet(Part::default(), Err(reason.clone().into()));
                 return Some(());
             }
             Some(Treatment::Only(parts)) => Some(parts),

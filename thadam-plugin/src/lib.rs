@@ -26,7 +26,7 @@ mod throttle;
 
 pub use age::ClockSteps;
 pub use async_trait::async_trait;
-pub use batch::{Batch, BatchId, Events};
+pub use batch::{Batch, BatchId, Events, Filtered};
 pub use capture::Capture;
 pub use contract::{Class, Needs, Preview, Sink, SinkConfig, Source, SourceConfig};
 pub use failure::{Failure, Severity};

@@ -45,7 +45,7 @@ const OF_PIPELINE: [Metric<Status>; 10] = [
     ),
 ];
 
-const OF_SINK: [Metric<SinkStatus>; 14] = [
+const OF_SINK: [Metric<SinkStatus>; 15] = [
     ("waiting_messages", "Messages that the sink has yet to deliver.", |sink| number(sink.waiting)),
     ("counting", "1 while waiting_messages is only an upper bound.", |sink| {
         Some(sink.counting.into())
@@ -58,6 +58,9 @@ const OF_SINK: [Metric<SinkStatus>; 14] = [
     }),
     ("quarantined_entries", "The sink's entries in quarantine.", |sink| number(sink.quarantined)),
     ("delivered_events_total", "Events delivered.", |sink| number(sink.delivered)),
+    ("filtered_events_total", "Messages and events that a dataset's filter left out.", |sink| {
+        number(sink.filtered)
+    }),
     ("rejected_events_total", "Events sent to quarantine.", |sink| number(sink.rejected)),
     ("dropped_messages_total", "Undelivered messages that drop_oldest removed.", |sink| {
         number(sink.dropped)

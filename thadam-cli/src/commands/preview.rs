@@ -6,11 +6,12 @@ use std::process::ExitCode;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
+use thadam_core::attribute::AttributeWriter;
 use thadam_core::config::{Pipeline, Registry, Strictness};
-use thadam_core::dataset::Dataset;
+use thadam_core::dataset::{Dataset, Filter};
 use thadam_core::event::MissingField;
 use thadam_core::message::Message;
-use thadam_core::plugin::Preview;
+use thadam_core::plugin::{Filtered, Preview};
 
 use crate::exit::Usage;
 use crate::terminal::{printable, write_json};
@@ -27,6 +28,9 @@ pub struct Args {
     /// The source that captures it; needed when the datasets of several would take it
     #[arg(long, value_name = "ID")]
     source: Option<String>,
+    /// An attribute for {meta.NAME}: client_id, username, file, or an MQTT user property
+    #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
+    meta: Vec<(String, String)>,
     /// The message's payload, or a file source's CSV; standard input if left out or `-`
     file: Option<PathBuf>,
     /// Print one JSON object for each event and sink
@@ -34,15 +38,27 @@ pub struct Args {
     json: bool,
 }
 
+fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write it as in client_id=plc-1")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
 /// What one sink makes of one event.
 struct Previewed {
     sink: String,
     dataset: String,
-    sent: Result<Preview, String>,
+    fate: Fate,
     missing: Vec<MissingField>,
 }
 
-/// Exits with 1 unless the message gives events, and every sink would send them.
+enum Fate {
+    Sent(Preview),
+    Quarantined(String),
+    /// By this filter, with this expression.
+    Filtered(Filter, String),
+}
+
+/// Exits with 1 unless the message gives events, and every sink would send those not filtered.
 pub fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
     let mut pipeline = Pipeline::load(&args.config, registry, Strictness::AllowUnresolved)?;
     // What an unresolved `${...}` has left out may be why the message goes nowhere.
@@ -51,23 +67,32 @@ pub fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
     }
     let source = choose_source(&pipeline, &args)?;
     let payload = read_payload(args.file.as_deref())?;
+    let mut meta = AttributeWriter::default();
+    let too_long = || Usage("a name or value of --meta has at most 65535 bytes".to_owned());
+    meta.push_named(&args.meta).ok_or_else(too_long)?;
     let captured = capture(&pipeline, &source, &args.topic, &payload)?;
-    let messages: Vec<_> = captured.iter().map(Captured::message).collect();
+    let messages: Vec<_> =
+        captured.iter().map(|it| it.message().with_attributes(meta.attributes())).collect();
 
     let mut out = io::BufWriter::new(io::stdout().lock());
-    let (mut events, mut rejected) = (0, false);
+    let (mut sent, mut rejected, mut filtered) = (false, false, false);
     for sink in 0..pipeline.sinks.len() {
         for previewed in preview_sink(&mut pipeline, sink, &source, &messages) {
-            events += 1;
-            rejected |= previewed.sent.is_err();
+            match previewed.fate {
+                Fate::Sent(_) => sent = true,
+                Fate::Quarantined(_) => rejected = true,
+                Fate::Filtered(..) => filtered = true,
+            }
             if args.json { print_json(&previewed, &mut out) } else { print(&previewed, &mut out) }?;
         }
     }
     out.flush()?;
-    if events == 0 {
-        anyhow::bail!(why_nothing(&pipeline, &source, &args.topic));
+    match (sent, rejected, filtered) {
+        (_, true, _) => Ok(ExitCode::FAILURE),
+        (true, ..) => Ok(ExitCode::SUCCESS),
+        (.., true) => anyhow::bail!("nothing would be sent: all of it is filtered out"),
+        _ => anyhow::bail!(why_nothing(&pipeline, &source, &args.topic)),
     }
-    Ok(if rejected { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 fn takes(dataset: &Dataset, source: &str, topic: &str) -> bool {
@@ -162,19 +187,28 @@ fn preview_sink(
     let mut all = Vec::new();
     let mut events = batch.events();
     while let Some(event) = events.read() {
-        all.push((event.key, built.sink.preview(&event), event.missing_fields()));
+        let fate = built.sink.preview(&event).map_or_else(Fate::Quarantined, Fate::Sent);
+        all.push((event.key, fate, event.missing_fields()));
+    }
+    for Filtered { key, filter, .. } in batch.filtered() {
+        let expression = Dataset::of(key, &built.datasets).and_then(|it| it.filter(filter));
+        all.push((
+            key,
+            Fate::Filtered(filter, expression.unwrap_or_default().to_owned()),
+            Vec::new(),
+        ));
     }
     all.extend(
         batch
             .undecodable()
             .iter()
-            .map(|fault| (fault.event, Err(fault.reason.clone()), Vec::new())),
+            .map(|fault| (fault.event, Fate::Quarantined(fault.reason.clone()), Vec::new())),
     );
     all.sort_by_key(|(key, ..)| *key);
-    let previewed = |(key, sent, missing)| Previewed {
+    let previewed = |(key, fate, missing)| Previewed {
         sink: pipeline.storage.sinks[index].id.clone(),
         dataset: Dataset::of(key, &built.datasets).map_or("", Dataset::id).to_owned(),
-        sent,
+        fate,
         missing,
     };
     all.into_iter().map(previewed).collect()
@@ -203,16 +237,19 @@ fn why_nothing(pipeline: &Pipeline, source: &str, topic: &str) -> String {
 }
 
 fn print(
-    Previewed { sink, dataset, sent, missing }: &Previewed,
+    Previewed { sink, dataset, fate, missing }: &Previewed,
     out: &mut impl Write,
 ) -> io::Result<()> {
     writeln!(out, "sink {sink}, dataset {dataset}")?;
     for MissingField { name, from, .. } in missing {
         writeln!(out, "  not found: field `{}`, at `{}`", printable(name), printable(from))?;
     }
-    let preview = match sent {
-        Ok(preview) => preview,
-        Err(reason) => return writeln!(out, "  quarantined: {}", printable(reason)),
+    let preview = match fate {
+        Fate::Sent(preview) => preview,
+        Fate::Filtered(filter, expression) => {
+            return writeln!(out, "  filtered by `{}`: {}", filter.key(), printable(expression));
+        }
+        Fate::Quarantined(reason) => return writeln!(out, "  quarantined: {}", printable(reason)),
     };
     for (name, value) in &preview.attributes {
         writeln!(out, "  {name}: {}", printable(value))?;
@@ -224,15 +261,15 @@ fn print(
 }
 
 fn print_json(
-    Previewed { sink, dataset, sent, missing }: &Previewed,
+    Previewed { sink, dataset, fate, missing }: &Previewed,
     out: &mut impl Write,
 ) -> io::Result<()> {
     let mut line = json!({ "sink": sink, "dataset": dataset });
     if !missing.is_empty() {
         line["not_found"] = missing.iter().map(|field| field.name.as_str()).collect();
     }
-    match sent {
-        Ok(Preview { attributes, body }) => {
+    match fate {
+        Fate::Sent(Preview { attributes, body }) => {
             for (name, value) in attributes {
                 line[name] = json!(value);
             }
@@ -241,7 +278,8 @@ fn print_json(
                 Err(_) => line["payload_base64"] = json!(BASE64_STANDARD.encode(body)),
             }
         }
-        Err(reason) => line["reason"] = json!(reason),
+        Fate::Filtered(filter, _) => line["filtered"] = json!(filter.key()),
+        Fate::Quarantined(reason) => line["reason"] = json!(reason),
     }
     write_json(out, &line)
 }

@@ -229,3 +229,27 @@ fn a_data_directory_knows_the_name_as_it_is_written() {
     named("name: two, renamed_from: '${env:BOX}'");
     thadam.exec(&["run", CONFIG]).expect_code(0);
 }
+
+#[test]
+fn what_a_filter_leaves_out_is_counted_and_a_retry_that_filters_an_entry_ends_it() {
+    let fixture = Fixture::new();
+    reject_two(&fixture).terminate();
+    fixture.edit("type: i32 }]", "type: str }]\n    where: n != 'seven' && n != '0'");
+    fixture.edit("'robots/+/imu' }", "'robots/+/imu', where: _payload != '' }");
+    let _running = fixture.start_ready();
+
+    let report = fixture.ask("quarantine retry --json", 0).json();
+    let counts = ["retried", "delivered", "filtered", "rejected", "pending"].map(|it| &report[it]);
+    assert_eq!(counts, [2, 1, 1, 0, 0]);
+    assert!(entries(&fixture).is_empty());
+
+    fixture.robots.publish("robots/r7/imu", "").unwrap();
+    fixture.send(0..2);
+    fixture.wait_status(|status| {
+        ["delivered", "filtered", "rejected", "waiting"].map(|it| &status["sinks"][0][it])
+            == [2, 3, 0, 0]
+    });
+    assert_has(&fixture.ask("status", 0).stdout, "3 events filtered");
+    let sent = fixture.envelopes(2);
+    assert_eq!([&sent[0]["n"], &sent[1]["n"]], ["eight", "1"]);
+}

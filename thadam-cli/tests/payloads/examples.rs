@@ -5,26 +5,29 @@ use serde_json::{Value, json};
 
 use crate::BINARY;
 
-/// The envelopes, less the id and the time of capture.
+/// What `preview --json` says of one of an example's messages.
+fn preview(example: &str, message: &str, topic: &str) -> Vec<Value> {
+    let folder = format!("{}/../examples/{example}", env!("CARGO_MANIFEST_DIR"));
+    let (config, message) = (format!("{folder}/pipeline.yaml"), format!("{folder}/{message}"));
+    let thadam = Thadam::new(BINARY);
+    thadam.exec(&["validate", &config]).expect_code(0);
+    let output = thadam.exec(&["preview", &config, "--topic", topic, &message, "--json"]);
+    output.expect_code(0).json_lines()
+}
+
+/// Less the id and the time of capture.
+fn envelope(line: &Value) -> Value {
+    let mut envelope = json(line["payload"].as_str().unwrap());
+    envelope.as_object_mut().unwrap().retain(|key, _| key != "_event_id" && key != "_ingest_time");
+    envelope
+}
+
 fn envelopes(example: &str, topic: &str) -> Value {
     envelopes_of(example, "message.json", topic)
 }
 
 fn envelopes_of(example: &str, sample: &str, topic: &str) -> Value {
-    let folder = format!("{}/../examples/{example}", env!("CARGO_MANIFEST_DIR"));
-    let (config, message) = (format!("{folder}/pipeline.yaml"), format!("{folder}/{sample}"));
-    let thadam = Thadam::new(BINARY);
-    thadam.exec(&["validate", &config]).expect_code(0);
-    let output = thadam.exec(&["preview", &config, "--topic", topic, &message, "--json"]);
-    let envelope = |line: &Value| {
-        let mut envelope = json(line["payload"].as_str().unwrap());
-        envelope
-            .as_object_mut()
-            .unwrap()
-            .retain(|key, _| key != "_event_id" && key != "_ingest_time");
-        envelope
-    };
-    output.expect_code(0).json_lines().iter().map(envelope).collect()
+    preview(example, sample, topic).iter().map(envelope).collect()
 }
 
 #[test]
@@ -89,4 +92,35 @@ fn lorawan() {
         ],
     }]);
     assert_eq!(envelopes("lorawan", "v3/farm/devices/soil-12/up"), expected);
+}
+
+#[test]
+fn a_kepware_tag_that_its_gateway_disowns_is_bad_and_has_a_topic_of_its_parts() {
+    let [force, running] = preview("kepware", "message.json", "iotgateway").try_into().unwrap();
+    let expected = json!({
+        "_event_time": "2026-01-15T12:00:00.100000000Z", "_quality_status": "bad",
+        "tag": "L2/Press/Force", "value": 812,
+    });
+    assert_eq!((&force["topic"], envelope(&force)), (&json!("plant/L2/Press/Force"), expected));
+    assert_eq!(running["topic"], "plant/L2/Press/Running");
+    assert_eq!(envelope(&running)["_quality_status"], "good");
+}
+
+#[test]
+fn shelly() {
+    let topic = "shellyplus1pm-a1/events/rpc";
+    let [power, buttons] = preview("shelly", "message.json", topic).try_into().unwrap();
+    let expected = json!({
+        "_event_time": "2026-01-15T12:00:00.250000000Z", "_quality_status": "good",
+        "device": "shellyplus1pm-a1", "watts": 41.7, "total_kwh": 12.841703, "in_use": true,
+    });
+    assert_eq!((envelope(&power), &buttons["filtered"]), (expected, &json!("match.where")));
+
+    let [power, up, push] = preview("shelly", "event.json", topic).try_into().unwrap();
+    assert_eq!([&power["filtered"], &up["filtered"]], ["match.where", "where"]);
+    let expected = json!({
+        "_event_time": "2026-01-15T12:00:01.500000000Z", "_quality_status": "good",
+        "device": "shellyplus1pm-a1", "input": "input:0", "event": "single_push",
+    });
+    assert_eq!(envelope(&push), expected);
 }

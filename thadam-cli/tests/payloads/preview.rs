@@ -111,3 +111,34 @@ fn the_clock_at_capture_settles_quality_and_a_time_that_occurs_twice() {
         assert_eq!(envelope["_event_time"], format!("2026-10-25T{hour}:30:00.000000000Z"));
     }
 }
+
+#[test]
+fn it_says_which_filter_drops_an_event() {
+    let thadam = pipeline("-", "explode: { path: '' }, where: 'v > 1'", "-");
+    let preview = |payload| thadam.exec_with_input(&["preview", Thadam::CONFIG], payload);
+    let some = preview(r#"[{"v":1},{"v":2}]"#).expect_code(0).stdout;
+    assert_has(&some, "sink out, dataset all\n  filtered by `where`: v > 1\nsink out");
+    assert_has(&preview(r#"[{"v":1}]"#).expect_code(1).stderr, "all of it is filtered out");
+}
+
+#[test]
+fn it_takes_attributes_for_levels() {
+    let levels =
+        "identity: { who: '{meta.username}@{meta.client_id}', site: '{meta.site}', rev: 1.10 }";
+    let meta = ["--meta", "username=ann", "--meta", "client_id=plc", "--meta", "site=a=b"];
+    let words = [&["preview", Thadam::CONFIG][..], &meta].concat();
+    let text = pipeline("-", levels, "-").exec_with_input(&words, "{}").expect_code(0).stdout;
+    assert_has(&text, r#""who":"ann@plc","site":"a=b","rev":"1.10"}"#);
+    assert_has(&preview("--meta site", "").expect_code(2).stderr, "client_id=plc-1");
+}
+
+#[test]
+fn the_parts_of_a_path_level_are_joined_by_dots_in_a_kafka_topic() {
+    let thadam = pipeline("-", "identity: { place: '{topic.1..}' }", "out");
+    let kafka = "kind: kafka, config: { bootstrap: ['127.0.0.1:1'], topic: 'home.{place}', key: '{place}' }";
+    let config = thadam.read(Thadam::CONFIG).replace("kind: file, config: { path: 'out' }", kafka);
+    thadam.write(Thadam::CONFIG, config);
+    let words = ["preview", Thadam::CONFIG, "--topic", "z/cellar/north", "--json"];
+    let line = thadam.exec_with_input(&words, "{}").expect_code(0).json();
+    assert_eq!([&line["topic"], &line["key"]], ["home.cellar.north", "cellar/north"]);
+}

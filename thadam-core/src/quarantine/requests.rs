@@ -16,6 +16,9 @@ const MOST_REQUESTS: usize = 16;
 #[non_exhaustive]
 pub struct RetryCounts {
     pub delivered: u64,
+    /// Removed and not sent, because a dataset's filter now leaves them out.
+    #[serde(default)]
+    pub filtered: u64,
     /// Still in quarantine, because they failed again or could not be sent.
     pub rejected: u64,
     /// Those of the `rejected` that no dataset of the sink makes an event of any more.
@@ -33,6 +36,7 @@ pub struct RetryCounts {
 /// What became of one marked entry.
 pub enum RetryEnd {
     Delivered,
+    Filtered,
     Rejected(String),
     Unmatched(String),
     Purged,
@@ -100,6 +104,7 @@ impl Requests {
             *before = fewer;
             match end {
                 RetryEnd::Delivered | RetryEnd::DeliveredAfterAll => counts.delivered += 1,
+                RetryEnd::Filtered => counts.filtered += 1,
                 RetryEnd::Purged => counts.purged += 1,
                 RetryEnd::Rejected(reason) | RetryEnd::Unmatched(reason) => {
                     counts.rejected += 1;

@@ -6,10 +6,11 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::RangeInclusive;
 
+use thadam_data::dataset::Dataset;
 use thadam_data::event::{EventId, Part};
 use thadam_data::message::{Captured, Message};
 use thadam_plugin::host::Rejections;
-use thadam_plugin::{Batch, Rejection};
+use thadam_plugin::{Batch, Filtered, Rejection};
 
 use super::files::EditError;
 use super::message::{RejectedMessage, StoredEntry};
@@ -26,36 +27,65 @@ pub struct Update {
     /// Files that may hold earlier entries of these messages.
     earlier: Vec<u64>,
     /// Known only if there are such files.
-    made: EventsMade,
+    made: EventSet,
+    filtered: EventSet,
 }
 
-/// The events that a batch gave its sink: for each message and dataset, runs of elements.
+/// Some events of a batch: for each message and dataset, runs of elements.
 #[derive(Default)]
-struct EventsMade(HashMap<EventId, Vec<RangeInclusive<u32>>>);
+struct EventSet(HashMap<EventId, Vec<RangeInclusive<u32>>>);
 
-impl EventsMade {
-    fn of(batch: &mut Batch) -> Self {
+impl EventSet {
+    /// Those that it gave its sink.
+    fn made(batch: &mut Batch) -> Self {
         let (mut made, mut events) = (Self::default(), batch.events());
         while let Some(event) = events.read() {
-            let id = event.captured.id;
-            made.0.entry(EventId::of(id, "", None)).or_default();
-            let runs = made.0.entry(EventId::of(id, event.dataset.id(), None)).or_default();
-            // An entry may be of a whole record, which the mended dataset now explodes.
-            if let Some(record) = event.record_element()
-                && Some(record) != event.key.part.element
-                && runs.last().is_none_or(|run| *run.end() < record)
-            {
-                runs.push(record..=record);
-            }
-            match (event.key.part.element, runs.last_mut()) {
-                (None, _) => runs.push(0..=u32::MAX),
-                (Some(element), Some(run)) if run.end().checked_add(1) == Some(element) => {
-                    *run = *run.start()..=element;
-                }
-                (Some(element), _) => runs.push(element..=element),
-            }
+            let (dataset, element) = (event.dataset.id(), event.key.part.element);
+            made.add(event.captured.id, dataset, element, event.record_element());
         }
         made
+    }
+
+    fn filtered(batch: &mut Batch) -> Self {
+        let (mut set, filtered) = (Self::default(), batch.filtered());
+        let ids = Vec::from_iter(batch.messages().map(|captured| captured.id));
+        for Filtered { key, record, .. } in filtered {
+            let dataset = Dataset::of(key, batch.datasets()).map_or("", Dataset::id);
+            let (id, element) = (ids[key.message as usize], key.part.element);
+            let runs = set.add(id, dataset, element, record.as_ref().map(|record| record.start));
+            // A record that is filtered as a whole takes its elements with it.
+            if let Some(record) = record.filter(|record| element == Some(record.start)) {
+                runs.push(record.start..=record.end.saturating_sub(1).max(record.start));
+            }
+        }
+        set
+    }
+
+    /// `record` stands for the record that the event is of, if its payload has several.
+    fn add(
+        &mut self,
+        message_id: u128,
+        dataset: &str,
+        element: Option<u32>,
+        record: Option<u32>,
+    ) -> &mut Vec<RangeInclusive<u32>> {
+        self.0.entry(EventId::of(message_id, "", None)).or_default();
+        let runs = self.0.entry(EventId::of(message_id, dataset, None)).or_default();
+        // An entry may be of a whole record, which the mended dataset now explodes.
+        if let Some(record) = record
+            && Some(record) != element
+            && runs.last().is_none_or(|run| *run.end() < record)
+        {
+            runs.push(record..=record);
+        }
+        match (element, runs.last_mut()) {
+            (None, _) => runs.push(0..=u32::MAX),
+            (Some(element), Some(run)) if run.end().checked_add(1) == Some(element) => {
+                *run = *run.start()..=element;
+            }
+            (Some(element), _) => runs.push(element..=element),
+        }
+        runs
     }
 
     fn has(&self, message_id: u128, entry: &StoredEntry) -> bool {
@@ -96,8 +126,12 @@ impl Update {
             }));
         }
         drop(messages);
-        let made = if earlier.is_empty() { EventsMade::default() } else { EventsMade::of(batch) };
-        Self { rejected, earlier, made }
+        let (made, filtered) = if earlier.is_empty() {
+            Default::default()
+        } else {
+            (EventSet::made(batch), EventSet::filtered(batch))
+        };
+        Self { rejected, earlier, made, filtered }
     }
 
     /// Keeps bytes of the WAL that failed their checksum, as a message that cannot be retried.
@@ -118,7 +152,8 @@ impl Update {
 
     /// Adds entries that come from no batch.
     pub fn of_messages(messages: Vec<RejectedMessage>, earlier: Vec<u64>) -> Self {
-        Self { rejected: messages.into(), earlier, made: EventsMade::default() }
+        let (made, filtered) = Default::default();
+        Self { rejected: messages.into(), earlier, made, filtered }
     }
 
     /// Whether it has no new entry to store.
@@ -177,7 +212,8 @@ impl Update {
     ) -> Option<RetryEnd> {
         match new.iter().find(|new| new.overlaps(old)) {
             Some(new) => Some(RetryEnd::Rejected(new.reason.clone())),
-            None => self.made.has(message_id, old).then_some(RetryEnd::Delivered),
+            None if self.made.has(message_id, old) => Some(RetryEnd::Delivered),
+            None => self.filtered.has(message_id, old).then_some(RetryEnd::Filtered),
         }
     }
 

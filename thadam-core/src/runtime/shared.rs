@@ -56,11 +56,18 @@ pub struct SinkShared {
     /// Fires when there may be more to deliver, or more room in quarantine.
     pub wake: Notify,
     pub rejected: AtomicU64,
+    pub filtered: AtomicU64,
 }
 
 impl SinkShared {
     pub fn new(health: Health, class: Class) -> Self {
-        Self { health, class, wake: Notify::new(), rejected: AtomicU64::new(0) }
+        Self {
+            health,
+            class,
+            wake: Notify::new(),
+            rejected: AtomicU64::new(0),
+            filtered: AtomicU64::new(0),
+        }
     }
 }
 
@@ -176,6 +183,7 @@ impl Shared {
             sink.class = Some(shared.class);
             sink.delivered = shared.health.total();
             sink.rejected = shared.rejected.load(Relaxed);
+            sink.filtered = shared.filtered.load(Relaxed);
             sink.plugin.show_trouble(sink.unreadable.clone());
         }
         let sources = status.sources.iter().map(|source| source.plugin.state);

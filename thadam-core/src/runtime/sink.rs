@@ -336,6 +336,7 @@ impl<'a> Driver<'a> {
     fn conclude(&mut self, mut rejections: Vec<Rejection>) {
         rejections.retain(|rejection| self.batch.progress().is_in_turn(rejection.event));
         self.feed.cursor.expire(self.batch.expired());
+        self.own.filtered.fetch_add(self.batch.filtered_in_turn(), Relaxed);
         self.rejected.add(&mut self.batch, std::mem::take(&mut self.feed.contents), rejections);
         self.batch.clear();
     }
@@ -384,6 +385,7 @@ impl<'a> Driver<'a> {
         self.own.health.moved(uncounted);
         self.progressed = true;
         self.feed.cursor.expire(self.retries.expired());
+        self.own.filtered.fetch_add(self.retries.filtered_in_turn(), Relaxed);
         self.rejected.count(&rejections);
         let update = retry.update(&mut self.retries, rejections);
         self.retries.clear();

@@ -90,6 +90,9 @@ pub struct SinkStatus {
     pub quarantine_dropped_messages: Option<DroppedMessages>,
     pub delivered: u64,
     pub rejected: u64,
+    /// Messages that failed a dataset's `match.where`, and events that failed its `where`.
+    #[serde(default)]
+    pub filtered: u64,
     /// Messages that the WAL's `drop_oldest` took before it could deliver them.
     pub dropped: u64,
     /// Messages in frames that failed their checksum, or whose file was gone.

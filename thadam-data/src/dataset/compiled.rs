@@ -6,12 +6,15 @@ use super::config::Decode;
 use super::csv::CsvConfig;
 use super::fields::RecordRule;
 use super::identity::{IdKey, Level};
+use super::map::ValueMap;
 use super::schema::Schema;
 use super::time::EventTime;
 use crate::compression::Compression;
+use crate::expr::Expression;
 use crate::filter::TopicFilter;
 use crate::id::EventKey;
 use crate::json::paths::{Node, Paths, Pointer};
+use crate::quality::Quality;
 
 /// The members that every envelope starts with.
 pub(crate) const BUILT_IN: [&str; 4] =
@@ -50,20 +53,61 @@ pub struct Dataset {
     /// `None` lets the members pass through.
     pub(crate) record: Option<RecordRule>,
     pub(crate) time: Option<EventTime>,
-    pub(crate) quality: Option<Pointer>,
+    pub(crate) quality: Option<QualityRule>,
     /// For when the value at `root` is itself an envelope.
     pub(crate) envelope: EnvelopeNodes,
     pub(crate) key: Option<IdKey>,
+    pub(crate) message_filter: Option<Expression>,
+    pub(crate) event_filter: Option<Expression>,
+}
+
+/// One of the expressions with which a dataset leaves data out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Filter {
+    /// `match.where`.
+    Message,
+    /// `where`.
+    Event,
+}
+
+impl Filter {
+    /// Its key in a dataset's config.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Message => "match.where",
+            Self::Event => "where",
+        }
+    }
+}
+
+/// A dataset's `quality`.
+#[derive(Debug)]
+pub(crate) struct QualityRule {
+    pub field: Pointer,
+    pub map: ValueMap<Quality>,
 }
 
 /// A dataset's `explode`.
 #[derive(Debug)]
 pub(crate) struct Explode {
-    pub path: Pointer,
-    /// What `^` reads, and so what each element's event repeats.
+    /// One, and one more for each `*`. The elements of the last become events.
+    pub steps: Vec<ExplodeStep>,
+    /// What `^` and `../` read, and so what each element's event repeats.
     pub repeated: Vec<Node>,
     /// For when the message that holds the array is itself an envelope.
     pub envelope: EnvelopeNodes,
+}
+
+/// An array or object that `explode` goes through.
+#[derive(Debug)]
+pub(crate) struct ExplodeStep {
+    /// Leads to it from an element of the step before, or from the message.
+    pub path: Pointer,
+    /// Each element is scanned as the value here.
+    pub element: Node,
+    /// Where the element's key or index is put, if `#` reads it.
+    pub key: Option<Node>,
 }
 
 /// Where an object has the built-in members, if it is another Thadam's envelope.
@@ -123,6 +167,15 @@ impl Dataset {
     /// The names and types of its levels and fields.
     pub fn schema(&self) -> &Schema {
         &self.schema
+    }
+
+    /// The expression of one of its filters as it was written, if it has that one.
+    pub fn filter(&self, filter: Filter) -> Option<&str> {
+        let expression = match filter {
+            Filter::Message => &self.message_filter,
+            Filter::Event => &self.event_filter,
+        };
+        expression.as_ref().map(|expression| expression.text.as_str())
     }
 
     /// What is allowed, but is unlikely to be meant.

@@ -47,13 +47,18 @@ pub struct DatasetConfig {
     pub(crate) fields: Option<Vec<FieldConfig>>,
     /// Where `_event_time` is read.
     pub(crate) time: Option<TimeConfig>,
-    /// Makes one event of each element of an array. Pointers then start at the element, or at the
-    /// message if written as `^/name`.
+    /// Makes one event of each element of an array, or member of an object. Pointers then start at
+    /// the element. `^/name` reads from the message, `../name` from the element that holds it, and
+    /// `#` is its key or index.
     pub(crate) explode: Option<ExplodeConfig>,
     /// Where the device's own verdict on a reading is read.
     pub(crate) quality: Option<QualityConfig>,
     /// Makes `_event_id` of an event's values, so that a message sent twice keeps one id.
     pub(crate) event_id: Option<EventIdConfig>,
+    /// An expression on an event's levels and fields. An event for which it is not true is counted
+    /// as filtered, and not sent.
+    #[serde(rename = "where")]
+    pub(crate) filter: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -63,6 +68,10 @@ pub(crate) struct Match {
     pub source: String,
     /// An MQTT topic filter. Without it, every message of the source matches.
     pub topic: Option<TopicFilter>,
+    /// An expression on the payload's members, `_topic` and `_payload`. A message for which it is
+    /// not true is counted as filtered, and not sent.
+    #[serde(rename = "where")]
+    pub filter: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -123,6 +132,16 @@ pub(crate) struct FieldConfig {
     pub type_name: String,
     /// A JSON pointer to its value; `/` and its name if left out. `""` is the whole value.
     pub from: Option<String>,
+    /// In place of `from`: an expression on the levels and the earlier fields.
+    pub expr: Option<String>,
+    /// From a value's text to the value meant, as in `{ unknown: null }`. Others pass as they are.
+    pub map: Option<BTreeMap<String, serde_json::Value>>,
+    /// What a number is multiplied by, after `map`.
+    #[schemars(with = "Option<f64>")]
+    pub scale: Option<serde_json::Value>,
+    /// What is added to a number, after `scale`.
+    #[schemars(with = "Option<f64>")]
+    pub offset: Option<serde_json::Value>,
     /// Whether an event in which it is missing, null or not finite goes to quarantine.
     #[serde(default)]
     pub required: bool,
@@ -136,9 +155,11 @@ pub(crate) struct FieldConfig {
     pub max: Option<serde_json::Value>,
     /// How `bytes` are written in the payload; `base64` if left out. The envelope has them as hex.
     pub encoding: Option<Encoding>,
-    /// How a `ts` is written in the payload. A `ts` requires it.
+    /// How a `ts` is written in the payload. A `ts` requires it, or `format`.
     pub unit: Option<Unit>,
-    /// The IANA zone, such as `Europe/Berlin`, of a `ts` whose text has no offset.
+    /// In place of `unit`: a strptime layout, such as `%d.%m.%Y %H:%M:%S`.
+    pub format: Option<String>,
+    /// The zone, such as `Europe/Berlin` or `+01:00`, of a `ts` whose text has no offset.
     pub timezone: Option<String>,
     /// The fields of a `record`. Their pointers start at the record.
     pub fields: Option<Vec<FieldConfig>>,
@@ -154,12 +175,15 @@ pub(crate) enum Encoding {
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(extend("oneOf" = [{ "required": ["unit"] }, { "required": ["format"] }]))]
 pub(crate) struct TimeConfig {
     /// A JSON pointer, such as `/ts`. Where it is missing, `_event_time` is null.
     pub field: String,
-    /// What a number counts since 1970, or `rfc3339` for text.
-    pub unit: Unit,
-    /// The IANA zone, such as `Europe/Berlin`, of text that has no offset.
+    /// What a number counts since 1970, or `rfc3339` for text. It or `format` is required.
+    pub unit: Option<Unit>,
+    /// In place of `unit`: a strptime layout, such as `%d.%m.%Y %H:%M:%S`.
+    pub format: Option<String>,
+    /// The zone, such as `Europe/Berlin` or `+01:00`, of text that has no offset.
     pub timezone: Option<String>,
     /// An event whose time is further than this from its capture is `uncertain`.
     pub max_skew: Option<Span>,
@@ -179,7 +203,8 @@ pub(crate) enum Unit {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ExplodeConfig {
-    /// A JSON pointer to the array, or `""` if the whole message is the array.
+    /// A JSON pointer to the array or object, or `""` if the whole message is that. A `*` steps
+    /// through each element of an array on the way.
     pub path: String,
 }
 
@@ -188,6 +213,8 @@ pub(crate) struct ExplodeConfig {
 pub(crate) struct QualityConfig {
     /// A JSON pointer to `good`, `uncertain` or `bad`, in any letter case.
     pub field: String,
+    /// From the value's text to one of those, as in `{ "true": good, "false": bad }`.
+    pub map: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -3,11 +3,15 @@
 use std::ops::RangeInclusive;
 
 use super::config::Encoding;
+use super::map::ValueMap;
 use super::schema::{FieldSchema, FieldType};
 use super::time::TimeFormat;
+use crate::expr::Expression;
+use crate::json::decimal::Scale;
 use crate::json::number::Number;
 use crate::json::paths::{Node, Pointer};
 use crate::json::value::{Kind, Prefix, Value};
+use crate::quality::Quality;
 
 /// An `f32` keeps any number of this many digits.
 const F32_DIGITS: usize = f32::DIGITS as usize;
@@ -31,10 +35,12 @@ impl RecordRule {
         let is_missing = |field: &FieldRule| match (&field.conversion, found[field.from.node].kind)
         {
             (_, Kind::Missing) => true,
-            (Conversion::Record(record), Kind::Object | Kind::Array) => record.finds_nothing(found),
+            (Conversion::Record(record), Kind::Object | Kind::Array | Kind::String) => {
+                record.finds_nothing(found)
+            }
             _ => false,
         };
-        !self.fields.is_empty() && self.fields.iter().all(is_missing)
+        self.fields.iter().all(is_missing) && self.fields.iter().any(|field| field.expr.is_none())
     }
 
     /// Leaves out the fields whose names the envelope has another use for.
@@ -52,15 +58,38 @@ impl RecordRule {
 pub(crate) struct FieldRule {
     pub name: String,
     pub prefix: Prefix,
+    /// With `expr`, it leads where no value ever is.
     pub from: Pointer,
+    pub expr: Option<Expression>,
     pub conversion: Conversion,
     pub verbatim: Verbatim,
     pub required: bool,
     /// Already of the field's type.
     pub default: Option<Vec<u8>>,
-    pub limits: Option<Limits>,
+    pub rules: ValueRules,
     /// The level, or other member of the envelope, that has the same name.
     pub hidden_by: Option<HiddenBy>,
+    /// Where its value in the record is noted, if an expression reads it.
+    pub noted_at: Option<Node>,
+}
+
+/// What is done to a field's value, or to each element of its list, beside giving it its type.
+#[derive(Debug)]
+pub(crate) struct ValueRules {
+    /// Gives what is written in the end, with the quality that it has.
+    pub map: ValueMap<(Vec<u8>, Quality)>,
+    pub scale: Option<Scale>,
+    pub limits: Option<Limits>,
+    /// Of the type within any lists.
+    pub verbatim: Verbatim,
+}
+
+impl ValueRules {
+    /// The values of `conversion` that need nothing but to be copied.
+    pub fn untouched(&self, conversion: &Conversion) -> Verbatim {
+        let has_none = self.map.is_empty() && self.scale.is_none() && self.limits.is_none();
+        if has_none { Verbatim::of(conversion) } else { Verbatim::default() }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -91,7 +120,12 @@ impl Conversion {
         Self::Integer(if signed { -max - 1 } else { 0 }..=max)
     }
 
-    fn field_type(&self) -> FieldType {
+    /// The type within any lists.
+    pub fn innermost(&self) -> &Self {
+        if let Self::List(element, _) = self { element.innermost() } else { self }
+    }
+
+    pub fn field_type(&self) -> FieldType {
         match self {
             Self::Bool => FieldType::Bool,
             Self::Integer(range) => FieldType::Integer {

@@ -2,6 +2,7 @@
 
 use crate::json::paths::{Node, Pointer};
 use crate::json::value::Prefix;
+use crate::level::Origin;
 
 #[derive(Debug)]
 pub(crate) struct Level {
@@ -21,19 +22,6 @@ impl Level {
     pub fn is_path(&self) -> bool {
         self.split.is_some() || self.pieces.iter().any(|it| matches!(it, LevelPiece::TopicFrom(_)))
     }
-}
-
-/// Where a stretch of a level's or a template's text is from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
-    /// The config, or Thadam itself: a template's own text, a dataset's id or an event's id.
-    Config,
-    /// The captured topic.
-    Topic,
-    /// The payload, or one of the message's attributes. It may hold any character.
-    Payload,
-    /// The `/` between two parts of a path level.
-    Separator,
 }
 
 #[derive(Debug)]

@@ -10,11 +10,12 @@ pub(crate) mod convert;
 pub(crate) mod csv;
 pub(crate) mod fields;
 pub(crate) mod identity;
+pub(crate) mod map;
 mod schema;
 pub(crate) mod size;
 pub(crate) mod time;
 
-pub use compiled::{Dataset, ENVELOPE_START, Mistake};
+pub use compiled::{Dataset, ENVELOPE_START, Filter, Mistake};
 pub use config::{DatasetConfig, TEXT_OR_MAPPING};
 pub use schema::{FieldSchema, FieldType, Schema};
 

@@ -1,17 +1,19 @@
 //! Makes an event of a scanned value: its levels, record, id, time and quality.
 
+use super::filter::{self, NoEvent};
 use super::identity::{keyed_id, render_levels};
 use super::kept::Kept;
 use super::quality;
-use crate::dataset::Dataset;
 use crate::dataset::convert::Converter;
 use crate::dataset::fields::HiddenBy;
 use crate::dataset::size::SizeLimit;
-use crate::event::decoded::{Decoded, LevelValues};
+use crate::dataset::{Dataset, Filter};
+use crate::event::decoded::Decoded;
 use crate::id::{EventId, element_number};
 use crate::json::paths::NOWHERE;
 use crate::json::scanner::Scanner;
 use crate::json::value::Kind;
+use crate::level::LevelValues;
 use crate::message::Captured;
 use crate::quality::Quality;
 use crate::time::TimeWriter;
@@ -34,14 +36,17 @@ pub(super) struct EventBuilder {
 }
 
 impl EventBuilder {
-    pub fn build(&mut self, scanned: Scanned<'_>) -> Result<(), String> {
+    pub fn build(&mut self, scanned: Scanned<'_>) -> Result<(), NoEvent> {
         let Scanned { dataset, scanner, json, captured, element } = scanned;
         let Decoded { id, time, first_captured, record_start, quality, levels, record } =
             &mut self.decoded;
         let kept =
             dataset.kept.as_ref().map(|nodes| Kept::read(nodes, json, scanner)).transpose()?;
         *first_captured = kept.map(|kept| kept.ingest_time);
+        render_levels(&dataset.levels, &captured.message, json, scanner, levels)?;
         let mut converter = Converter {
+            message: &captured.message,
+            levels,
             json,
             paths: &dataset.paths,
             scanner,
@@ -54,8 +59,10 @@ impl EventBuilder {
                 |kept| quality::of_kept(&kept, captured),
             ),
         };
-        render_levels(&dataset.levels, &captured.message, &mut converter, levels)?;
         write_record(dataset, levels, &mut converter)?;
+        if let Some(expression) = &dataset.event_filter {
+            filter::apply(Filter::Event, expression, &mut converter.scope())?;
+        }
         let key = dataset.key.as_ref();
         *id = key
             .and_then(|key| keyed_id(key, dataset, levels, element, &mut converter))

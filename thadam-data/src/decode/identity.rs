@@ -5,11 +5,13 @@ use sha2::{Digest, Sha256};
 use crate::dataset::Dataset;
 use crate::dataset::convert::Converter;
 use crate::dataset::fields::Conversion;
-use crate::dataset::identity::{IdKey, KeyPart, Level, LevelPiece, Origin};
-use crate::event::decoded::LevelValues;
+use crate::dataset::identity::{IdKey, KeyPart, Level, LevelPiece};
+use crate::dataset::size::SizeLimit;
 use crate::id::EventId;
 use crate::json::paths::NOWHERE;
+use crate::json::scanner::Scanner;
 use crate::json::value::{Kind, write_string};
+use crate::level::{LevelValues, Origin};
 use crate::message::Message;
 
 /// The most parts that a path level may have.
@@ -18,10 +20,11 @@ const MAX_PARTS: usize = 256;
 pub(super) fn render_levels(
     levels: &[Level],
     message: &Message<'_>,
-    converter: &mut Converter<'_>,
+    json: &[u8],
+    scanner: &mut Scanner,
     values: &mut LevelValues,
 ) -> Result<(), String> {
-    let Converter { json, scanner, size_limit, .. } = converter;
+    let size_limit = SizeLimit::for_payload(message.payload.len());
     values.text.clear();
     values.ranges.clear();
     values.spans.clear();
@@ -140,10 +143,17 @@ fn write_part(
             let field = &dataset.record.as_ref()?.fields[index];
             // A default is no part of a key: it would give unrelated events one id.
             let value = converter.scanner.found[field.from.node];
-            if value.is_absent() {
+            if value.is_absent() && field.expr.is_none() {
                 return None;
             }
-            if !matches!(field.conversion, Conversion::Str) {
+            // A string that is copied keeps its escapes, which must not change the id.
+            if !(matches!(field.conversion, Conversion::Str) && value.kind == Kind::String)
+                || field
+                    .rules
+                    .map
+                    .get(value, converter.json, &mut converter.scanner.buffer)
+                    .is_some()
+            {
                 return converter.field(field).ok();
             }
             field.from.node

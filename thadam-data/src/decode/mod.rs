@@ -5,37 +5,39 @@
 //! through the `unpacker` first. The envelope is written last, and only if it is wanted.
 
 mod builder;
+mod explode;
+mod filter;
 mod formats;
 mod identity;
 mod kept;
 mod payload;
 mod quality;
+mod scan;
 mod unpacker;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use self::builder::{EventBuilder, Scanned};
+use self::explode::Exploder;
+pub use self::filter::NoEvent;
 use self::payload::{check_uri, text_record};
+use self::scan::Scan;
 use self::unpacker::Unpacker;
 use crate::buffer::free_if_large;
 use crate::dataset::Dataset;
-use crate::dataset::compiled::Explode;
 use crate::dataset::config::Decode;
-use crate::dataset::size::MAX_REPEATED_BYTES;
 use crate::event::Event;
 use crate::event::envelope::EnvelopeWriter;
 use crate::id::{EventKey, Part, element_number};
-use crate::json::paths::{MESSAGE, NOWHERE, Node};
-use crate::json::scanner::{BOM, Scanner, is_space, next_element};
-use crate::json::syntax::{Expected, SyntaxError};
-use crate::json::value::{Kind, Value};
+use crate::json::embedded;
+use crate::json::scanner::Scanner;
 use crate::message::{Captured, Message};
 use crate::quality::Quality;
 use crate::router::Router;
 
 /// Which of a message's events was decoded, or why it was not.
-type Found = (Part, Result<(), String>);
+type Found = (Part, Result<(), NoEvent>);
 
 /// Turns messages into the events of one sink's datasets, reusing its buffers.
 pub struct Decoder {
@@ -46,7 +48,13 @@ pub struct Decoder {
     unknown_source: bool,
     /// The index of the dataset at work.
     current: u32,
-    exploding: Option<NextElement>,
+    exploder: Exploder,
+    /// How many elements the message or record has given.
+    elements: u32,
+    /// What an exploded message says of itself, if it is an envelope.
+    message_quality: Quality,
+    /// The message's JSON with more text after it, if it needs that.
+    extended: Vec<u8>,
     /// For each dataset that needs one, but for the one at work.
     unpackers: Vec<Option<Box<Unpacker>>>,
     unpacking: Option<Box<Unpacker>>,
@@ -54,16 +62,6 @@ pub struct Decoder {
     text: Vec<u8>,
     builder: EventBuilder,
     envelope: EnvelopeWriter,
-}
-
-/// How far an exploded array has been read.
-#[derive(Clone, Copy)]
-struct NextElement {
-    index: u32,
-    /// Where in the payload to look for it.
-    after: usize,
-    /// What the message says of itself, if it is an envelope.
-    message_quality: Quality,
 }
 
 impl Decoder {
@@ -79,7 +77,10 @@ impl Decoder {
             waiting: Vec::new(),
             unknown_source: false,
             current: 0,
-            exploding: None,
+            exploder: Exploder::default(),
+            elements: 0,
+            message_quality: Quality::Good,
+            extended: Vec::new(),
             unpackers: datasets.iter().map(|dataset| Unpacker::of(dataset)).collect(),
             unpacking: None,
             text: Vec::new(),
@@ -95,7 +96,7 @@ impl Decoder {
         if let Some(unpacker) = self.unpacking.take() {
             self.end_unpacking(unpacker);
         }
-        self.exploding = None;
+        self.exploder.abandon();
         let router = self.routers.iter().find(|(source, _)| source == captured.source);
         self.unknown_source = router.is_none();
         if let Some((_, router)) = router {
@@ -114,7 +115,7 @@ impl Decoder {
                 "it was captured by the source `{}`, which is no longer configured",
                 captured.source
             );
-            return Some((Part::default(), Err(reason)));
+            return Some((Part::default(), Err(reason.into())));
         }
         loop {
             let found = match self.unpacking.take() {
@@ -126,7 +127,10 @@ impl Decoder {
             }
             self.free_large_buffers(captured.message.payload.len());
             self.current = self.waiting.pop()?;
+            // An empty payload has nothing to unpack, and `match.where` may leave it out.
             if captured.message.fault.is_none()
+                && !(captured.message.payload.is_empty()
+                    && self.datasets[self.current as usize].0.message_filter.is_some())
                 && let Some(mut unpacker) = self.unpackers[self.current as usize].take()
             {
                 unpacker.start();
@@ -162,18 +166,21 @@ impl Decoder {
     #[inline]
     fn whole(&mut self, captured: &Captured<'_>) -> Option<Found> {
         let decoded = self.message(captured);
-        self.exploding.is_none().then(|| (self.part(None), decoded))
+        self.exploder.is_done().then(|| (self.part(None), decoded))
     }
 
     #[inline]
     fn next_element(&mut self, captured: &Captured<'_>) -> Option<Found> {
-        let next = self.exploding.take()?;
-        let start = next_element(captured.message.payload, next.after)?;
-        let (index, decoded) = (next.index, self.element(captured, next, start));
-        Some((
-            self.part(Some(index)),
-            decoded.map_err(|reason| format!("element {index}: {reason}")),
-        ))
+        if self.exploder.is_done() {
+            return None;
+        }
+        let index = self.elements;
+        let mut decoded = self.element(captured, index)?;
+        self.elements += 1;
+        if let Err(NoEvent::Failed(reason)) = &mut decoded {
+            *reason = format!("element {index}: {reason}");
+        }
+        Some((self.part(Some(index)), decoded))
     }
 
     #[inline]
@@ -195,10 +202,12 @@ impl Decoder {
             let record = with_payload(captured, unpacker.unpacked());
             found = match unpacked {
                 Ok(()) => self.whole(&record).or_else(|| self.next_element(&record)),
-                Err(reason) => Some((self.part(None), Err(reason))),
+                Err(reason) => Some((self.part(None), Err(reason.into()))),
             };
         }
-        if let (Some((_, Err(reason))), Some(record)) = (&mut found, unpacker.record) {
+        if let (Some((_, Err(NoEvent::Failed(reason)))), Some(record)) =
+            (&mut found, unpacker.record)
+        {
             *reason = format!("record {} (at byte {}): {reason}", record.number, record.start);
         }
         self.unpacking = Some(unpacker);
@@ -212,44 +221,47 @@ impl Decoder {
     }
 
     /// Makes the message's event, or starts on its elements.
-    fn message(&mut self, captured: &Captured<'_>) -> Result<(), String> {
+    fn message(&mut self, captured: &Captured<'_>) -> Result<(), NoEvent> {
         if let Some(fault) = captured.message.fault {
-            return Err(fault.to_owned());
+            return Err(fault.to_owned().into());
         }
         let (dataset, scanner) = &mut self.datasets[self.current as usize];
         let payload = captured.message.payload;
-        let json = match dataset.decode {
-            Decode::Text => text_record(payload, &mut self.text)?,
-            Decode::Raw => b"",
-            Decode::ObjectRef => check_uri(payload).map(|()| b"")?,
+        let read = match dataset.decode {
+            Decode::Text => text_record(payload, &mut self.text),
+            Decode::Raw => Ok(&[][..]),
+            Decode::ObjectRef => check_uri(payload).map(|()| &[][..]),
             // The unpacker has made JSON of any other format.
-            _ => payload,
+            _ => Ok(payload),
         };
-        if dataset.has_records() {
-            scan_message(dataset, scanner, json, &mut self.builder.decoded.record)?;
-        }
+        let json = *read.as_ref().unwrap_or(&payload);
+        let (extended, record) = (&mut self.extended, &mut self.builder.decoded.record);
+        let mut scan = Scan { dataset, scanner, json, extended, record };
+        scan.message(&captured.message, read.err())?;
         let Some(explode) = &dataset.explode else {
+            let json = embedded::text(json, &self.extended);
             return self.builder.build(Scanned { dataset, scanner, json, captured, element: None });
         };
-        self.exploding = Some(first_element(dataset, explode, scanner, captured.message)?);
+        self.exploder.start(explode, &mut scan, captured.message.topic)?;
+        let json = embedded::text(json, &self.extended);
+        self.message_quality = quality::of_envelope(explode.envelope, json, scanner);
+        self.elements = 0;
         Ok(())
     }
 
-    fn element(
-        &mut self,
-        captured: &Captured<'_>,
-        next: NextElement,
-        start: usize,
-    ) -> Result<(), String> {
+    /// Makes the event of the next element, if there is one.
+    fn element(&mut self, captured: &Captured<'_>, index: u32) -> Option<Result<(), NoEvent>> {
         let (dataset, scanner) = &mut self.datasets[self.current as usize];
         let json = captured.message.payload;
-        let record = &mut self.builder.decoded.record;
-        let end = scan(dataset, scanner, dataset.root, json, start, record)?.end;
-        self.exploding = Some(NextElement { index: next.index + 1, after: end, ..next });
-        let element = Some(next.index);
-        self.builder.build(Scanned { dataset, scanner, json, captured, element })?;
-        self.builder.decoded.quality.lower_to(next.message_quality);
-        Ok(())
+        let (extended, record) = (&mut self.extended, &mut self.builder.decoded.record);
+        let mut scan = Scan { dataset, scanner, json, extended, record };
+        if let Err(reason) = self.exploder.next(dataset.explode.as_ref()?, &mut scan)? {
+            return Some(Err(reason.into()));
+        }
+        let (json, element) = (embedded::text(json, &self.extended), Some(index));
+        let built = self.builder.build(Scanned { dataset, scanner, json, captured, element });
+        self.builder.decoded.quality.lower_to(self.message_quality);
+        Some(built)
     }
 
     #[inline]
@@ -258,6 +270,7 @@ impl Decoder {
             scanner.finish(payload_bytes);
         }
         free_if_large(&mut self.text);
+        free_if_large(&mut self.extended);
         self.builder.decoded.free_if_large();
         self.envelope.free_if_large();
     }
@@ -266,92 +279,4 @@ impl Decoder {
 #[inline]
 fn with_payload<'a>(captured: &Captured<'a>, payload: &'a [u8]) -> Captured<'a> {
     Captured { message: Message { payload, ..captured.message }, ..*captured }
-}
-
-/// Scans a payload that must be one JSON value.
-#[inline]
-fn scan_message(
-    dataset: &Dataset,
-    scanner: &mut Scanner,
-    json: &[u8],
-    record: &mut Vec<u8>,
-) -> Result<(), String> {
-    if json.is_empty() {
-        return Err("the payload is empty".to_owned());
-    }
-    scanner.start(json.len());
-    let start = if json.starts_with(BOM) { BOM.len() } else { 0 };
-    let end = scan(dataset, scanner, MESSAGE, json, start, record)?.end;
-    match json[end..].iter().position(|&byte| byte != 0 && !is_space(byte)) {
-        Some(junk) => Err(SyntaxError { at: end + junk, expected: Expected::End }.reason(json)),
-        None => Ok(()),
-    }
-}
-
-/// Scans the value at `node`, and leaves in `record` what passes through of it.
-#[inline]
-fn scan(
-    dataset: &Dataset,
-    scanner: &mut Scanner,
-    node: Node,
-    json: &[u8],
-    start: usize,
-    record: &mut Vec<u8>,
-) -> Result<Value, String> {
-    record.clear();
-    let scanned = if node == dataset.root && dataset.record.is_none() {
-        scanner.copy(&dataset.paths, node, json, start, record)
-    } else {
-        scanner.scan(&dataset.paths, node, json, start)
-    };
-    scanned.map_err(|error| error.reason(json))
-}
-
-/// Finds the array in a message that has been scanned.
-fn first_element(
-    dataset: &Dataset,
-    explode: &Explode,
-    scanner: &mut Scanner,
-    message: Message<'_>,
-) -> Result<NextElement, String> {
-    let array = scanner.found[explode.path.node];
-    let problem = match array.kind {
-        Kind::Array if repeats_too_much(dataset, explode, scanner, message) => format!(
-            "has so many elements that they would repeat over {} MiB of the topic and of what `^` \
-             reads",
-            MAX_REPEATED_BYTES >> 20
-        ),
-        Kind::Array => {
-            let message_quality = quality::of_envelope(explode.envelope, message.payload, scanner);
-            return Ok(NextElement { index: 0, after: array.start + 1, message_quality });
-        }
-        Kind::Missing => "is missing".to_owned(),
-        _ => array.describe(message.payload, "is not an array"),
-    };
-    match explode.path.text.as_str() {
-        "" => Err(format!("cannot explode: the payload {problem}")),
-        path => Err(format!("cannot explode: `{path}` {problem}")),
-    }
-}
-
-fn repeats_too_much(
-    dataset: &Dataset,
-    explode: &Explode,
-    scanner: &mut Scanner,
-    message: Message<'_>,
-) -> bool {
-    let Message { topic, payload: json, .. } = message;
-    let array = scanner.found[explode.path.node];
-    let values =
-        explode.repeated.iter().map(|&node| scanner.found[node]).filter(|v| !v.is_absent());
-    let each = topic.len() + values.map(|value| value.bytes(json).len()).sum::<usize>();
-    let allowed = MAX_REPEATED_BYTES / each.max(1);
-    // An element takes two bytes or more, so only a huge array has to be counted.
-    if array.bytes(json).len() / 2 <= allowed {
-        return false;
-    }
-    let ends = std::iter::successors(Some(array.start + 1), |&at| {
-        Some(scanner.scan(&dataset.paths, NOWHERE, json, next_element(json, at)?).ok()?.end)
-    });
-    ends.skip(1).count() > allowed
 }

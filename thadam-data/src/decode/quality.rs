@@ -2,10 +2,9 @@
 //! fields are found as the fields are converted.
 
 use super::kept::Kept;
-use crate::dataset::compiled::EnvelopeNodes;
+use crate::dataset::compiled::{EnvelopeNodes, QualityRule};
 use crate::dataset::config::Unit;
 use crate::dataset::time::{EventTime, TimeFormat};
-use crate::json::paths::Pointer;
 use crate::json::scanner::Scanner;
 use crate::json::value::Kind;
 use crate::message::{CLOCK_SET_NS, Captured};
@@ -38,7 +37,7 @@ pub(super) fn of_event_time(time: Time, rule: &EventTime, captured_ns: i64) -> Q
 
 /// What the device says at `quality.field`.
 pub(super) fn of_field(
-    field: &Pointer,
+    QualityRule { field, map }: &QualityRule,
     json: &[u8],
     scanner: &mut Scanner,
 ) -> Result<Quality, String> {
@@ -46,11 +45,17 @@ pub(super) fn of_field(
     if value.is_absent() {
         return Ok(Quality::Good);
     }
+    if let Some(&meant) = map.get(value, json, &mut scanner.buffer) {
+        return Ok(meant);
+    }
     Quality::from_name(value.text(json, &mut scanner.buffer)).ok_or_else(|| {
         format!(
             "quality `{}` {}",
             field.text,
-            value.describe(json, "is not good, uncertain or bad")
+            value.describe(
+                json,
+                "is not good, uncertain or bad; `quality.map` can say what it means"
+            )
         )
     })
 }
@@ -68,7 +73,7 @@ pub(super) fn of_envelope(nodes: EnvelopeNodes, json: &[u8], scanner: &mut Scann
 fn is_envelope(nodes: EnvelopeNodes, json: &[u8], scanner: &mut Scanner) -> bool {
     let (id, time) = (scanner.found[nodes.id], scanner.found[nodes.ingest_time]);
     let is_id = |text: &str| text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    let format = TimeFormat { unit: Unit::Rfc3339, zone: None };
+    let format = TimeFormat { unit: Unit::Rfc3339, layout: None, zone: None };
     id.kind == Kind::String
         && is_id(id.text(json, &mut scanner.buffer))
         && format.read(time, json, &mut scanner.buffer, 0).is_ok()

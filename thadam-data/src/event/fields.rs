@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 
 use crate::dataset::{FieldSchema, FieldType};
-use crate::json::scalar;
+use crate::json::checked::value_at;
 use crate::time::Time;
 
 /// The fields of a record, in order.
@@ -153,30 +153,7 @@ fn unquote(string: &str) -> Cow<'_, str> {
 #[inline]
 fn take_value<'a>(rest: &mut &'a str) -> Option<&'a str> {
     let after = rest.get(1..).filter(|after| !matches!(after.as_bytes(), [] | [b'}' | b']']))?;
-    let length = match scalar::scan(after.as_bytes(), 0) {
-        Some((_, end)) => end,
-        None => enclosed_length(after.as_bytes()),
-    };
-    let (value, later) = after.split_at_checked(length)?;
+    let (value, later) = after.split_at_checked(value_at(after.as_bytes(), 0).end)?;
     *rest = later;
     Some(value)
-}
-
-/// The length of the string, array or object that `json` starts with.
-fn enclosed_length(json: &[u8]) -> usize {
-    let (mut length, mut depth, mut in_string) = (0, 0, false);
-    while let Some(byte) = json.get(length) {
-        length += 1;
-        match byte {
-            b'\\' => length += 1,
-            b'"' => in_string = !in_string,
-            b'{' | b'[' if !in_string => depth += 1,
-            b'}' | b']' if !in_string => depth -= 1,
-            _ => {}
-        }
-        if depth == 0 && !in_string {
-            break;
-        }
-    }
-    length
 }

@@ -15,13 +15,13 @@ pub struct MissingField {
 
 pub(super) fn missing_fields(record: &RecordRule, found: &[Value]) -> Vec<MissingField> {
     let mut missing = Vec::new();
-    for field in &record.fields {
+    for field in record.fields.iter().filter(|field| field.expr.is_none()) {
         match (&field.conversion, found[field.from.node].kind) {
             (_, Kind::Missing) => {
                 missing
                     .push(MissingField { name: field.name.clone(), from: field.from.text.clone() });
             }
-            (Conversion::Record(inner), Kind::Object | Kind::Array) => {
+            (Conversion::Record(inner), Kind::Object | Kind::Array | Kind::String) => {
                 for MissingField { name, from } in missing_fields(inner, found) {
                     missing.push(MissingField { name: format!("{}.{name}", field.name), from });
                 }

@@ -10,10 +10,10 @@ pub use missing::MissingField;
 
 use self::decoded::Decoded;
 use crate::dataset::Dataset;
-pub use crate::dataset::identity::Origin;
 pub use crate::id::{EventId, EventKey, Part};
 use crate::json::scanner::Scanner;
 use crate::json::value::enclose_members;
+pub use crate::level::Origin;
 use crate::message::Captured;
 pub use crate::quality::Quality;
 pub use crate::time::Time;

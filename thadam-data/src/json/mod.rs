@@ -3,6 +3,9 @@
 //! A dataset's pointers share one trie (`paths`). The `scanner` walks a payload once, and notes
 //! where the values are that they lead to.
 
+pub(crate) mod checked;
+pub(crate) mod decimal;
+pub(crate) mod embedded;
 mod members;
 pub(crate) mod number;
 mod order;

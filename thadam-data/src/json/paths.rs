@@ -27,6 +27,8 @@ pub(crate) struct Branch {
     parent: Node,
     children: BTreeMap<String, Node>,
     pub descendants: Vec<Node>,
+    /// For a root: the nodes of its trie that a pointer leads on from, each after its ancestors.
+    pub entered: Vec<Node>,
     /// No element of an array from this index on is a child.
     pub elements: usize,
     /// The envelope has its own use for this member's key, so it does not pass through.
@@ -74,14 +76,26 @@ impl Paths {
         if pointer.split('~').skip(1).any(|after| !after.starts_with(['0', '1'])) {
             return Err("in a JSON pointer, write `~0` for `~` and `~1` for `/`".to_owned());
         }
-        if self.ancestors(start).count() + pointer.matches('/').count() > MAX_DEPTH {
+        let keys = pointer.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~"));
+        self.add_keys(start, &keys.collect::<Vec<_>>())
+    }
+
+    /// Adds a pointer by its keys. It goes on into a string that holds JSON.
+    pub fn add_keys(&mut self, start: Node, keys: &[String]) -> Result<Node, String> {
+        if self.ancestors(start).count() + keys.len() > MAX_DEPTH {
             return Err(format!(
                 "the pointer leads deeper than the limit of {MAX_DEPTH} levels, where no payload \
                  may nest"
             ));
         }
-        let keys = pointer.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~"));
-        Ok(keys.fold(start, |node, key| self.add_child(node, &key)))
+        let root = self.ancestors(start).last().unwrap_or(start);
+        Ok(keys.iter().fold(start, |node, key| {
+            let entered = &mut self.0[root].entered;
+            if let Err(place) = entered.binary_search(&node) {
+                entered.insert(place, node);
+            }
+            self.add_child(node, key)
+        }))
     }
 
     pub fn reserve(&mut self, parent: Node, key: &str) -> Node {

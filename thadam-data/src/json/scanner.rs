@@ -26,6 +26,10 @@ pub(crate) struct Scanner {
     pub found: Vec<Value>,
     /// For undoing the escapes of a string.
     pub buffer: Vec<u8>,
+    /// For when two strings are needed at once.
+    pub second_buffer: Vec<u8>,
+    /// For JSON that is made on the way to a record. Each is taken while in use, since uses nest.
+    pub spare_buffers: Vec<Vec<u8>>,
     orders: Vec<KeyOrder>,
     most_keys: usize,
     last_was_large: bool,
@@ -37,6 +41,8 @@ impl Scanner {
         Self {
             found: vec![Value::default(); paths.len()],
             buffer: Vec::new(),
+            second_buffer: Vec::new(),
+            spare_buffers: Vec::new(),
             orders: vec![KeyOrder::default(); paths.len()],
             most_keys: FEW_KEYS,
             last_was_large: false,
@@ -86,6 +92,7 @@ impl Scanner {
     #[inline]
     pub fn finish(&mut self, bytes: usize) {
         free_if_large(&mut self.buffer);
+        free_if_large(&mut self.second_buffer);
         self.members.free_if_large();
         if bytes > HUGE_BYTES {
             self.orders.iter_mut().for_each(KeyOrder::shrink);

@@ -59,6 +59,9 @@ impl SyntaxError {
             (Expected::End, _) if json[..self.at].ends_with(b"\n") => {
                 "; for a value on each line, set `decode: json_lines`"
             }
+            (Expected::Value, [first, ..]) if self.at == 0 && first.is_ascii_alphabetic() => {
+                "; for bare text, set `decode: text`"
+            }
             _ => "",
         };
         let at = self.at;

@@ -51,7 +51,12 @@ impl Value {
 
     /// What a string says, or how any other value is written. `buffer` is for undoing escapes.
     pub fn text<'a>(self, json: &'a [u8], buffer: &'a mut Vec<u8>) -> &'a str {
-        let text = match self.bytes(json) {
+        std::str::from_utf8(self.text_bytes(json, buffer)).unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn text_bytes<'a>(self, json: &'a [u8], buffer: &'a mut Vec<u8>) -> &'a [u8] {
+        match self.bytes(json) {
             [b'"', plain @ .., b'"'] if !plain.contains(&b'\\') => plain,
             escaped @ [b'"', ..] => {
                 let mut jiter = Jiter::with_tape(escaped, std::mem::take(buffer));
@@ -60,8 +65,17 @@ impl Value {
                 buffer.get(..length).unwrap_or_default()
             }
             other => other,
-        };
-        std::str::from_utf8(text).unwrap_or_default()
+        }
+    }
+
+    /// Its kind, or that of the JSON within it if it is a string that starts with a bracket.
+    #[inline]
+    pub fn kind_within(self, json: &[u8]) -> Kind {
+        match self.kind {
+            Kind::String if json[self.start + 1] == b'{' => Kind::Object,
+            Kind::String if json[self.start + 1] == b'[' => Kind::Array,
+            kind => kind,
+        }
     }
 
     /// Says that this value is not what was wanted, in words that follow its name.

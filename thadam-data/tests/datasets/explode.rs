@@ -1,21 +1,17 @@
 //! One event for each element of an array.
 
-use crate::{assert_has, decode_all, member_of, reason, rest};
-
-fn records(keys: &str, payload: &str) -> Vec<String> {
-    let record = |envelope: String| rest(&envelope).to_owned();
-    decode_all(keys, &[payload])
-        .into_iter()
-        .map(|o| o.map_or_else(|reason| reason, record))
-        .collect()
-}
+use crate::{assert_has, decode_all, member_of, reason, records};
 
 #[test]
 fn a_bad_element_is_one_fault_and_its_neighbours_flow() {
     let keys = "explode: { path: '' }, fields: [{ name: v, type: i32 }]";
     assert_eq!(
         records(keys, r#"[{"v":1},{"v":"x"},{"v":3}]"#),
-        [r#""v":1"#, r#"element 1: field `v` is "x", which is not a number"#, r#""v":3"#]
+        [
+            r#""v":1"#,
+            r#"element 1: field `v` is "x", which is not a number; `map` can say what it means"#,
+            r#""v":3"#
+        ]
     );
 }
 
@@ -43,9 +39,9 @@ fn a_caret_reads_from_the_message_wherever_the_member_stands() {
 fn a_message_that_cannot_be_exploded_is_one_fault() {
     let keys = "explode: { path: /samples }";
     assert_has(&reason(keys, r#"{"samples":[1,2,}"#), "not JSON");
-    assert_eq!(reason(keys, "{}"), "cannot explode: `/samples` is missing");
+    assert_has(&reason(keys, "{}"), "cannot explode: `/samples` is missing; `match.where` can");
     assert_has(&reason(keys, r#"{"samples":7}"#), "`/samples` is 7, which is not an array");
-    assert_has(&reason("explode: { path: '' }", "{}"), "the payload is {}");
+    assert_has(&reason("explode: { path: '' }", "5"), "the payload is 5");
 }
 
 #[test]
@@ -68,4 +64,55 @@ fn what_the_elements_repeat_of_their_message_has_a_limit() {
         |elements: String| format!(r#"{{"t":0.{},"s":[{elements}]}}"#, "0".repeat(100_000));
     assert_has(&reason(keys, payload("1,".repeat(3000) + "1")), "repeat over 256 MiB");
     assert_eq!(records(keys, &payload(format!("1,{}", "2".repeat(10_000)))).len(), 2);
+}
+
+#[test]
+fn the_members_of_an_object_are_timed_by_their_keys() {
+    let keys = "explode: { path: /obs }, time: { field: '#', unit: rfc3339 }, \
+                fields: [{ name: temp, type: f32, from: /0 }]";
+    let payload =
+        r#"{"obs":{"2027-01-02T09:00:00Z":[12.9,4.1],"2027-01-02T09:10:00Z" : [12.8,4.4] }}"#;
+    assert_eq!(records(keys, payload), [r#""temp":12.9"#, r#""temp":12.8"#]);
+    let times =
+        decode_all(keys, &[payload]).into_iter().map(|it| member_of(&it.unwrap(), "_event_time"));
+    assert_eq!(
+        Vec::from_iter(times),
+        ["2027-01-02T09:00:00.000000000Z", "2027-01-02T09:10:00.000000000Z"]
+    );
+    assert!(records(keys, r#"{"obs":{ }}"#).is_empty());
+}
+
+#[test]
+fn nested_elements_each_have_the_time_of_the_record_that_holds_them() {
+    let keys = "explode: { path: /records/*/vals }, time: { field: ../ts, unit: s }";
+    let payload = r#"{"records":[{"ts":1,"vals":[{"v":1},{"v":2}]},{"ts":2,"vals":[{"v":3}]}]}"#;
+    assert_eq!(records(keys, payload), [1, 2, 3].map(|v| format!(r#""v":{v}"#)));
+    let times =
+        decode_all(keys, &[payload]).into_iter().map(|it| member_of(&it.unwrap(), "_event_time"));
+    assert_eq!(
+        Vec::from_iter(times),
+        [1, 1, 2].map(|s| format!("1970-01-01T00:00:0{s}.000000000Z"))
+    );
+}
+
+#[test]
+fn pointers_read_the_key_the_index_and_all_that_holds_an_element() {
+    let keys = "explode: { path: /m/*/s }, identity: { at: '{../../id}-{../#}-{#}' }";
+    let payload = r#"{"m":{"a\n":{"s":[5,6]},"b":{},"c":{"s":[]},"d":{"s":{"k":7}}},"id":"x"}"#;
+    let expected = [
+        r#""at":"x-a\n-0","value":5"#,
+        r#""at":"x-a\n-1","value":6"#,
+        "element 2: cannot explode: `*/s` is missing",
+        r#""at":"x-d-k","value":7"#,
+    ];
+    assert_eq!(records(keys, payload), expected);
+}
+
+#[test]
+fn what_elements_repeat_of_their_holder_has_the_same_limit() {
+    let keys = "explode: { path: /*/s }, time: { field: ../t, unit: s }, identity: { i: '{#}' }";
+    let payload =
+        |count| format!(r#"[{{"t":0.{},"s":[{}1]}}]"#, "0".repeat(100_000), "1,".repeat(count));
+    assert_has(&reason(keys, payload(3000)), "repeat over 256 MiB");
+    assert_eq!(records(keys, &payload(1)), [0, 1].map(|i| format!(r#""i":"{i}","value":1"#)));
 }

@@ -1,9 +1,13 @@
 //! Datasets, from YAML and a payload to an envelope or a reason.
 
+mod cel_oracle;
+mod embedded;
 mod envelope;
 mod explode;
+mod expressions;
 mod formats;
 mod identity;
+mod meanings;
 mod memory;
 mod mistakes;
 mod oracle;
@@ -75,6 +79,13 @@ fn record(keys: &str, payload: impl AsRef<[u8]>) -> String {
 #[track_caller]
 fn reason(keys: &str, payload: impl AsRef<[u8]>) -> String {
     decode(keys, payload).unwrap_err()
+}
+
+/// The rest of each event's envelope, or its reason.
+fn records(keys: &str, payload: &str) -> Vec<String> {
+    let record = |envelope: String| rest(&envelope).to_owned();
+    let outcomes = decode_all(keys, &[payload]).into_iter();
+    outcomes.map(|outcome| outcome.map_or_else(|reason| reason, record)).collect()
 }
 
 fn member_of(envelope: &str, name: &str) -> Value {

@@ -16,6 +16,7 @@ thread_local! {
     /// The bytes that this thread has allocated and not freed, and the most that they have been.
     static HELD: Cell<isize> = const { Cell::new(0) };
     static PEAK: Cell<isize> = const { Cell::new(0) };
+    static CALLS: Cell<usize> = const { Cell::new(0) };
 }
 
 struct Counting;
@@ -24,6 +25,7 @@ struct Counting;
 static ALLOCATOR: Counting = Counting;
 
 fn count(bytes: isize) {
+    CALLS.set(CALLS.get() + 1);
     HELD.set(HELD.get() + bytes);
     PEAK.set(PEAK.get().max(HELD.get()));
 }
@@ -158,4 +160,22 @@ fn packing_never_holds_the_envelopes_of_a_batch() {
         let peak = (PEAK.get() - before) as usize;
         assert!(peak < most, "{peak} bytes for {topics} topics");
     }
+}
+
+#[test]
+fn filters_maps_scales_and_expressions_allocate_nothing_for_an_event() {
+    let mut batch = batch(
+        "explode: { path: /r/*/s }, identity: { tag: { template: '{../id}.{#}', split: . } }, \
+         time: { field: ^/t, format: '%d.%m.%Y %T%.f', timezone: '+01:00' }, \
+         fields: [{ name: m, type: str, map: { '1': auto } }, { name: n, type: f32, from: /j/n, scale: 0.1 }, \
+                  { name: e, type: str, expr: \"m.contains('\\\\n') ? m : tag\" }], \
+         where: \"(m > 1 || n > 1) && e in ['a/0', m]\"",
+    );
+    let payload = br#"{"t":"02.01.2027 08:06:56.1234567891","r":[{"id":"a","s":[
+        {"m":1,"j":"{\"n\":633}"},{"m":"x\n","j":{"n":20}},{"m":1,"j":{"n":20}}]}]}"#;
+    batch.add("s", [Message::new(TOPIC, payload); 10]);
+    assert_eq!((batch.event_count(), batch.filtered().len()), (20, 10));
+    let (before, mut events) = (CALLS.get(), batch.events().without_envelopes());
+    while events.read().is_some() {}
+    assert_eq!(CALLS.get(), before);
 }

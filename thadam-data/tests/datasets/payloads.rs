@@ -35,7 +35,8 @@ fn a_value_that_is_no_object_becomes_a_record() {
 fn an_empty_payload_stalls_nothing() {
     let outcomes = decode_all("", &["41.5", "", r#""online""#]);
     let outcomes: Vec<_> = outcomes.iter().map(|outcome| outcome.as_deref().map(rest)).collect();
-    let empty = "the payload is empty".to_owned();
+    let empty =
+        "the payload is empty; to leave it out, set `match.where` to `_payload != ''`".to_owned();
     assert_eq!(outcomes, [Ok(r#""value":41.5"#), Err(&empty), Ok(r#""value":"online""#)]);
 }
 

@@ -96,3 +96,31 @@ fn a_zone_in_the_text_wins_over_the_configured_one() {
     assert_eq!(time(BERLIN, tokyo), "2026-01-15T03:00:00.000000000Z");
     refuses(BERLIN, r#""2026-01-15T12:00:00[Mars/Gale]""#, "names an unknown time zone");
 }
+
+#[test]
+fn a_format_reads_other_layouts_in_a_zone_or_at_an_offset() {
+    for (format, value, fraction) in [
+        ("%Y-%b-%d %H:%M:%S%.f", r#""2027-Jan-02 08:06:56.976""#, "976000000"),
+        ("%d.%m.%Y %H:%M:%S", r#""02.01.2027 08:06:56""#, "000000000"),
+        ("%Y%m%d%H%M%S", r#""20270102080656""#, "000000000"),
+        ("%Y%m%d%H%M%S", "20270102080656", "000000000"),
+        ("%d.%m.%Y %T%.f", r#""02.01.2027 08:06:56.123456789912345""#, "123456789"),
+        ("%F %T %z", r#""2027-01-02 15:06:56 +0800""#, "000000000"),
+    ] {
+        for zone in ["Europe/Berlin", "+01:00"] {
+            let keys = format!("time: {{ field: /t, format: '{format}', timezone: '{zone}' }}");
+            let read = member(&keys, format!(r#"{{"t":{value}}}"#), "_event_time");
+            assert_eq!(read, format!("2027-01-02T07:06:56.{fraction}Z"), "{value}");
+        }
+    }
+    let field = "fields: [{ name: t, type: ts, format: '%d.%m.%Y', timezone: '-05:30' }]";
+    assert_eq!(member(field, r#"{"t":"02.01.2027"}"#, "t"), "2027-01-02T05:30:00.000000000Z");
+    assert_has(&reason(field, r#"{"t":"31.02.2027"}"#), "does not fit the `format`");
+    assert_has(&reason(&keys(BERLIN), r#"{"t":"02.01.2027 08:06:56"}"#), "set `format`");
+}
+
+#[test]
+fn decimals_beyond_the_ninth_are_cut() {
+    let fine = r#""2027-01-02T08:06:56.123456789999999+01:00""#;
+    assert_eq!(time("rfc3339", fine), "2027-01-02T07:06:56.123456789Z");
+}

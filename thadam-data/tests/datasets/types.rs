@@ -94,11 +94,16 @@ fn an_f32_prints_its_shortest_digits() {
 }
 
 #[test]
-fn bools_and_strings_are_not_guessed() {
+fn bools_and_strings_take_only_what_is_plainly_one() {
     converts("bool", &[("true", "true"), ("false", "false")]);
-    refuses("bool", &["1", r#""true""#], "is not true or false");
+    converts(
+        "bool",
+        &[("1", "true"), ("0", "false"), (r#""TRUE""#, "true"), (r#""Off""#, "false")],
+    );
+    refuses("bool", &["2", r#""yes""#, r#""""#, "[1]"], "is not true or false; `map` can");
+    converts("str", &[("1", r#""1""#), ("-1.50", r#""-1.50""#)]);
     converts("str", &[(r#""é\n\u00e9""#, r#""é\n\u00e9""#)]);
-    refuses("str", &["1", "[]"], "is not a string");
+    refuses("str", &["true", "nan", "[]"], "is not a string");
 }
 
 #[test]

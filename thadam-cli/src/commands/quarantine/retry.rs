@@ -20,9 +20,10 @@ const WAIT_FOR_PROGRESS: Duration = Duration::from_secs(10);
 #[derive(Serialize)]
 struct JsonReport<'a> {
     running: bool,
-    /// The next four add up to this.
+    /// The next five add up to this.
     retried: u64,
     delivered: u64,
+    filtered: u64,
     rejected: u64,
     purged: u64,
     pending: u64,
@@ -91,7 +92,7 @@ impl Followed<'_> {
             if !at_work || last_progress.elapsed() > WAIT_FOR_PROGRESS {
                 return Ok(());
             }
-            bar.set_position(delivered + rejected + purged);
+            bar.set_position(delivered + self.counts.filtered + rejected + purged);
             std::thread::sleep(progress::REDRAW_EVERY);
         }
     }
@@ -111,6 +112,7 @@ impl Followed<'_> {
             running: self.is_running(),
             retried: self.request.entries,
             delivered,
+            filtered: self.counts.filtered,
             rejected,
             purged,
             pending,
@@ -127,6 +129,9 @@ impl Followed<'_> {
         }
         if delivered > 0 {
             lines.push(format!("Delivered {}.", entries(delivered)));
+        }
+        if self.counts.filtered > 0 {
+            lines.push(format!("Filtered out, and not sent: {}.", entries(self.counts.filtered)));
         }
         if rejected > 0 {
             lines.extend(self.lines_of_rejected());

@@ -131,6 +131,7 @@ fn sink_facts(sink: &SinkStatus) -> Vec<String> {
     });
     let counts = [
         (sink.counting.into(), "what waits is not all counted yet".to_owned()),
+        (sink.filtered, events(sink.filtered) + " filtered"),
         (sink.retrying, format!("{} to retry", entries(sink.retrying))),
         (
             sink.quarantine_dropped,

@@ -1,11 +1,8 @@
 //! What the parts of a compilation share: the pointers so far, and the mistakes.
 
-use jiff::tz::TimeZone;
-
-use crate::dataset::compiled::Mistake;
-use crate::dataset::config::{Decode, Unit};
-use crate::dataset::time::TimeFormat;
-use crate::json::paths::{MESSAGE, Node, Paths, Pointer};
+use crate::dataset::compiled::{ExplodeStep, Mistake};
+use crate::dataset::config::Decode;
+use crate::json::paths::{MAX_DEPTH, MESSAGE, Node, Paths, Pointer};
 use crate::json::scanner::Scanner;
 
 /// Goes on after a mistake, with a stand-in, so that all are found at once.
@@ -13,7 +10,10 @@ pub(super) struct Compiler {
     pub paths: Paths,
     /// What an event is made of: the message, or an element of it.
     pub root: Node,
-    /// What `^` reads.
+    pub steps: Vec<ExplodeStep>,
+    /// The names of the levels.
+    pub levels: Vec<String>,
+    /// What `^` and `../` read.
     pub repeated: Vec<Node>,
     pub decode: Decode,
     pub mistakes: Vec<Mistake>,
@@ -22,11 +22,27 @@ pub(super) struct Compiler {
 }
 
 impl Compiler {
-    pub fn new(decode: Decode, explodes: bool) -> Self {
-        let mut paths = Paths::new();
-        let root = if explodes { paths.add_root() } else { MESSAGE };
+    pub fn new(decode: Decode) -> Self {
+        let paths = Paths::new();
         let scanner = Scanner::new(&paths);
-        Self { paths, root, repeated: Vec::new(), decode, mistakes: Vec::new(), scanner }
+        let (steps, levels, repeated, mistakes) = Default::default();
+        Self { paths, root: MESSAGE, steps, levels, repeated, decode, mistakes, scanner }
+    }
+
+    /// Comes before any other pointer, since it moves the root.
+    pub fn explode(&mut self, path: &str) {
+        let keys: Vec<&str> = path.split('/').collect();
+        if keys.len() > MAX_DEPTH + 1 || !keys[0].is_empty() {
+            // It is no pointer, and this says why.
+            self.pointer("explode.path", MESSAGE, path);
+            return self.explode("");
+        }
+        for keys in keys[1..].split(|key| *key == "*") {
+            let pointer: String = keys.iter().flat_map(|key| ["/", key]).collect();
+            let path = self.pointer("explode.path", self.root, &pointer);
+            self.root = self.paths.add_root();
+            self.steps.push(ExplodeStep { path, element: self.root, key: None });
+        }
     }
 
     pub fn mistake(&mut self, key: impl Into<String>, message: impl Into<String>) {
@@ -45,33 +61,49 @@ impl Compiler {
     }
 
     pub fn try_pointer(&mut self, start: Node, text: &str) -> Result<Pointer, String> {
-        let node = match text.strip_prefix('^') {
+        let outward = ["^", "#", ".."].into_iter().find(|prefix| text.starts_with(prefix));
+        let node = match outward {
             None => self.paths.add_pointer(start, text)?,
-            Some(_) if self.root == MESSAGE || !self.paths.is_within(start, self.root) => {
-                return Err("`^` leads from an exploded element to its message, so it needs \
-                            `explode`, and cannot stand in its `path` or within a list"
-                    .to_owned());
+            Some(prefix) if self.steps.is_empty() || !self.paths.is_within(start, self.root) => {
+                return Err(format!(
+                    "`{prefix}` leads out of an exploded element, so it needs `explode`, and cannot \
+                     stand in its `path` or within a list"
+                ));
             }
-            Some(pointer) => self
-                .paths
-                .add_pointer(MESSAGE, pointer)
-                .inspect(|&node| self.repeated.push(node))?,
+            Some(_) => self.outward_pointer(text)?,
         };
         Ok(Pointer { node, text: text.to_owned() })
     }
 
-    pub fn time_format(&mut self, key: &str, unit: Unit, zone: Option<&str>) -> TimeFormat {
-        let key = format!("{key}.timezone");
-        if zone.is_some() && unit != Unit::Rfc3339 {
-            self.mistake(&key, "`timezone` is for `unit: rfc3339`: numbers count from 1970 in UTC");
+    /// `^/name`, `#`, or `../` before a name, a `#` or another `../`.
+    fn outward_pointer(&mut self, text: &str) -> Result<Node, String> {
+        let rest = text.trim_start_matches("../");
+        let climbed = (text.len() - rest.len()) / "../".len();
+        let depth = self.steps.len().checked_sub(climbed).ok_or(
+            "`../` leads to the element that holds this one, or to the message, and no further",
+        )?;
+        let holder = depth.checked_sub(1).map(|index| &mut self.steps[index]);
+        let node = match (text.strip_prefix('^'), holder) {
+            (Some(pointer), _) => self.paths.add_pointer(MESSAGE, pointer)?,
+            (None, Some(step)) if rest == "#" => {
+                *step.key.get_or_insert_with(|| self.paths.add_root())
+            }
+            (None, None) if rest == "#" => return Err("the message has no key or index".to_owned()),
+            (None, _) if climbed == 0 => return Err("write `#` alone, or `../name`".to_owned()),
+            (None, holder) => {
+                let start = holder.map_or(MESSAGE, |step| step.element);
+                self.paths.add_pointer(start, &format!("/{rest}"))?
+            }
+        };
+        if text != "#" {
+            self.repeated.push(node);
         }
-        let zone = zone.and_then(|name| {
-            let message = format!(
-                "unknown time zone `{name}`; use an IANA name such as Europe/Berlin, and check \
-                 that the tzdata package is installed"
-            );
-            TimeZone::get(name).inspect_err(|_| self.mistake(&key, message)).ok()
-        });
-        TimeFormat { unit, zone }
+        Ok(node)
+    }
+
+    /// Whether the value at `node` is the exploded element's own.
+    pub fn is_of_element(&self, node: Node) -> bool {
+        self.paths.is_within(node, self.root)
+            || self.steps.last().is_some_and(|it| it.key == Some(node))
     }
 }

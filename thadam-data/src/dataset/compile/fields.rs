@@ -3,13 +3,17 @@
 use std::collections::HashSet;
 
 use super::compiler::Compiler;
-use crate::dataset::config::{FieldConfig, Unit};
-use crate::dataset::convert::Converter;
-use crate::dataset::fields::{Conversion, FieldRule, Limits, RecordRule, Verbatim};
+use crate::dataset::config::FieldConfig;
+use crate::dataset::convert::{Converter, Written};
+use crate::dataset::fields::{Conversion, FieldRule, Limits, RecordRule, ValueRules, Verbatim};
+use crate::dataset::map::ValueMap;
 use crate::dataset::size::SizeLimit;
+use crate::json::decimal::Scale;
 use crate::json::number::Number;
-use crate::json::paths::{MAX_DEPTH, Node};
+use crate::json::paths::{MAX_DEPTH, NOWHERE, Node, Pointer};
 use crate::json::value::{Prefix, Value};
+use crate::level::LevelValues;
+use crate::message::Message;
 use crate::quality::Quality;
 use crate::suggest;
 use crate::time::TimeWriter;
@@ -42,7 +46,11 @@ impl Compiler {
                 let message = format!("there is already a field `{}`", config.name);
                 self.mistake(format!("{key}.name"), message);
             }
-            fields.push(self.field(Place { key: &key, ..place }, config));
+            let mut field = self.field(Place { key: &key, ..place }, config);
+            if let Some(text) = &config.expr {
+                field.expr = self.event_expression(&format!("{key}.expr"), text, Some(&mut fields));
+            }
+            fields.push(field);
         }
         let first_key = |field: &FieldRule| {
             field.from.text.strip_prefix('/')?.split('/').next()?.parse::<usize>().ok()
@@ -57,25 +65,29 @@ impl Compiler {
     fn field(&mut self, place: Place<'_>, config: &FieldConfig) -> FieldRule {
         let key = place.key;
         let earlier_mistakes = self.mistakes.len();
-        let by_name = || format!("/{}", config.name.replace('~', "~0").replace('/', "~1"));
-        let from = config.from.clone().unwrap_or_else(by_name);
-        let from = self.pointer(&format!("{key}.from"), place.node, &from);
+        let from = self.source(place, config);
         let conversion = self.conversion(Place { node: from.node, ..place }, config);
-        let limits = self.limits(key, config);
+        let mut rules = ValueRules {
+            map: ValueMap::new(Vec::new()),
+            scale: self.scale(key, config),
+            limits: self.limits(key, config),
+            verbatim: Verbatim::of(conversion.innermost()),
+        };
+        if self.mistakes.len() == earlier_mistakes {
+            rules.map = self.map(key, config, conversion.innermost(), &rules);
+        }
         let mut field = FieldRule {
             name: config.name.clone(),
             prefix: Prefix::new(&config.name),
-            verbatim: if limits.is_none() {
-                Verbatim::of(&conversion)
-            } else {
-                Verbatim::default()
-            },
+            verbatim: rules.untouched(&conversion),
             conversion,
             from,
+            expr: None,
             required: config.required,
             default: None,
-            limits,
+            rules,
             hidden_by: None,
+            noted_at: None,
         };
         if let Some(default) = &config.default {
             let key = format!("{key}.default");
@@ -89,6 +101,25 @@ impl Compiler {
             }
         }
         field
+    }
+
+    /// Where a field is read.
+    fn source(&mut self, Place { key, node, .. }: Place<'_>, config: &FieldConfig) -> Pointer {
+        if config.expr.is_none() {
+            let by_name = || format!("/{}", config.name.replace('~', "~0").replace('/', "~1"));
+            let from = config.from.clone().unwrap_or_else(by_name);
+            return self.pointer(&format!("{key}.from"), node, &from);
+        }
+        if config.from.is_some() {
+            self.mistake(format!("{key}.from"), "`expr` stands in place of `from`; remove one");
+        }
+        if config.default.is_some() {
+            self.mistake(format!("{key}.default"), "an `expr` is never missing; use `coalesce`");
+        }
+        if config.fields.is_some() {
+            self.mistake(format!("{key}.expr"), "`expr` is for the fields within a `record`");
+        }
+        Pointer { node: self.paths.add_root(), text: String::new() }
     }
 
     fn conversion(&mut self, mut place: Place<'_>, config: &FieldConfig) -> Conversion {
@@ -117,6 +148,10 @@ impl Compiler {
         let options = [
             ("min", config.min.is_some() && !is_number, "numbers"),
             ("max", config.max.is_some() && !is_number, "numbers"),
+            ("scale", config.scale.is_some() && !is_number, "numbers"),
+            ("offset", config.offset.is_some() && !is_number, "numbers"),
+            ("map", config.map.is_some() && name == "record", "single values"),
+            ("format", config.format.is_some() && name != "ts", "a `ts`"),
             ("encoding", config.encoding.is_some() && name != "bytes", "`bytes`"),
             ("unit", config.unit.is_some() && name != "ts", "a `ts`"),
             ("timezone", config.timezone.is_some() && name != "ts", "a `ts`"),
@@ -152,12 +187,12 @@ impl Compiler {
             "json" => Conversion::Json,
             "bytes" => Conversion::Bytes(config.encoding.unwrap_or_default()),
             "ts" => {
-                if config.unit.is_none() {
-                    let message = "a `ts` needs a `unit`: s, ms, us, ns or rfc3339";
+                if config.unit.is_none() && config.format.is_none() {
+                    let message = "a `ts` needs a `unit` (s, ms, us, ns or rfc3339), or a `format`";
                     self.mistake(format!("{key}.type"), message);
                 }
-                let unit = config.unit.unwrap_or(Unit::Rfc3339);
-                Conversion::Time(self.time_format(key, unit, config.timezone.as_deref()))
+                let (layout, zone) = (config.format.as_deref(), config.timezone.as_deref());
+                Conversion::Time(self.time_format(key, config.unit, layout, zone))
             }
             "record" => {
                 if config.fields.is_none() {
@@ -172,32 +207,85 @@ impl Compiler {
         })
     }
 
+    /// The text of a number, and its value.
+    fn number(
+        &mut self,
+        key: &str,
+        name: &str,
+        written: &Option<serde_json::Value>,
+    ) -> Option<(String, Number)> {
+        // Interpolation leaves a number as text.
+        let text = written.as_ref()?.to_string().trim_matches('"').to_owned();
+        let number = Number::parse(&text);
+        if number.is_none() {
+            self.mistake(format!("{key}.{name}"), format!("`{name}` must be a number"));
+        }
+        Some((text, number?))
+    }
+
     fn limits(&mut self, key: &str, config: &FieldConfig) -> Option<Limits> {
-        let mut limit = |name: &str, written: Option<&serde_json::Value>| {
-            // Interpolation leaves a number as text.
-            let number = Number::parse(written?.to_string().trim_matches('"'));
-            if number.is_none() {
-                self.mistake(format!("{key}.{name}"), format!("`{name}` must be a number"));
-            }
-            number
-        };
-        let (min, max) = (limit("min", config.min.as_ref()), limit("max", config.max.as_ref()));
+        let mut limit = |name, written| self.number(key, name, written).map(|(_, number)| number);
+        let (min, max) = (limit("min", &config.min), limit("max", &config.max));
         if min.zip(max).is_some_and(|(min, max)| max.is_below(min)) {
             self.mistake(format!("{key}.max"), "`max` is below `min`");
         }
         min.or(max).map(|_| Limits { min, max })
     }
 
+    fn scale(&mut self, key: &str, config: &FieldConfig) -> Option<Scale> {
+        let mut text = |name, written| self.number(key, name, written).map(|(text, _)| text);
+        let (scale, offset) = (text("scale", &config.scale), text("offset", &config.offset));
+        scale.as_ref().or(offset.as_ref())?;
+        Scale::new(scale.as_deref().unwrap_or("1"), offset.as_deref().unwrap_or("0"))
+    }
+
+    /// Each value that is meant goes through the other `rules` now, so that no event has to.
+    fn map(
+        &mut self,
+        key: &str,
+        config: &FieldConfig,
+        conversion: &Conversion,
+        rules: &ValueRules,
+    ) -> ValueMap<(Vec<u8>, Quality)> {
+        let mut entries = Vec::new();
+        for (text, meant) in config.map.iter().flatten() {
+            let convert = |it: &mut Converter<'_>, value| it.convert(conversion, rules, value);
+            match self.convert_constant(NOWHERE, &meant.to_string(), convert) {
+                Ok(converted) => entries.push((text.clone(), converted)),
+                Err(problem) => {
+                    self.mistake(format!("{key}.map"), format!("the value for `{text}` {problem}"));
+                }
+            }
+        }
+        ValueMap::new(entries)
+    }
+
     fn convert_default(&mut self, field: &FieldRule, json: &str) -> Result<Vec<u8>, String> {
+        match self.convert_constant(field.from.node, json, |it, _| it.field(field))? {
+            (_, Quality::Bad) => Err("is outside `min` and `max`".to_owned()),
+            (default, _) => Ok(default),
+        }
+    }
+
+    /// Scans `json` as the value at `node`, and gives what `convert` makes of it.
+    fn convert_constant(
+        &mut self,
+        node: Node,
+        json: &str,
+        convert: impl FnOnce(&mut Converter<'_>, Value) -> Written,
+    ) -> Result<(Vec<u8>, Quality), String> {
         let (json, mut out) = (json.as_bytes(), Vec::new());
         self.scanner.grow(&self.paths);
-        // What `^` reads is outside this default, and may still lead into an earlier one.
-        for &node in &self.repeated {
+        // What `^`, `../` and `#` read is outside this value, and may still lead into an earlier one.
+        let keys = self.steps.iter().filter_map(|step| step.key);
+        for node in self.repeated.iter().copied().chain(keys) {
             self.scanner.found[node] = Value::default();
         }
-        let scanned = self.scanner.scan(&self.paths, field.from.node, json, 0);
-        scanned.map_err(|_| format!("nests deeper than {MAX_DEPTH} levels"))?;
+        let scanned = self.scanner.scan(&self.paths, node, json, 0);
+        let value = scanned.map_err(|_| format!("nests deeper than {MAX_DEPTH} levels"))?;
         let mut converter = Converter {
+            message: &Message::default(),
+            levels: &LevelValues::default(),
             json,
             paths: &self.paths,
             scanner: &mut self.scanner,
@@ -207,10 +295,8 @@ impl Compiler {
             size_limit: SizeLimit::for_payload(json.len()),
             quality: Quality::Good,
         };
-        converter.field(field).map_err(|error| error.problem)?;
-        if converter.quality == Quality::Bad {
-            return Err("is outside `min` and `max`".to_owned());
-        }
-        Ok(out)
+        convert(&mut converter, value).map_err(|error| error.problem)?;
+        let quality = converter.quality;
+        Ok((out, quality))
     }
 }

@@ -21,6 +21,7 @@ impl Compiler {
         for (name, config) in identity.into_iter().take(MAX_NAMES) {
             levels.push(self.level(name, config, &levels));
         }
+        self.levels = levels.iter().map(|level| level.name.clone()).collect();
         levels
     }
 
@@ -116,7 +117,7 @@ impl Compiler {
                 self.mistake(format!("event_id.key.{index}"), message);
             }
         }
-        let with_element = !nodes.iter().any(|&node| self.paths.is_within(node, self.root));
+        let with_element = !nodes.iter().any(|&node| self.is_of_element(node));
         IdKey { parts, with_element }
     }
 }

@@ -1,28 +1,36 @@
 //! Checks a dataset's config, and turns it into what the decoder works from.
 
 mod compiler;
+mod expressions;
 mod fields;
 mod identity;
+mod time;
 
 use self::compiler::Compiler;
 use self::fields::Place;
-use super::compiled::{BUILT_IN, Dataset, EnvelopeNodes, Explode, Mistake};
-use super::config::{DatasetConfig, Decode};
+use super::compiled::{BUILT_IN, Dataset, EnvelopeNodes, Explode, Filter, Mistake, QualityRule};
+use super::config::{DatasetConfig, Decode, QualityConfig, TimeConfig};
 use super::fields::{FieldRule, HiddenBy, RecordRule};
 use super::identity::Level;
+use super::map::ValueMap;
 use super::schema::Schema;
 use super::time::EventTime;
 use crate::compression::Compression;
 use crate::json::paths::MESSAGE;
+use crate::quality::Quality;
+use crate::suggest;
 
 impl Dataset {
     /// Checks `config`, and gives the dataset or every mistake in it.
     pub fn compile(config: DatasetConfig) -> Result<Self, Vec<Mistake>> {
-        let mut compiler = Compiler::new(config.decode, config.explode.is_some());
-        let root = compiler.root;
+        let mut compiler = Compiler::new(config.decode);
         compiler.check_decode(&config);
 
-        let path = config.explode.map(|e| compiler.pointer("explode.path", MESSAGE, &e.path));
+        if let Some(explode) = &config.explode {
+            compiler.explode(&explode.path);
+        }
+        let root = compiler.root;
+        let message_filter = config.matches.filter.and_then(|it| compiler.message_filter(&it));
         let mut levels = compiler.levels(config.identity.0);
         let place = Place { key: "fields", node: root, depth: 0 };
         let mut record = config.fields.map(|fields| compiler.record(place, &fields));
@@ -30,15 +38,15 @@ impl Dataset {
             Some(record) => mark_hidden_fields(record, &levels),
             None => compiler.reserve_members(&mut levels),
         }
-        let time = config.time.map(|time| EventTime {
-            field: compiler.pointer("time.field", root, &time.field),
-            format: compiler.time_format("time", time.unit, time.timezone.as_deref()),
-            max_skew: time.max_skew.map(|span| span.0),
-        });
-        let quality = config.quality.map(|q| compiler.pointer("quality.field", root, &q.field));
+        let fields = record.as_mut().map(|record| &mut record.fields[..]);
+        let event_filter = config
+            .filter
+            .and_then(|it| compiler.event_expression(Filter::Event.key(), &it, fields));
+        let time = config.time.map(|time| compiler.event_time(time));
+        let quality = config.quality.map(|quality| compiler.quality(quality));
         let key = config.event_id.map(|id| compiler.key(&id.key, &levels, record.as_ref()));
 
-        let Compiler { mut paths, repeated, decode, mistakes, .. } = compiler;
+        let Compiler { mut paths, steps, repeated, decode, mistakes, .. } = compiler;
         if !mistakes.is_empty() {
             return Err(mistakes);
         }
@@ -51,8 +59,8 @@ impl Dataset {
                 fields: record.as_ref().map(RecordRule::schema),
             },
             warnings: warn_of_hidden_fields(decode, &levels, record.as_ref()),
-            explode: path.map(|path| Explode {
-                path,
+            explode: (!steps.is_empty()).then(|| Explode {
+                steps,
                 repeated,
                 envelope: EnvelopeNodes::add(&mut paths, MESSAGE),
             }),
@@ -69,6 +77,8 @@ impl Dataset {
             time,
             quality,
             key,
+            message_filter,
+            event_filter,
         })
     }
 }
@@ -100,6 +110,33 @@ impl Compiler {
                 self.mistake(key, format!("`{key}` reads a record; set `decode` to json or text"));
             }
         }
+    }
+
+    fn event_time(&mut self, time: TimeConfig) -> EventTime {
+        if time.unit.is_none() && time.format.is_none() {
+            self.mistake("time", "the key `unit` is missing; give it, or a `format`");
+        }
+        let (layout, zone) = (time.format.as_deref(), time.timezone.as_deref());
+        EventTime {
+            field: self.pointer("time.field", self.root, &time.field),
+            format: self.time_format("time", time.unit, layout, zone),
+            max_skew: time.max_skew.map(|span| span.0),
+        }
+    }
+
+    fn quality(&mut self, config: QualityConfig) -> QualityRule {
+        let mut entries = Vec::new();
+        for (text, name) in config.map.into_iter().flatten() {
+            match Quality::from_name(&name) {
+                Some(quality) => entries.push((text, quality)),
+                None => self.mistake(
+                    "quality.map",
+                    suggest::unknown("quality", &name, &["good", "uncertain", "bad"]),
+                ),
+            }
+        }
+        let field = self.pointer("quality.field", self.root, &config.field);
+        QualityRule { field, map: ValueMap::new(entries) }
     }
 
     /// Keeps the members that have the name of a built-in member or a level from passing through.

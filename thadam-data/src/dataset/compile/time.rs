@@ -1,0 +1,67 @@
+//! Compiles how a time is written: its `unit` or `format`, and its `timezone`.
+
+use jiff::Timestamp;
+use jiff::fmt::strtime::{self, BrokenDownTime};
+use jiff::fmt::temporal::DateTimeParser;
+use jiff::tz::TimeZone;
+
+use super::compiler::Compiler;
+use crate::dataset::config::Unit;
+use crate::dataset::time::TimeFormat;
+
+impl Compiler {
+    pub fn time_format(
+        &mut self,
+        key: &str,
+        unit: Option<Unit>,
+        layout: Option<&str>,
+        zone: Option<&str>,
+    ) -> TimeFormat {
+        if let Some(layout) = layout {
+            let checked = match unit {
+                Some(_) => Err("`format` stands in place of `unit`; remove one".to_owned()),
+                None => check_layout(layout, zone.is_some()),
+            };
+            checked.unwrap_or_else(|message| self.mistake(format!("{key}.format"), message));
+        }
+        let (key, unit) = (format!("{key}.timezone"), unit.unwrap_or(Unit::Rfc3339));
+        if zone.is_some() && unit != Unit::Rfc3339 {
+            let message =
+                "`timezone` is for `unit: rfc3339` or a `format`: numbers count from 1970 in UTC";
+            self.mistake(&key, message);
+        }
+        let zone = zone.and_then(|name| {
+            let message = format!(
+                "unknown time zone `{name}`; use an offset such as \"+01:00\" or an IANA name such \
+                 as Europe/Berlin, and check that the tzdata package is installed"
+            );
+            let zone = if name.starts_with(['+', '-']) {
+                DateTimeParser::new().parse_time_zone(name)
+            } else {
+                TimeZone::get(name)
+            };
+            zone.inspect_err(|_| self.mistake(&key, message)).ok()
+        });
+        TimeFormat { unit, layout: layout.map(str::to_owned), zone }
+    }
+}
+
+/// A layout will do if it reads a whole date back from what it writes.
+fn check_layout(layout: &str, has_zone: bool) -> Result<(), String> {
+    let advise = |error: jiff::Error| {
+        format!(
+            "cannot read a time by this layout: {error}; write one such as \"%d.%m.%Y %H:%M:%S\""
+        )
+    };
+    let sample = Timestamp::from_nanosecond(1_798_876_016_976_000_000).map_err(advise)?;
+    let text = strtime::format(layout, sample).map_err(advise)?;
+    let parts = BrokenDownTime::parse(layout, text).map_err(advise)?;
+    if parts.timestamp().is_some() {
+        return Ok(());
+    }
+    parts.to_datetime().map_err(advise)?;
+    if has_zone || parts.offset().is_some() || parts.iana_time_zone().is_some() {
+        return Ok(());
+    }
+    Err("this layout reads no offset, so set `timezone` to the device's zone".to_owned())
+}
