@@ -302,7 +302,7 @@ impl<'a> Driver<'a> {
 
     fn write_ended(&mut self, rejections: Vec<Rejection>, took: Duration) -> Result<(), Failure> {
         let written = Written::of(&mut self.batch, rejections);
-        let answer = written.answer(&self.batch, took, self.delivery.tracks_topics());
+        let answer = written.answer(&mut self.batch, took, self.delivery.tracks_topics());
         let ending = match (self.delivery.answered(answer), written.first_refusal()) {
             (Verdict::AllRefused, Some(Rejection { reason, .. })) => {
                 Err(Failure::refused(format!("the destination refuses every event: {reason}")))

@@ -41,7 +41,7 @@ impl Written {
         self.rejections.iter().find(|rejection| rejection.refused)
     }
 
-    pub fn answer(&self, batch: &Batch, took: Duration, with_topics: bool) -> Answer {
+    pub fn answer(&self, batch: &mut Batch, took: Duration, with_topics: bool) -> Answer {
         let refusals = self.rejections.iter().filter(|rejection| rejection.refused);
         let refused = refusals.clone().map(|rejection| rejection.events).sum();
         let mut answer = Answer { accepted: self.accepted, refused, took, ..Answer::default() };
@@ -49,16 +49,25 @@ impl Written {
             let refused: HashSet<u32> = refusals.map(|it| it.event.message).collect();
             let rejected: HashSet<u32> =
                 self.rejections.iter().map(|it| it.event.message).collect();
+            // A message that was filtered out says nothing of what the destination takes.
+            let sent = (batch.filtered_in_turn() > 0).then(|| messages_with_events(batch));
             for (captured, index) in batch.messages().zip(0..) {
                 if refused.contains(&index) {
                     answer.refused_topics.insert(topic_hash(&captured));
-                } else if !rejected.contains(&index) {
+                } else if !rejected.contains(&index)
+                    && sent.as_ref().is_none_or(|it| it.contains(&index))
+                {
                     answer.accepted_topics.insert(topic_hash(&captured));
                 }
             }
         }
         answer
     }
+}
+
+fn messages_with_events(batch: &mut Batch) -> HashSet<u32> {
+    let mut events = batch.events().without_envelopes();
+    std::iter::from_fn(|| events.read().map(|event| event.key.message)).collect()
 }
 
 /// How many events these stand for.
