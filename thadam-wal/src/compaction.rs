@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::format::Packer;
 use crate::frame::{Header, Place};
 use crate::log::Log;
-use crate::numbers::{Numbers, within};
+use crate::numbers::{Numbers, take, within};
 use crate::position::Position;
 use crate::reader::{Content, Stretch};
 use crate::segment::{Name, Segment};
@@ -104,7 +104,8 @@ impl<'a> Compaction<'a> {
     fn add_stretch(&mut self, stretch: Stretch, body: &[u8], pending: &[Numbers]) -> Result<bool> {
         let Stretch { messages, content } = stretch;
         let mut kept = Numbers::new();
-        for ((cursor, pending), lost) in self.cursors.iter().zip(pending).zip(&mut self.lost) {
+        let mut giving_way = Vec::new();
+        for (slot, (cursor, pending)) in self.cursors.iter().zip(pending).enumerate() {
             let pending = within(pending, &messages);
             let claimed = match content {
                 _ if pending.is_empty() => continue,
@@ -112,20 +113,25 @@ impl<'a> Compaction<'a> {
                     self.log.claims.claimed(&cursor.name, body, messages.clone())
                 }
                 Content::Unused => continue,
-                Content::Damage { .. } | Content::Unreadable(_) if cursor.retired => continue,
+                Content::Damage { .. } if cursor.retired => continue,
                 Content::Damage { .. } | Content::Unreadable(_) => {
                     self.met_unreadable = matches!(content, Content::Unreadable(_));
                     return Ok(false);
                 }
             };
             if cursor.retired {
-                lost.history.extend(&claimed.all() & &pending);
+                giving_way.push((slot, &claimed.all() & &pending));
             } else if self.history == History::GivesWay {
                 kept.extend(&claimed.owed & &pending);
-                lost.history.extend(&claimed.history & &pending);
+                giving_way.push((slot, &claimed.history & &pending));
             } else {
                 kept.extend(&claimed.all() & &pending);
             }
+        }
+        for (slot, mut history) in giving_way {
+            // What stays for another cursor can still be delivered.
+            take(&mut history, &kept);
+            self.lost[slot].history.extend(history);
         }
         let (Content::Frame { time }, false) = (content, kept.is_empty()) else { return Ok(true) };
         if messages.end - self.first > FRAME_NUMBERS {

@@ -183,7 +183,8 @@ impl Position {
     /// The pending numbers in `range` among which it may claim some.
     pub fn of_interest(&self, range: &Range<u64>) -> Numbers {
         let done = self.retired && self.backlog().waiting == 0;
-        if done { Numbers::new() } else { within(&self.pending, range) }
+        let end = if done { 0 } else { self.terms.end.unwrap_or(u64::MAX) };
+        within(&self.pending, &(range.start..range.end.min(end)))
     }
 
     /// The log has grown to `end`, by a frame with `claimed` messages for this cursor.

@@ -265,3 +265,20 @@ fn capture_goes_on_once_a_full_wal_can_be_read_and_compacted_again() {
     let status = pipeline.until(|status| status.sources[0].captured == 500);
     assert_eq!((status.sinks[1].waiting, status.sinks[1].damaged), (50, 0));
 }
+
+#[test]
+fn what_stays_in_the_wal_for_one_sink_is_not_counted_as_skipped_for_another() {
+    let (fixture, disk, away) = (Fixture::new(ANY), SimDisk::new(0), Output::default());
+    let sinks = [("a", &fixture.a, "#"), ("b", &fixture.b, "alarm"), ("c", &away, "alarm")];
+    [&fixture.b, &away].into_iter().for_each(|output| set_down(output, true));
+    let pipeline = start_with(&fixture, &disk, &sinks);
+    flow(&fixture, &pipeline, "alarm", 0..3);
+    pipeline.stop();
+    let pipeline = start_with(&fixture, &disk, &sinks[..2]);
+    flow(&fixture, &pipeline, "data", 3..700);
+    pipeline.stop();
+
+    [&fixture.b, &away].into_iter().for_each(|output| set_down(output, false));
+    assert_eq!(start_with(&fixture, &disk, &sinks).settled(0).sinks[2].skipped, 0);
+    assert_eq!(away.numbers(), [0, 1, 2]);
+}

@@ -134,16 +134,17 @@ impl Books {
         (&waiting - &rejected, rejected)
     }
 
-    /// After a power cut, the sink goes on from the number `first`. What waited before that was
+    /// After a power cut, the sink has yet to pass the numbers in `rest`. Whatever else waited was
     /// `sent` just before the cut, or gave way.
-    pub fn resume(&mut self, sink: &'static str, first: u64, sent: &Set) {
-        let rest = Set::from_iter(first..self.end());
+    pub fn resume(&mut self, sink: &'static str, rest: &Set, sent: &Set) {
+        let first = rest.first().copied().unwrap_or(self.end());
         let Account { owed, history, repeatable, removed_at, .. } = self.account(sink);
-        *owed = &*owed - &(sent - &rest);
-        for (number, was_owed) in std::mem::take(repeatable).split_off(&first) {
+        *owed = &*owed - &(sent - rest);
+        repeatable.retain(|number, _| rest.contains(number));
+        for (number, was_owed) in std::mem::take(repeatable) {
             if was_owed { &mut *owed } else { &mut *history }.insert(number);
         }
         *removed_at = removed_at.map(|removed_at| removed_at.max(first));
-        self.skip_all_but(sink, &rest);
+        self.skip_all_but(sink, rest);
     }
 }

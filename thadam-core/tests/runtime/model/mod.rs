@@ -253,8 +253,9 @@ impl Run {
             assert!(has_frame || operation < acknowledged, "an acknowledged frame is lost");
             self.books = if has_frame { after.clone() } else { before.clone() };
             for sink in Vec::from_iter(self.books.accounts.keys().copied()) {
-                let first = pending(&self.disk, sink).first().unwrap().start;
-                self.books.resume(sink, first, taken.get(sink).unwrap_or(&Set::new()));
+                let pending = pending(&self.disk, sink);
+                let rest = (0..self.books.end()).filter(|it| pending.contains(it)).collect();
+                self.books.resume(sink, &rest, taken.get(sink).unwrap_or(&Set::new()));
             }
             self.check_stopped();
         }
