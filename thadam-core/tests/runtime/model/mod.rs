@@ -46,6 +46,23 @@ const MOVES: [Move; 17] = [
     ("cut the power", 3, Run::cut_power),
 ];
 
+/// Each run starts with one of these, since chance seldom lines up so many moves.
+const OPENINGS: [fn(&mut Run); 4] = [
+    |_| {},
+    // A renamed sink's backlog is compacted.
+    |run| {
+        run.set_down("b", true);
+        run.capture(30, 30);
+        run.check();
+        run.edit(|run| run.rename("b", "c"));
+        run.capture(70, 30);
+    },
+    // The power fails while history gives way.
+    |run| run.cut_power_in_a_replay(true),
+    // The power fails while history that was just delivered is compacted away.
+    |run| run.cut_power_in_a_replay(false),
+];
+
 impl Run {
     fn any_sink(&mut self) -> &'static str {
         let sinks = self.sink_ids();
@@ -133,6 +150,10 @@ impl Run {
 
     fn rename_sink(&mut self) {
         let (old, new) = (self.any_sink(), self.random.choice(SINKS).unwrap());
+        self.rename(old, new);
+    }
+
+    fn rename(&mut self, old: &str, new: &'static str) {
         let matches = self.config.sinks.remove(old).unwrap();
         self.config.sinks.insert(new, matches);
         self.down.extend(self.down.contains(old).then_some(new));
@@ -151,6 +172,10 @@ impl Run {
 
     fn replay(&mut self) {
         let sink = self.any_sink();
+        self.replay_to(sink);
+    }
+
+    fn replay_to(&mut self, sink: &'static str) {
         // A batch in hand would be sent twice, which the books have no place for.
         let is_stopped = self.holding.contains(sink) || self.random.bool();
         if is_stopped {
@@ -226,11 +251,26 @@ impl Run {
         self.disk.fail_reads_in(None);
     }
 
+    fn cut_power_in_a_replay(&mut self, is_down: bool) {
+        self.set_down("b", true);
+        // One message that stays owed, so that segments are replaced by copies and not removed.
+        self.send(&Message { source: "s", level: "rare", is_bad: false }, 1);
+        for _ in 0..60 {
+            self.send(&Message { source: "s", level: "most", is_bad: false }, 15);
+        }
+        for _ in 0..3 {
+            self.check();
+            self.set_down("a", is_down);
+            self.replay_to("a");
+            self.cut_power();
+        }
+    }
+
     /// Captures until that reclaims something, and checks a cut before each operation of the last
     /// frame. The run goes on from one of them.
     fn cut_power(&mut self) {
         let (mut before, mut first, mut acknowledged) = (self.books.clone(), 0, 0);
-        for _ in 0..self.random.usize(1..8) {
+        for _ in 0..self.random.usize(2..12) {
             self.limit_backlog();
             self.check();
             let bytes = self.until(|_| true).disk.wal_bytes;
@@ -270,6 +310,8 @@ impl Run {
 fn run(seed: u64, moves: usize) -> [u64; 3] {
     let sinks = [("a", None), ("b", Some("rare"))].map(|(id, it)| (id, Matches::from([("s", it)])));
     let mut run = Run::new(seed, Config { sources: vec!["s"], sinks: sinks.into() });
+    OPENINGS[seed as usize % OPENINGS.len()](&mut run);
+    run.check();
     let weighted = Vec::from_iter(MOVES.iter().flat_map(|it| std::iter::repeat_n(it, it.1)));
     for step in 0..moves {
         let (name, _, make) = run.random.choice(&weighted).unwrap();
@@ -307,7 +349,7 @@ fn run_seeds(seeds: std::ops::Range<u64>, moves: usize) {
 
 #[test]
 fn the_books_balance_whatever_operators_and_faults_do() {
-    run_seeds(0..8, 60);
+    run_seeds(0..8, 50);
 }
 
 #[test]
