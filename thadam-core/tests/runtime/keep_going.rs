@@ -21,7 +21,7 @@ fn accounted(sink: &SinkStatus) -> u64 {
 }
 
 fn holds(fixture: &Fixture, sink: &str, payload: &str) -> bool {
-    fixture.held(sink).iter().any(|held| held.payload == payload)
+    fixture.quarantined(sink).iter().any(|entry| entry.payload == payload)
 }
 
 #[test]
@@ -152,7 +152,7 @@ fn an_entry_of_many_events_counts_as_many_when_purged_or_dropped() {
     fixture.input.send([&array, &array]);
     assert_eq!(pipeline.settled(2).sinks[0].quarantined, 2);
     pipeline.stop();
-    fixture.operator().purge(&with_id(&fixture.held("a")[0].id)).unwrap();
+    fixture.operator().purge(&with_id(&fixture.quarantined("a")[0].id)).unwrap();
     assert_eq!(fixture.operator().purge(&of_sink("a")).unwrap(), 1);
 
     fixture.settings = SMALL;

@@ -216,7 +216,7 @@ pub struct Started {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Held {
+pub struct Quarantined {
     pub id: String,
     pub reason: String,
     pub payload: String,
@@ -268,8 +268,8 @@ impl Fixture {
         Operator::new(self.storage())
     }
 
-    pub fn held(&self, sink: &str) -> Vec<Held> {
-        held(&self.operator(), sink)
+    pub fn quarantined(&self, sink: &str) -> Vec<Quarantined> {
+        quarantined(&self.operator(), sink)
     }
 }
 
@@ -290,15 +290,19 @@ pub fn start(pipeline: Pipeline, dir: Dir) -> Started {
     Started { observer, stop, thread }
 }
 
-pub fn held(operator: &Operator, sink: &str) -> Vec<Held> {
-    let mut held = Vec::new();
+pub fn quarantined(operator: &Operator, sink: &str) -> Vec<Quarantined> {
+    let mut quarantined = Vec::new();
     let visit = |entry: thadam_core::runtime::Entry<'_>| {
         let payload = String::from_utf8_lossy(entry.payload).into_owned();
-        held.push(Held { id: entry.id.to_string(), reason: entry.reason.to_owned(), payload });
+        quarantined.push(Quarantined {
+            id: entry.id.to_string(),
+            reason: entry.reason.to_owned(),
+            payload,
+        });
         ControlFlow::Continue(())
     };
     operator.quarantined(&of_sink(sink), visit).unwrap();
-    held
+    quarantined
 }
 
 impl Started {

@@ -38,7 +38,10 @@ fn a_backlog_that_an_edited_match_misses_goes_to_quarantine_with_the_reason() {
     pipeline.stop();
     assert_eq!([status.sinks[0].quarantined, status.sinks[1].quarantined], [500, 0]);
     assert!(
-        fixture.held("a").iter().all(|it| it.reason.contains("no dataset of the sink matches"))
+        fixture
+            .quarantined("a")
+            .iter()
+            .all(|it| it.reason.contains("no dataset of the sink matches"))
     );
 
     fixture.datasets = ANY;
@@ -126,9 +129,9 @@ fn of_a_removed_source_only_what_a_sink_was_still_owed_goes_to_quarantine() {
         assert_eq!(operator.replay(sink, SystemTime::UNIX_EPOCH).unwrap(), 0);
     }
     flow(&fixture, &pipeline, "t", 107..108);
-    let quarantined = pipeline.settled(1).sinks.into_iter().map(|sink| sink.quarantined);
-    assert_eq!(Vec::from_iter(quarantined), [0, 7, 0]);
-    assert!(held(&operator, "b").iter().all(|it| it.reason.contains("the source `in`")));
+    let entries = pipeline.settled(1).sinks.into_iter().map(|sink| sink.quarantined);
+    assert_eq!(Vec::from_iter(entries), [0, 7, 0]);
+    assert!(quarantined(&operator, "b").iter().all(|it| it.reason.contains("the source `in`")));
     assert_eq!(added.numbers(), [107]);
 }
 

@@ -16,8 +16,8 @@ fn a_retry_sends_just_that_event_to_just_that_sink_through_the_mended_config() {
     fixture.input.send([message]);
     pipeline.settled(1);
     pipeline.stop();
-    let before = fixture.held("a");
-    assert_eq!(before.iter().map(|held| &held.payload).collect::<Vec<_>>(), [message; 3]);
+    let before = fixture.quarantined("a");
+    assert_eq!(before.iter().map(|entry| &entry.payload).collect::<Vec<_>>(), [message; 3]);
 
     fixture.datasets = "[{ id: all, match: { source: in }, explode: { path: '' }, fields: [{ name: n, type: u16 }] }]";
     assert_eq!(fixture.operator().retry(&with_id(&before[1].id[..8])).unwrap(), 1);
@@ -28,8 +28,8 @@ fn a_retry_sends_just_that_event_to_just_that_sink_through_the_mended_config() {
     assert_eq!(fixture.operator().retry(&of_sink("a")).unwrap(), 2);
     pipeline.settled(0);
     assert_eq!((fixture.a.numbers(), fixture.b.numbers()), (vec![1, 400, 300], vec![1]));
-    let after = fixture.held("a");
-    assert_eq!((after.len(), &after[0].id, fixture.held("b").len()), (1, &before[2].id, 3));
+    let after = fixture.quarantined("a");
+    assert_eq!((after.len(), &after[0].id, fixture.quarantined("b").len()), (1, &before[2].id, 3));
     assert!(after[0].reason.contains("65535"), "{after:?}");
 }
 
@@ -66,16 +66,16 @@ fn a_replay_leaves_one_entry_for_each_event_and_clears_what_it_delivers() {
     let pipeline = fixture.start();
     fixture.input.send([r#"{"n":-1}"#, "not json", r#"{"n":1}"#]);
     pipeline.settled(3);
-    let before = fixture.held("a");
+    let before = fixture.quarantined("a");
     fixture.operator().replay("a", SystemTime::UNIX_EPOCH).unwrap();
     pipeline.settled(3);
-    assert_eq!((before.len(), fixture.held("a")), (2, before.clone()));
+    assert_eq!((before.len(), fixture.quarantined("a")), (2, before.clone()));
     pipeline.stop();
 
     fixture.datasets = ANY;
     fixture.operator().replay("a", SystemTime::UNIX_EPOCH).unwrap();
     fixture.start().settled(0);
-    assert_eq!(fixture.held("a"), before[1..]);
+    assert_eq!(fixture.quarantined("a"), before[1..]);
 }
 
 #[test]
@@ -109,9 +109,9 @@ fn drop_oldest_keeps_the_newest_entries_and_counts_the_rest() {
     let (pipeline, payloads) = (fixture.start(), noise(300));
     fixture.input.send(&payloads);
     pipeline.until(|status| status.sinks[0].rejected == 300 && status.sinks[0].waiting == 0);
-    let (status, held) = (fixture.operator().status().unwrap(), fixture.held("a"));
+    let (status, quarantined) = (fixture.operator().status().unwrap(), fixture.quarantined("a"));
     assert!(status.disk.quarantine_bytes <= 64 << 10);
-    let kept: Vec<_> = held.into_iter().map(|held| held.payload).collect();
+    let kept: Vec<_> = quarantined.into_iter().map(|entry| entry.payload).collect();
     assert!(!kept.is_empty());
     assert_eq!(kept, payloads[status.disk.quarantine_dropped as usize..]);
 }
@@ -131,7 +131,9 @@ fn the_backlog_of_a_source_that_is_gone_waits_in_quarantine_for_its_return() {
     let pipeline = fixture.start();
     pipeline.settled(0);
     pipeline.stop();
-    assert!(fixture.held("a").iter().map(|held| held.reason.contains("`in`")).eq([true, true]));
+    assert!(
+        fixture.quarantined("a").iter().map(|entry| entry.reason.contains("`in`")).eq([true, true])
+    );
 
     (fixture.source_id, fixture.datasets) = ("in", ANY);
     fixture.operator().retry(&of_sink("a")).unwrap();
@@ -147,12 +149,12 @@ fn a_wrong_selection_changes_nothing_and_a_right_one_purges_one_entry() {
     let pipeline = fixture.start();
     fixture.input.send(["x", "y"]);
     pipeline.settled(2);
-    let before = fixture.held("a");
+    let before = fixture.quarantined("a");
     for wrong in [of_sink("c"), with_id(""), with_id("é1234567"), with_id("00000000")] {
         assert!(matches!(fixture.operator().purge(&wrong), Err(Error::Usage(_))), "{wrong:?}");
     }
     assert_eq!(fixture.operator().purge(&with_id(&before[0].id)).unwrap(), 1);
-    assert_eq!((&fixture.held("a")[..], fixture.held("b").len()), (&before[1..], 2));
+    assert_eq!((&fixture.quarantined("a")[..], fixture.quarantined("b").len()), (&before[1..], 2));
 }
 
 #[test]
@@ -173,7 +175,7 @@ fn a_damaged_file_hides_no_other_entry_and_can_be_purged() {
     fixture.input.send(numbered([1]));
     let status = pipeline.until(|status| status.sinks[0].delivered == 1);
     assert_eq!(status.sinks[0].retrying, 0);
-    assert!((1..400).contains(&fixture.held("a").len()));
+    assert!((1..400).contains(&fixture.quarantined("a").len()));
     assert_eq!(fixture.operator().purge(&of_sink("a")).unwrap(), 400);
     assert_eq!(folder.read_dir().unwrap().count(), 0);
 }
@@ -185,7 +187,7 @@ fn a_retry_that_can_send_nothing_says_why_once() {
     fixture.input.send([r#"{"n":-1}"#]);
     pipeline.settled(1);
     pipeline.stop();
-    let first = fixture.held("a").remove(0).reason;
+    let first = fixture.quarantined("a").remove(0).reason;
 
     for (datasets, why) in [
         ("[{ id: all, match: { source: in, topic: other } }]", "no longer matches"),
@@ -196,7 +198,7 @@ fn a_retry_that_can_send_nothing_says_why_once() {
         let pipeline = fixture.start();
         pipeline.settled(0);
         pipeline.stop();
-        let reason = fixture.held("a").remove(0).reason;
+        let reason = fixture.quarantined("a").remove(0).reason;
         assert!(reason.starts_with(&first) && reason.contains(why), "{reason}");
         assert_eq!(reason.matches("retry").count(), 1, "{reason}");
     }
@@ -233,7 +235,7 @@ fn a_stop_loses_no_entry_that_an_at_most_once_sink_had_no_room_for() {
     fixture.a.get().at_most_once = true;
     fixture.b.get().open_fails = Some(Failure::fatal("not in this test"));
     // Only the first stop overdraws the budget: the sink takes nothing more until there is room.
-    let mut first_held = None;
+    let mut first_quarantined = None;
     for sent in [150, 300] {
         let pipeline = fixture.start();
         fixture.input.send(noise(150));
@@ -241,14 +243,14 @@ fn a_stop_loses_no_entry_that_an_at_most_once_sink_had_no_room_for() {
             status.sources[0].captured == 150 && status.sinks[0].plugin.state == State::Blocked
         });
         pipeline.stop();
-        let held = fixture.held("a").len() as u64;
-        assert_eq!(held + fixture.operator().status().unwrap().sinks[0].waiting, sent);
-        assert_eq!(*first_held.get_or_insert(held), held);
+        let quarantined = fixture.quarantined("a").len() as u64;
+        assert_eq!(quarantined + fixture.operator().status().unwrap().sinks[0].waiting, sent);
+        assert_eq!(*first_quarantined.get_or_insert(quarantined), quarantined);
     }
     let pipeline = fixture.start();
     pipeline.until(|status| {
         fixture.operator().purge(&of_sink("a")).unwrap();
-        Some(300 - status.sinks[0].rejected) == first_held
+        Some(300 - status.sinks[0].rejected) == first_quarantined
     });
 }
 
@@ -260,8 +262,8 @@ fn retries_of_different_events_of_one_message_are_different_batches() {
     let pipeline = fixture.start();
     fixture.input.send([r#"[{"n":1},{"n":2}]"#]);
     pipeline.settled(1);
-    for held in fixture.held("a") {
-        fixture.operator().retry(&with_id(&held.id)).unwrap();
+    for entry in fixture.quarantined("a") {
+        fixture.operator().retry(&with_id(&entry.id)).unwrap();
         pipeline.settled(1);
     }
     let batches = fixture.a.get().batches.clone();

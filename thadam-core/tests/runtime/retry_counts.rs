@@ -40,7 +40,7 @@ fn entries_that_a_wrong_mend_turns_into_one_are_all_rejected() {
     let (fixture, pipeline) =
         mended_to("[{ id: all, match: { source: in }, explode: { path: /no } }]");
     assert_eq!(counts(&fixture, &pipeline, &request(&fixture)), [0, 50, 0, 0, 0]);
-    assert_eq!((fixture.held("a").len(), fixture.a.numbers().len()), (1, 0));
+    assert_eq!((fixture.quarantined("a").len(), fixture.a.numbers().len()), (1, 0));
 }
 
 #[test]
@@ -48,7 +48,7 @@ fn an_element_that_a_mend_no_longer_makes_keeps_its_entry() {
     let (fixture, pipeline) =
         mended_to("[{ id: all, match: { source: in }, explode: { path: /short } }]");
     assert_eq!(counts(&fixture, &pipeline, &request(&fixture)), [2, 48, 48, 0, 0]);
-    assert_eq!((fixture.held("a").len(), fixture.a.numbers()), (48, vec![0, 1]));
+    assert_eq!((fixture.quarantined("a").len(), fixture.a.numbers()), (48, vec![0, 1]));
 }
 
 /// Leaves `count` entries of sink `a`, which then takes everything.
@@ -98,7 +98,8 @@ fn requests_that_overlap_each_hear_of_their_own_entries() {
     let (fixture, pipeline) = refused(5);
     let turn = Arc::clone(&fixture.a.get().turn);
     let stalled = turn.blocking_lock();
-    let one = fixture.operator().request_retry(&with_id(&fixture.held("a")[2].id), None).unwrap();
+    let one =
+        fixture.operator().request_retry(&with_id(&fixture.quarantined("a")[2].id), None).unwrap();
     let all = request(&fixture);
     drop(stalled);
     assert_eq!(counts(&fixture, &pipeline, &all), [5, 0, 0, 0, 0]);
@@ -112,7 +113,7 @@ fn a_retry_that_is_refused_whole_is_counted_as_rejected() {
     fixture.a.get().write_fails = [Failure::refused("no more")].into();
     let request = request(&fixture);
     assert_eq!(counts(&fixture, &pipeline, &request), [0, 3, 0, 0, 0]);
-    assert_eq!(fixture.held("a").len(), 3);
+    assert_eq!(fixture.quarantined("a").len(), 3);
 }
 
 #[test]
@@ -124,7 +125,7 @@ fn a_retry_has_the_attributes_and_all_16_mib_of_its_message() {
     fixture.input.send([&payload]);
     pipeline.settled(1);
     pipeline.stop();
-    assert!(fixture.held("a")[0].payload == payload);
+    assert!(fixture.quarantined("a")[0].payload == payload);
 
     fixture.datasets = "[{ id: all, match: { source: in }, fields: [{ name: n, type: i8 }] }]";
     fixture.operator().retry(&of_sink("a")).unwrap();

@@ -81,7 +81,7 @@ fn a_folder_that_cannot_be_listed_stops_no_start_and_is_not_taken_for_an_empty_o
         pipeline.until(|status| {
             status.sinks[0].quarantined == 1 && status.disk.quarantine_error.is_none()
         });
-        assert_eq!(fixture.held("a").len(), 1);
+        assert_eq!(fixture.quarantined("a").len(), 1);
     }
 }
 
@@ -133,5 +133,8 @@ fn a_file_that_cannot_be_examined_hides_no_other() {
     let status = pipeline.settled(1);
     assert_eq!((status.sinks[0].quarantined, status.sinks[0].quarantine_dropped), (2, 0));
     assert!(status.disk.quarantine_error.is_some());
-    assert_eq!(fixture.held("a").into_iter().map(|it| it.payload).collect::<Vec<_>>(), ["x"]);
+    assert_eq!(
+        fixture.quarantined("a").into_iter().map(|it| it.payload).collect::<Vec<_>>(),
+        ["x"]
+    );
 }
