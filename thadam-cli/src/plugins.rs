@@ -6,6 +6,8 @@ use thadam_core::plugin::Registry;
 pub fn plugins() -> Registry {
     let registry = Registry::default()
         .source::<thadam_mqtt::MqttSourceConfig>()
+        .source::<thadam_mqtt::MqttListenConfig>()
+        .command::<thadam_mqtt::PasswdCommand>()
         .sink::<thadam_mqtt::MqttPublishConfig>()
         .sink::<thadam_mqtt::MqttForwardConfig>();
 

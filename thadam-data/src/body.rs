@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use crate::attribute::Attributes;
-use crate::message::{Captured, Message, UNREQUESTED};
+use crate::message::{Captured, Message, is_set_apart};
 
 const UNCERTAIN: u8 = 1;
 const HAS_FAULT: u8 = 2;
@@ -23,7 +23,7 @@ const KEPT_BYTES: usize = 4 << 20;
 pub struct BodyWriter {
     bytes: Vec<u8>,
     count: u32,
-    unrequested: u32,
+    set_apart: u32,
     first_sequence: u64,
     next_sequence: u64,
     next_id: u128,
@@ -66,7 +66,7 @@ impl BodyWriter {
         self.put_text(message.topic);
         self.put_bytes(message.payload);
         self.count += 1;
-        self.unrequested += u32::from(message.topic.starts_with(UNREQUESTED));
+        self.set_apart += u32::from(is_set_apart(message.topic));
         self.next_sequence = self.next_sequence.wrapping_add(1);
         self.next_id = self.next_id.wrapping_add(1);
     }
@@ -108,9 +108,9 @@ impl BodyWriter {
         self.count
     }
 
-    /// How many of those have a topic under [`UNREQUESTED`].
-    pub fn unrequested(&self) -> u32 {
-        self.unrequested
+    /// How many of those have a topic that [`is_set_apart`].
+    pub fn set_apart(&self) -> u32 {
+        self.set_apart
     }
 
     /// Reads back what it holds.

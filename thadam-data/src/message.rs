@@ -8,6 +8,15 @@ use crate::attribute::Attributes;
 /// names it matches such a message, so that no dataset takes one by accident.
 pub const UNREQUESTED: &str = "$thadam/unrequested/";
 
+/// A listener's events about its own clients have topics under this.
+pub const CLIENT_EVENTS: &str = "$thadam/events/";
+
+/// Whether only a dataset whose filter names `topic` takes it.
+#[inline]
+pub fn is_set_apart(topic: &str) -> bool {
+    topic.starts_with('$') && (topic.starts_with(UNREQUESTED) || topic.starts_with(CLIENT_EVENTS))
+}
+
 /// The start of 2020, in nanoseconds since 1970. A box whose clock reads less has not had it set.
 pub const CLOCK_SET_NS: i64 = 1_577_836_800_000_000_000;
 

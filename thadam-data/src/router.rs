@@ -5,7 +5,7 @@ use std::hash::{BuildHasherDefault, Hasher};
 use std::ops::ControlFlow;
 
 use crate::filter::TopicFilter;
-use crate::message::UNREQUESTED;
+use crate::message::is_set_apart;
 
 /// Finds the datasets that a message of one source matches. It is a trie of their filters, and keeps
 /// nothing of the topics that it sees.
@@ -59,7 +59,7 @@ impl Router {
     /// The datasets that take `topic` for having no filter.
     #[inline]
     fn unfiltered(&self, topic: &str) -> &[u32] {
-        if topic.starts_with(UNREQUESTED) { &[] } else { &self.unfiltered }
+        if is_set_apart(topic) { &[] } else { &self.unfiltered }
     }
 
     /// Whether some dataset takes `topic`.

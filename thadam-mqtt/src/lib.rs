@@ -1,10 +1,12 @@
 //! MQTT sources and sinks on one connection layer.
 
 mod connection;
+mod listen;
 mod publish;
 mod source;
 pub mod wire;
 
+pub use listen::{MqttListenConfig, PasswdCommand};
 pub use publish::{MqttForwardConfig, MqttPublishConfig};
 /// The sink's decisions, for their property tests.
 #[doc(hidden)]

@@ -46,5 +46,5 @@ pub mod host {
     pub use crate::batch::Treatment;
     pub use crate::capture::{Log, WhenFull};
     pub use crate::rejection::Rejections;
-    pub use crate::setup::{Claimed, Note, Reference, beside};
+    pub use crate::setup::{Claimed, DatasetDefaults, Note, Reference, beside};
 }

@@ -25,7 +25,14 @@ pub enum Note {
     ClaimAll(Claimed),
     Reads { endpoint: String, filter: TopicFilter },
     Writes { endpoint: String, topic: Template, only: Option<String>, guard: LoopGuard },
-    DatasetDefaults(serde_json::Value),
+    DatasetDefaults(DatasetDefaults),
+}
+
+/// Keys for a source's datasets whose `match.topic` starts with `under`.
+#[derive(Default)]
+pub struct DatasetDefaults {
+    pub under: &'static str,
+    pub keys: serde_json::Value,
 }
 
 /// Resolves a path that a config in `folder` names.
@@ -168,6 +175,11 @@ impl<'a> Setup<'a> {
 
     /// Dataset keys, such as `identity` and `time`, for this source's JSON datasets that leave them out.
     pub fn dataset_defaults(&mut self, defaults: serde_json::Value) {
-        self.note("", Note::DatasetDefaults(defaults));
+        self.dataset_defaults_under("", defaults);
+    }
+
+    /// As [`dataset_defaults`](Self::dataset_defaults), for those whose `match.topic` starts with `under`.
+    pub fn dataset_defaults_under(&mut self, under: &'static str, keys: serde_json::Value) {
+        self.note("", Note::DatasetDefaults(DatasetDefaults { under, keys }));
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use thadam_data::dataset::Dataset;
 use thadam_data::suggest;
+use thadam_plugin::host::DatasetDefaults;
 
 use super::entries::{self, Entry};
 use super::node::{Node, Value};
@@ -12,7 +13,7 @@ use super::report::Report;
 use super::{reader, unresolved};
 
 /// The dataset defaults of each source that could be built, by its id.
-pub(super) type Defaults = HashMap<String, serde_json::Value>;
+pub(super) type Defaults = HashMap<String, DatasetDefaults>;
 
 pub(super) struct Datasets {
     declared: Vec<Declared>,
@@ -128,9 +129,11 @@ impl Datasets {
 impl Declared {
     fn read(mut node: Node, defaults: &Defaults, report: &mut Report) -> Self {
         let defaults = source_of(&node).and_then(|source| defaults.get(&source.text));
+        let topic = node.get("match").and_then(|it| it.scalar("topic")).map_or("", |it| &it.text);
+        let keys = defaults.filter(|it| topic.starts_with(it.under)).map(|it| &it.keys);
         // The defaults read the source's own JSON.
         if node.scalar("decode").is_none_or(|decode| decode.text == "json") {
-            for (key, json) in defaults.and_then(|json| json.as_object()).into_iter().flatten() {
+            for (key, json) in keys.and_then(|json| json.as_object()).into_iter().flatten() {
                 if node.get(key).is_none() {
                     node.children.push(node.default_member(key, json));
                 }

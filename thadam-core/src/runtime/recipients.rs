@@ -1,7 +1,7 @@
 //! Counts how many of a source's new messages each sink is owed, in one pass for all sinks.
 
 use thadam_data::body::BodyWriter;
-use thadam_data::message::UNREQUESTED;
+use thadam_data::message::is_set_apart;
 use thadam_data::router::Router;
 
 use crate::config::BuiltSink;
@@ -36,16 +36,16 @@ impl Recipients {
     /// Sets `owed`. Returns how many messages no sink takes, and the last one's topic.
     pub fn count<'a>(&mut self, body: &'a BodyWriter) -> Option<(u64, &'a str)> {
         self.owed.clear();
-        let requested = body.count() - body.unrequested();
+        let requested = body.count() - body.set_apart();
         self.owed.extend(self.takes_all.iter().map(|&all| if all { requested } else { 0 }));
-        if !self.needs_topics && body.unrequested() == 0 {
+        if !self.needs_topics && body.set_apart() == 0 {
             return None;
         }
         let some_take_all = self.takes_all.contains(&true);
         let (mut unmatched, mut last_topic) = (0, "");
         for captured in body.messages() {
             let topic = captured.message.topic;
-            let is_requested = !topic.starts_with(UNREQUESTED);
+            let is_requested = !is_set_apart(topic);
             self.found.clear();
             self.router.find(topic, &mut self.found);
             if self.found.len() > 1 {

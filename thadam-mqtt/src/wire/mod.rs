@@ -1,21 +1,27 @@
 //! MQTT 5 and 3.1.1 on the wire, with no socket.
 //!
 //! What passes for every message is read and written here, without allocating. What passes once
-//! for each connection is left to rumqttc's codec.
+//! for each of a client's connections is left to rumqttc's codec. `connect`, `request` and
+//! `response` are the server's side.
 
+mod connect;
 mod fields;
 mod framer;
 mod packet;
 mod properties;
 mod reason;
+mod request;
+pub(crate) mod response;
 mod version;
 
+pub use connect::Connect;
 pub use fields::Malformed;
 pub use framer::Framer;
 pub use packet::{Packet, Publish};
 pub use properties::Remarks;
 pub(crate) use properties::{Expiry, age_properties};
 pub use reason::Reason;
+pub use request::{Options, Publication, Request, Violation, packet_size};
 pub use version::Version;
 
 /// The most that a packet can hold after its fixed header.

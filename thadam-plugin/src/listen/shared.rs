@@ -195,7 +195,9 @@ impl SharedCapture {
             else {
                 return;
             };
-            timeout_at(deadline, inner.due.notified()).await.ok();
+            if self.until_stopping(timeout_at(deadline, inner.due.notified())).await.is_none() {
+                return;
+            }
         }
     }
 }
