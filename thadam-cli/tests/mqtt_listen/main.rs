@@ -1,10 +1,10 @@
 //! The `mqtt_listen` source in the real binary.
 
 use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::net::{SocketAddr, TcpStream};
 use std::process::Command;
 
-use conformance::{Output, PATIENCE, Port, Process, Thadam, wait_until};
+use conformance::{Broker, Output, PATIENCE, Port, Process, Thadam, wait_until};
 use serde_json::Value;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_thadam");
@@ -33,8 +33,8 @@ fn ask(socket: &mut TcpStream, first: u8, body: &[u8]) -> [u8; 4] {
 }
 
 /// `texts` are the client id, and then any name and password. Also returns the CONNACK's code.
-fn connect(port: &Port, texts: &[&str]) -> (TcpStream, u8) {
-    let mut socket = TcpStream::connect(port.address()).unwrap();
+fn connect(address: SocketAddr, texts: &[&str]) -> (TcpStream, u8) {
+    let mut socket = TcpStream::connect(address).unwrap();
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
     let mut body =
         [b"\0\x04MQTT\x04", &[if texts.len() > 1 { 0xc2 } else { 2 }, 0, 0][..]].concat();
@@ -55,7 +55,7 @@ fn what_was_acknowledged_survives_a_kill() {
     let (thadam, port) = listener("", TO_FILE);
     let mut running = thadam.start();
     thadam.wait_ready();
-    let mut socket = connect(&port, &["pump"]).0;
+    let mut socket = connect(port.address(), &["pump"]).0;
     (1..=100).for_each(|number| publish(&mut socket, number));
     running.kill();
     let _running = thadam.start();
@@ -63,6 +63,49 @@ fn what_was_acknowledged_survives_a_kill() {
         let events = thadam.read("events");
         (1..=100).all(|n| [',', '}'].iter().any(|end| events.contains(&format!("\"n\":{n}{end}"))))
     });
+}
+
+#[test]
+fn a_command_from_a_cloud_broker_reaches_a_subscribed_device() {
+    let (cloud, port) = (Broker::start().unwrap(), Port::reserve().unwrap());
+    let (address, here, there) = (port.address(), port.url(), cloud.url());
+    let config = format!(
+            "version: 1
+pipeline: {{ name: test, data_dir: data }}
+sources:
+  - {{ id: devices, kind: mqtt_listen, config: {{ listen: '{address}', topics: ['data/#'] }} }}
+  - {{ id: cloud, kind: mqtt, config: {{ url: '{there}', client_id: in, topics: [a] }} }}
+datasets:
+  - {{ id: readings, match: {{ source: devices }}, decode: raw }}
+  - {{ id: commands, match: {{ source: cloud, topic: a }}, decode: raw }}
+sinks:
+  - {{ id: up, kind: mqtt_forward, config: {{ url: '{there}', client_id: up, topic: up, datasets: [readings] }} }}
+  - {{ id: down, kind: mqtt_forward, config: {{ url: '{here}', client_id: down, datasets: [commands] }} }}
+"
+        );
+    let thadam = Thadam::new(BINARY).with_config(config);
+    let _running = thadam.start();
+    thadam.wait_ready();
+    let mut pump = connect(address, &["pump"]).0;
+    ask(&mut pump, 0x82, b"\0\x01\0\x01a\0");
+    publish(&mut connect(cloud.address(), &["operator"]).0, 7);
+    let mut rest = [0; 13];
+    pump.read_exact(&mut rest).unwrap();
+    assert_eq!(&rest, b"\0\x30\x0a\0\x01a{\"n\":7}");
+}
+
+#[test]
+fn a_sink_that_would_feed_the_listener_its_own_messages_is_refused() {
+    let thadam = Thadam::new(BINARY).with_config(
+        "version: 1
+pipeline: { name: test, data_dir: data }
+sources: [{ id: devices, kind: mqtt_listen, config: { listen: '127.0.0.1:1883' } }]
+datasets: [{ id: all, match: { source: devices }, decode: raw }]
+sinks: [{ id: out, kind: mqtt_forward, config: { url: 'mqtt://localhost', client_id: out } }]
+",
+    );
+    let problems = thadam.exec(&["validate", Thadam::CONFIG]).expect_code(2).stderr;
+    assert!(problems.contains("feed itself"), "{problems}");
 }
 
 #[test]
@@ -75,7 +118,7 @@ fn no_acknowledgement_is_written_before_its_sync_has_ended() {
     strace.args(["-einject=fdatasync:delay_enter=20000", "-o"]).arg(thadam.path("trace"));
     let mut running = Process::spawn(strace.args([BINARY, "run"]).arg(thadam.path(Thadam::CONFIG)));
     thadam.wait_ready();
-    let mut socket = connect(&port, &["pump"]).0;
+    let mut socket = connect(port.address(), &["pump"]).0;
     (1..=20).for_each(|number| publish(&mut socket, number));
     running.terminate();
     wait_until("the trace is whole", || thadam.read("trace").contains("SIGTERM"));
@@ -104,7 +147,7 @@ fn clients_cannot_take_the_file_descriptors_that_the_wal_needs_or_flood_the_log(
     shell.args(["-c", r#"ulimit -n 200; exec "$0" run "$1""#, BINARY]);
     let running = Process::spawn(shell.arg(thadam.path(Thadam::CONFIG)));
     thadam.wait_ready();
-    let admitted = |_| Some(connect(&port, &[""])).filter(|(_, code)| *code == 0);
+    let admitted = |_| Some(connect(port.address(), &[""])).filter(|(_, code)| *code == 0);
     let mut sockets: Vec<_> = (0..110).filter_map(admitted).collect();
     assert_eq!(sockets.len(), 100);
     publish(&mut sockets[0].0, 1);
@@ -123,7 +166,7 @@ fn passwd_sets_changes_and_removes_the_logins_of_a_running_listener() {
     passwd(&["ann"], "first\n", 0);
     let _running = thadam.start();
     thadam.wait_ready();
-    let code = |name, password| connect(&port, &["", name, password]).1;
+    let code = |name, password| connect(port.address(), &["", name, password]).1;
     assert_eq!(code("ann", "first"), 0);
 
     passwd(&["bob"], "other", 0);
@@ -150,7 +193,7 @@ fn mosquitto_reads_what_passwd_writes() {
     let mut mosquitto = Command::new("/usr/sbin/mosquitto");
     let broker = Process::spawn(mosquitto.arg("-c").arg(thadam.write("mosquitto.conf", lines)));
     broker.wait_for_log("running");
-    let code = |password| connect(&port, &["", "ann", password]).1;
+    let code = |password| connect(port.address(), &["", "ann", password]).1;
     assert_eq!([code("secret"), code("wrong")], [0, 5]);
 }
 
@@ -167,7 +210,7 @@ sinks:
     let (thadam, port) = listener("client_events: true", rest);
     let _running = thadam.start();
     thadam.wait_ready();
-    let mut socket = connect(&port, &["pump"]).0;
+    let mut socket = connect(port.address(), &["pump"]).0;
     publish(&mut socket, 1);
     ask(&mut socket, 0x82, b"\0\x01\0\x08cmd/pump\x02");
     let table = || Output::of(&mut thadam.command(&["clients", Thadam::CONFIG]), "").stdout;
