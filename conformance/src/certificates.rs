@@ -79,6 +79,19 @@ impl Authority {
 }
 
 impl Identity {
+    /// Signed by its own key, and marked as a CA's, as `openssl req -x509` marks one.
+    pub fn self_signed(names: &[&str]) -> Self {
+        let mut params = named("self-signed server", names);
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        Self::self_signed_with(&params)
+    }
+
+    pub fn self_signed_with(params: &CertificateParams) -> Self {
+        let key = new_key();
+        let certificate = params.self_signed(&key).expect("it signs itself");
+        Self { certificate: certificate.pem(), key: key.serialize_pem() }
+    }
+
     /// The certificate as [`Handshake::client_certificate`](crate::Handshake) shows it.
     pub fn der(&self) -> Vec<u8> {
         CertificateDer::from_pem_slice(self.certificate.as_bytes()).expect("it is PEM").to_vec()

@@ -10,6 +10,7 @@
 //! | Have a broker that misbehaves on demand | [`scripted`] |
 //! | Publish and subscribe independently | [`Publisher`], [`Subscriber`] |
 //! | Cut, freeze or delay a link, or put TLS on it | [`Relay`], [`Authority`] |
+//! | Have an HTTP proxy | [`Tinyproxy`] |
 //! | Wait | [`wait_until`], [`wait_for`] |
 //!
 //! Calls block, so tests are plain `#[test]` functions. What this crate defines panics with its
@@ -25,6 +26,7 @@ mod process;
 mod scratch;
 pub mod scripted;
 pub mod suite;
+mod tinyproxy;
 mod wait;
 
 pub use binary::{Output, Thadam};
@@ -38,4 +40,5 @@ pub use scratch::Scratch;
 pub use thadam_loopback::{
     Broker, Direction, Handshake, PATIENCE, Port, Publisher, QoS, Received, Relay, Subscriber,
 };
+pub use tinyproxy::Tinyproxy;
 pub use wait::{holds_for, wait_for, wait_until, wait_within};

@@ -98,6 +98,19 @@ fn a_broker_without_sasl_is_a_failed_login_for_every_mechanism() {
 }
 
 #[test]
+fn the_ca_may_be_the_brokers_own_self_signed_certificate() {
+    let (mock, folder) = (Mock::new(1), Scratch::default());
+    let server = conformance::Identity::self_signed(&["127.0.0.1"]);
+    let relay = Relay::start_tls(mock.address(), server.server_config(None, &[])).unwrap();
+    mock.advertise(&relay);
+    folder.write("ca.pem", &server.certificate);
+    let keys = format!("{KEYED}, tls: {{ ca: ca.pem }}");
+    let mut sink = TestSink::new(&folder, &relay.address().to_string(), &keys);
+    sink.open().unwrap();
+    assert_eq!(sink.send(&readings(0..10)), []);
+}
+
+#[test]
 fn mutual_tls_works_and_an_unknown_authority_does_not() {
     let (mock, folder, authority) = (Mock::new(1), Scratch::default(), Authority::default());
     let server = authority.server(&["127.0.0.1"]).server_config(Some(&authority), &[]);

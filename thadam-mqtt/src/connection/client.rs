@@ -4,9 +4,10 @@ use std::time::{Duration, Instant};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use thadam_plugin::net::{Address, Credentials, Secrets, dial};
+use thadam_plugin::net::{Address, Credentials, Proxy, Secrets, Stream, dial, open_websocket};
 use thadam_plugin::units::Span;
 use thadam_plugin::{Failure, LoopGuard, Monitor};
+use url::Url;
 
 use super::handshake::{Connect, Grant, HandshakeError, Persistence, Will};
 use super::link::{Link, Lost};
@@ -19,9 +20,14 @@ const STARTING_FOR: Duration = Duration::from_secs(30);
 /// Two clients with one id throw each other out for as long as the other's back-off lasts.
 const SHORT_LIVED: Duration = Duration::from_secs(15);
 
+pub(super) const PASSWORD_ALONE: &str = "MQTT 3.1.1 allows no password without a username";
+
 /// Connects to one broker, as one client.
 pub(crate) struct Client {
     pub(super) address: Address,
+    /// The whole URL, if MQTT goes over a WebSocket.
+    pub(super) websocket: Option<Url>,
+    pub(super) proxy: Option<Proxy>,
     pub(super) id: String,
     pub(super) username: Option<String>,
     pub(super) protocol: Protocol,
@@ -136,19 +142,38 @@ impl Client {
         secrets: &Secrets,
         persistence: Option<Persistence>,
     ) -> Result<(Link, Grant), HandshakeError> {
-        let socket = dial(&self.address).await?;
-        let checked = self.loop_guard.check(socket.peer_addr()?, secrets.names_server());
-        checked.await.map_err(HandshakeError::Loop)?;
-        let stream = secrets.secure(socket).await?;
+        if version == Version::V311 && self.username.is_none() && secrets.password().is_some() {
+            return Err(HandshakeError::RuledOut(Failure::fatal(format!(
+                "{} refuses MQTT 5, and {PASSWORD_ALONE}; set `username`",
+                self.address
+            ))));
+        }
+        let stream = self.reach(secrets).await?;
         let connect = Connect {
             version,
             client_id: &self.id,
-            login: self.username.as_deref().zip(secrets.password()),
+            username: self.username.as_deref().unwrap_or_default(),
+            password: secrets.password().unwrap_or_default(),
             keep_alive: self.keep_alive,
             persistence,
             will: self.will.as_ref(),
         };
         connect.exchange(stream).await
+    }
+
+    async fn reach(&self, secrets: &Secrets) -> Result<Stream, HandshakeError> {
+        let socket = match &self.proxy {
+            Some(proxy) => proxy.tunnel(&self.address).await.map_err(HandshakeError::Unreached)?,
+            None => {
+                let socket = dial(&self.address).await?;
+                let checked = self.loop_guard.check(socket.peer_addr()?, secrets.names_server());
+                checked.await.map_err(HandshakeError::RuledOut)?;
+                socket
+            }
+        };
+        let stream = secrets.secure(socket).await?;
+        let Some(url) = &self.websocket else { return Ok(stream) };
+        open_websocket(stream, &self.address, url, "mqtt").await.map_err(HandshakeError::Unreached)
     }
 
     fn explain(&mut self, error: HandshakeError, is_subscriber: bool) -> Failure {
@@ -161,10 +186,14 @@ impl Client {
                     && self.unreachable.is_some_and(|since| since.elapsed() < STARTING_FOR);
                 if is_subscriber && may_be_starting { Failure::transient(failure) } else { failure }
             }
-            HandshakeError::Loop(failure) => failure,
+            HandshakeError::RuledOut(failure) => failure,
+            HandshakeError::Unreached(failure) => {
+                self.unreachable = Some(Instant::now());
+                failure
+            }
             HandshakeError::Lost(lost) => {
                 self.unreachable = Some(Instant::now());
-                explain_no_answer(&self.address, &lost)
+                explain_no_answer(&self.address, self.proxy.as_ref(), &lost)
             }
         }
     }

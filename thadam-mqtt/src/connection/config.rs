@@ -4,26 +4,60 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 use std::time::Duration;
 
-use thadam_plugin::net::{Address, Credentials, Tls, TlsConfig, check_password_file};
+use thadam_plugin::net::{Credentials, Proxy, Tls, TlsConfig, check_password_file};
 use thadam_plugin::secret::CredentialFile;
 use thadam_plugin::units::{Size, Span};
 use thadam_plugin::{LoopGuard, Setup};
-use url::Url;
 
-use super::client::Client;
+use super::broker_url::BrokerUrl;
 pub(crate) use super::client::Protocol;
+use super::client::{Client, PASSWORD_ALONE};
 use crate::wire::LONGEST_BODY;
 
 /// Declares a closed config struct with the connection keys before its own, and gives it
 /// `fn client(&self, &mut Setup) -> Option<Client>`. Serde's `flatten` would hide unknown keys, and
 /// the place of a mistake.
+///
+/// With `restricted` before the struct, it has the connection keys of `mqtt_publish`.
 macro_rules! client_config {
-    ($(#[$attribute:meta])* pub struct $name:ident { $($own:tt)* }) => {
+    (restricted $($declaration:tt)*) => {
+        $crate::connection::config::client_config! {
+            @is_restricted true,
+            /// The broker: `mqtt://host[:1883]`, or `mqtts://host[:8883]` for TLS.
+            url,
+            /// The name to log in with. Requires `password_file`.
+            username,
+            // It is read only to say which sink has it.
+            #[schemars(skip)]
+            proxy,
+            $($declaration)*
+        }
+    };
+    ($(#[$attribute:meta])* pub struct $($declaration:tt)*) => {
+        $crate::connection::config::client_config! {
+            @is_restricted false,
+            /// The broker: `mqtt://host[:1883]`, or `mqtts://host[:8883]` for TLS. Over a
+            /// WebSocket, `ws://host[:80]/path`, or `wss://host[:443]/path` for TLS.
+            url,
+            /// The name to log in with.
+            username,
+            /// An HTTP proxy to connect through: `http://[user:password@]host:port`.
+            proxy,
+            $(#[$attribute])* pub struct $($declaration)*
+        }
+    };
+    (
+        @is_restricted $is_restricted:literal,
+        $(#[$url:meta])* url,
+        $(#[$username:meta])* username,
+        $(#[$proxy:meta])* proxy,
+        $(#[$attribute:meta])* pub struct $name:ident { $($own:tt)* }
+    ) => {
         $(#[$attribute])*
         #[derive(serde::Deserialize, schemars::JsonSchema)]
         #[serde(deny_unknown_fields)]
         pub struct $name {
-            /// The broker: `mqtt://host[:1883]`, or `mqtts://host[:8883]` for TLS.
+            $(#[$url])*
             url: String,
             /// A stable name of 1 to 256 characters that no other client of this broker uses.
             #[schemars(length(min = 1, max = 256))]
@@ -31,12 +65,14 @@ macro_rules! client_config {
             /// The MQTT version. `auto` tries 5 at every connect, and 3.1.1 if the broker refuses 5.
             #[serde(default)]
             protocol: $crate::connection::config::Protocol,
-            /// Certificates for an `mqtts://` URL. Without it, the platform's trust roots are used.
+            /// Certificates for a URL with TLS. Without it, the platform's trust roots are used.
             tls: Option<thadam_plugin::net::TlsConfig>,
-            /// The name to log in with. Requires `password_file`.
+            $(#[$username])*
             username: Option<String>,
             /// A file that holds the password. It is read at every connect.
             password_file: Option<std::path::PathBuf>,
+            $(#[$proxy])*
+            proxy: Option<String>,
             /// The longest silence on the connection, in whole seconds. Pings fill it.
             #[serde(default = "crate::connection::config::seconds::<30>")]
             keep_alive: thadam_plugin::units::Span,
@@ -52,7 +88,9 @@ macro_rules! client_config {
                 setup: &mut thadam_plugin::Setup<'_>,
             ) -> Option<$crate::connection::Client> {
                 $crate::connection::config::ClientKeys {
+                    is_restricted: $is_restricted,
                     url: &self.url,
+                    proxy: self.proxy.as_deref(),
                     client_id: &self.client_id,
                     protocol: self.protocol,
                     tls: self.tls.as_ref(),
@@ -69,7 +107,10 @@ macro_rules! client_config {
 pub(crate) use client_config;
 
 pub(crate) struct ClientKeys<'a> {
+    /// No WebSocket, no proxy, and no half of a login.
+    pub is_restricted: bool,
     pub url: &'a str,
+    pub proxy: Option<&'a str>,
     pub client_id: &'a str,
     pub protocol: Protocol,
     pub tls: Option<&'a TlsConfig>,
@@ -81,7 +122,8 @@ pub(crate) struct ClientKeys<'a> {
 
 impl ClientKeys<'_> {
     pub fn check(self, setup: &mut Setup<'_>) -> Option<Client> {
-        let url = setup.checked("url", parse_url(self.url));
+        let url = setup.checked("url", BrokerUrl::parse(self.url, self.is_restricted));
+        let proxy = setup.checked("proxy", self.proxy());
         let id = setup.checked("client_id", client_id(self.client_id));
         if let (Some(BrokerUrl { address, .. }), Some(id)) = (&url, &id) {
             setup.claim("client_id", format!("client id `{id}` on {}", address.endpoint()));
@@ -91,16 +133,22 @@ impl ClientKeys<'_> {
         let password_file = self.check_login(setup);
         let tls = match (&url, self.tls) {
             (Some(BrokerUrl { encrypted: false, .. }), Some(_)) => {
-                setup.error("tls", "`tls` needs a `url` that starts with mqtts://");
+                setup.error(
+                    "tls",
+                    "`tls` needs a `url` that starts with mqtts://, or wss:// for a WebSocket",
+                );
                 None
             }
-            (Some(BrokerUrl { encrypted: true, address }), keys) => {
+            (Some(BrokerUrl { encrypted: true, address, .. }), keys) => {
                 Tls::check(keys.unwrap_or(&TlsConfig::default()), address.host(), setup).map(Some)
             }
             _ => Some(None),
         };
+        let BrokerUrl { address, websocket, .. } = url?;
         Some(Client {
-            address: url?.address,
+            address,
+            websocket,
+            proxy: proxy?,
             id: id?,
             username: self.username.map(str::to_owned),
             protocol: self.protocol,
@@ -116,47 +164,38 @@ impl ClientKeys<'_> {
         })
     }
 
-    /// Gives the password's file, if there is a login.
-    fn check_login(&self, setup: &mut Setup<'_>) -> Option<Option<CredentialFile>> {
-        let (key, mistake) = match (self.username, self.password_file) {
-            (None, None) => return Some(None),
-            (Some(_), None) => ("username", "`username` requires `password_file`"),
-            (None, Some(_)) => ("password_file", "`password_file` requires `username`"),
-            (Some(name), _) if !is_text(name) || name.len() > u16::MAX.into() => {
-                ("username", "a username has 1 to 65535 bytes, and no control character")
+    fn proxy(&self) -> Result<Option<Proxy>, String> {
+        match self.proxy {
+            Some(_) if self.is_restricted => {
+                Err("`mqtt_publish` takes no `proxy`; `mqtt_forward` allows one".into())
             }
-            (Some(_), Some(file)) => {
-                return Some(Some(check_password_file(setup, "password_file", file)));
+            proxy => proxy.map(str::parse).transpose(),
+        }
+    }
+
+    /// Gives the password's file, if there is one.
+    fn check_login(&self, setup: &mut Setup<'_>) -> Option<Option<CredentialFile>> {
+        const ALONE: &str = "`mqtt_forward` allows one without the other";
+        let (key, mistake) = match (self.username, self.password_file) {
+            (Some(_), None) if self.is_restricted => {
+                ("username", format!("`username` requires `password_file`; {ALONE}"))
+            }
+            (None, Some(_)) if self.is_restricted => {
+                ("password_file", format!("`password_file` requires `username`; {ALONE}"))
+            }
+            (None, Some(_)) if self.protocol == Protocol::V311 => {
+                ("password_file", format!("{PASSWORD_ALONE}: set `username`, or use MQTT 5"))
+            }
+            (Some(name), _) if !is_text(name) || name.len() > u16::MAX.into() => {
+                ("username", "a username has 1 to 65535 bytes, and no control character".into())
+            }
+            (_, file) => {
+                return Some(file.map(|file| check_password_file(setup, "password_file", file)));
             }
         };
         setup.error(key, mistake);
         None
     }
-}
-
-struct BrokerUrl {
-    address: Address,
-    encrypted: bool,
-}
-
-/// Its errors never quote the URL, which may hold a password.
-fn parse_url(text: &str) -> Result<BrokerUrl, String> {
-    const FORM: &str = "write mqtt://host[:1883], or mqtts://host[:8883] for TLS";
-    let url = Url::parse(text).map_err(|error| format!("not a URL ({error}): {FORM}"))?;
-    let (encrypted, default_port) = match url.scheme() {
-        "mqtt" => (false, 1883),
-        "mqtts" => (true, 8883),
-        _ => return Err(format!("unsupported URL scheme: {FORM}")),
-    };
-    if !url.username().is_empty() || url.password().is_some() {
-        return Err("the URL cannot hold a login: use `username` and `password_file`".into());
-    }
-    if !matches!(url.path(), "" | "/") || url.query().is_some() || url.fragment().is_some() {
-        return Err(format!("the URL cannot have a path, a query or a fragment: {FORM}"));
-    }
-    let address =
-        Address::of(&url, default_port).map_err(|mistake| format!("{mistake}: {FORM}"))?;
-    Ok(BrokerUrl { address, encrypted })
 }
 
 fn client_id(id: &str) -> Result<String, &'static str> {

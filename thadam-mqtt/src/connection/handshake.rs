@@ -14,8 +14,9 @@ use crate::wire::{Framer, LONGEST_BODY, Malformed, Packet, Reason, Remarks, Vers
 pub(super) struct Connect<'a> {
     pub version: Version,
     pub client_id: &'a str,
-    /// The username and the password.
-    pub login: Option<(&'a str, &'a str)>,
+    /// Empty if there is none, as the password may be too.
+    pub username: &'a str,
+    pub password: &'a str,
     pub keep_alive: Duration,
     pub persistence: Option<Persistence>,
     pub will: Option<&'a Will>,
@@ -68,8 +69,10 @@ pub(super) enum HandshakeError {
         remarks: Remarks,
     },
     Lost(Lost),
-    /// Publishing there would feed one of the pipeline's own sources.
-    Loop(Failure),
+    /// The proxy or the WebSocket did not lead to the broker.
+    Unreached(Failure),
+    /// Connecting is ruled out, as where it would feed one of the pipeline's own sources.
+    RuledOut(Failure),
 }
 
 impl<E: Into<Lost>> From<E> for HandshakeError {
@@ -122,13 +125,13 @@ impl Connect<'_> {
                     receive_maximum: Some(u16::MAX),
                     ..v5::ConnectProperties::new()
                 });
-                let login = self.login.map(|(name, password)| v5::Login::new(name, password));
+                let login = Some(v5::Login::new(self.username, self.password));
                 v5::Connect { keep_alive, client_id, clean_start: clean, properties }
                     .write(&self.will.map(Will::v5), &login, &mut bytes)
                     .map_err(std::io::Error::other)?
             }
             Version::V311 => {
-                let login = self.login.map(|(name, password)| v4::Login::new(name, password));
+                let login = Some(v4::Login::new(self.username, self.password));
                 v4::Connect {
                     keep_alive,
                     clean_session: clean,

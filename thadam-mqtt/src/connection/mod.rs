@@ -1,5 +1,6 @@
 //! The connection layer that every MQTT plugin shares.
 
+mod broker_url;
 mod client;
 pub(crate) mod config;
 mod handshake;

@@ -1,7 +1,7 @@
 //! What to tell an operator when a broker does not accept a connection.
 
 use thadam_plugin::Failure;
-use thadam_plugin::net::{Address, explain_tls_error};
+use thadam_plugin::net::{Address, Proxy, explain_tls_error};
 
 use super::link::Lost;
 use crate::wire::{Reason, Remarks, Version};
@@ -33,7 +33,7 @@ pub(super) fn explain_refusal(
 }
 
 /// For a connection that ended, or was never made, before any CONNACK.
-pub(super) fn explain_no_answer(broker: &Address, lost: &Lost) -> Failure {
+pub(super) fn explain_no_answer(broker: &Address, proxy: Option<&Proxy>, lost: &Lost) -> Failure {
     if let Lost::Io(error) = lost
         && let Some(failure) = explain_tls_error(error, broker)
     {
@@ -41,12 +41,14 @@ pub(super) fn explain_no_answer(broker: &Address, lost: &Lost) -> Failure {
     }
     let advice = match lost {
         Lost::Closed => {
-            "if the broker is up, check whether this port wants mqtts://, a client certificate, \
-             or `protocol: v311`"
+            "if the broker is up, check whether this port wants mqtts://, a WebSocket, a client \
+             certificate, or `protocol: v311`"
         }
         Lost::Disconnected(..) => "the broker's log should say more",
         Lost::Malformed(_) => "check that `url` names an MQTT port, with mqtts:// for TLS",
         _ => "check `url`, the network, and that the broker is running",
     };
-    Failure::transient(format!("cannot connect to {broker}: {lost}; {advice}"))
+    let route = proxy.map(|proxy| format!(" through the proxy {}", proxy.address()));
+    let route = route.unwrap_or_default();
+    Failure::transient(format!("cannot connect to {broker}{route}: {lost}; {advice}"))
 }

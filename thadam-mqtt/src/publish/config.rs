@@ -17,6 +17,7 @@ use super::topic::{TopicRule, check_strict_template};
 use crate::connection::config::{check_qos, client_config, message_limit, timeout};
 
 client_config! {
+    restricted
     /// Publishes the events of one dataset to an MQTT broker, each as one JSON message.
     pub struct MqttPublishConfig {
         /// The topic of each message, such as `thadam/{dataset}/{robot}`. It may name `{dataset}`,

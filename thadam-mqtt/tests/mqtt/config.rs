@@ -90,8 +90,6 @@ fn mistakes_in_the_connection_keys_are_named() {
         ("client_id: ''", "client_id", "1 to 256"),
         (&long_id, "client_id", "1 to 256"),
         ("protocol: v4", "protocol", "v311"),
-        ("username: me", "username", "requires `password_file`"),
-        ("password_file: pass", "password_file", "requires `username`"),
         ("username: me, password_file: absent", "password_file", "cannot read"),
         ("keep_alive: 1500ms", "keep_alive", "whole seconds"),
         ("keep_alive: 0", "keep_alive", "from 1 to 65535"),
@@ -110,6 +108,41 @@ fn mistakes_in_the_connection_keys_are_named() {
     ] {
         assert_refused(&with_sink(keys), key, words);
         assert_refused(&with_source(keys), key, words);
+    }
+}
+
+#[test]
+fn what_only_mqtt_publish_refuses_points_to_mqtt_forward() {
+    let folder = Scratch::default();
+    let password = format!("password_file: {}", folder.write("pass", "secret").display());
+    for (keys, key, words) in [
+        ("url: 'ws://localhost/mqtt?a=b'", "url", "mqtt://host"),
+        ("url: 'wss://localhost'", "url", "mqtt://host"),
+        ("proxy: 'http://localhost:3128'", "proxy", "no `proxy`"),
+        ("username: me", "username", "requires `password_file`"),
+        (&password, "password_file", "requires `username`"),
+    ] {
+        assert_refused(&with_sink(keys), key, words);
+        assert_refused(&with_sink(keys), key, "`mqtt_forward` allows");
+        assert_eq!(errors(&with_source(keys)), [""; 0], "{keys}");
+    }
+}
+
+#[test]
+fn mistakes_in_a_route_are_named_without_its_secrets() {
+    for (keys, key, words) in [
+        ("proxy: 'me:hunter2@localhost:3128'", "proxy", "http://host:port"),
+        ("proxy: 'socks5://me:hunter2@localhost'", "proxy", "http://host:port"),
+        ("proxy: 'http://me:hunter2/@localhost'", "proxy", "percent-encoded"),
+        ("proxy: 'http://me:hunter2@localhost/a'", "proxy", "no path"),
+        ("url: 'ws://me:hunter2@localhost'", "url", "password_file"),
+        ("url: 'ws://localhost/?a=hunter2#b'", "url", "fragment"),
+        ("url: 'ws://localhost', tls: {}", "tls", "wss://"),
+        ("protocol: v311, password_file: pass", "password_file", "no password without a username"),
+    ] {
+        assert_refused(&with_source(keys), key, words);
+        let shown = validate(&Scratch::default(), &with_source(keys)).err().unwrap().to_string();
+        assert!(!shown.contains("hunter2"), "{shown}");
     }
 }
 

@@ -19,6 +19,7 @@ mod redelivery;
 mod refusals;
 mod retain;
 mod retrying;
+mod routes;
 mod sessions;
 mod source;
 mod source_conformance;

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use conformance::{Authority, Broker, Identity, Relay, Scratch, Subscriber};
-use rcgen::{CertificateParams, date_time_ymd};
+use rcgen::{BasicConstraints, CertificateParams, IsCa, date_time_ymd};
 use thadam_core::plugin::{Failure, Severity};
 
 use crate::support::*;
@@ -161,6 +161,53 @@ fn an_untrusted_peer_is_a_fatal_failure_on_either_side() {
         assert!(failure.is_fatal(), "{failure}");
         assert_says(failure, advice);
     }
+}
+
+#[test]
+fn the_ca_may_be_the_servers_own_self_signed_certificate() {
+    let fixture = Fixture::new();
+    let not_a_ca = |names: Vec<String>| CertificateParams::new(names).unwrap();
+    for server in [
+        Identity::self_signed(&["127.0.0.1"]),
+        Identity::self_signed(&[]),
+        Identity::self_signed_with(&not_a_ca(vec!["127.0.0.1".into()])),
+        Identity::self_signed_with(&not_a_ca(Vec::new())),
+    ] {
+        fixture.folder.write("ca.pem", fixture.authority.pem() + &server.certificate);
+        fixture.open(&fixture.serve(&server, false, &[]), TRUSTING).unwrap();
+    }
+}
+
+#[test]
+fn a_self_signed_certificate_must_be_the_one_listed_in_date_and_of_the_right_name() {
+    let fixture = Fixture::new();
+    let mut params = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params.not_after = date_time_ymd(2001, 1, 1);
+    let expired = Identity::self_signed_with(&params);
+    let elsewhere = Identity::self_signed(&["broker.test"]);
+    let other_address = Identity::self_signed(&["127.0.0.2"]);
+    let [listed, other] = [(); 2].map(|()| Identity::self_signed(&["127.0.0.1"]));
+    for (trusted, server, words) in [
+        (&listed, &other, "set `tls.ca`"),
+        (&expired, &expired, "clock reads"),
+        (&elsewhere, &elsewhere, "`tls.server_name`"),
+        (&other_address, &other_address, "`tls.server_name`"),
+    ] {
+        fixture.folder.write("ca.pem", &trusted.certificate);
+        assert_says(fixture.open(&fixture.serve(server, false, &[]), TRUSTING).unwrap_err(), words);
+    }
+}
+
+#[test]
+#[ignore = "needs openssl"]
+fn the_self_signed_certificate_that_openssl_makes_works() {
+    let fixture = Fixture::new();
+    fixture
+        .openssl("req -x509 -newkey rsa:2048 -nodes -subj /CN=broker -keyout ca.key -out ca.pem");
+    let server =
+        Identity { certificate: fixture.folder.read("ca.pem"), key: fixture.folder.read("ca.key") };
+    fixture.open(&fixture.serve(&server, false, &[]), TRUSTING).unwrap();
 }
 
 #[test]

@@ -17,18 +17,27 @@
 //! }
 //! ```
 //!
+//! With a [`Proxy`], its `tunnel` takes the place of `dial`. [`open_websocket`] goes on top of a
+//! [`Stream`].
+//!
 //! Nothing here gives up by itself, so put a timeout around it.
 
 mod address;
 mod credentials;
 mod dial;
+mod proxy;
 pub(crate) mod stream;
 pub(crate) mod tls;
 mod tls_errors;
+mod upgrade;
+mod verifier;
+mod websocket;
 
 pub use address::Address;
 pub use credentials::{Credentials, Secrets, check_password_file};
 pub use dial::{dial, dial_any};
+pub use proxy::Proxy;
 pub use stream::Stream;
 pub use tls::{Tls, TlsConfig};
 pub use tls_errors::explain_tls_error;
+pub use websocket::open_websocket;

@@ -39,7 +39,7 @@ impl Stream {
         Self(Box::new(transport))
     }
 
-    /// The socket below any TLS, for its addresses and options.
+    /// The socket below any TLS or WebSocket, for its addresses and options.
     pub fn socket(&self) -> &TcpStream {
         self.0.socket()
     }

@@ -4,6 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use rustls::client::WebPkiServerVerifier;
 use rustls::crypto::CryptoProvider;
 use rustls::sign::{CertifiedKey, SigningKey, SingleCertAndKey};
 use rustls::{ClientConfig, RootCertStore};
@@ -15,6 +16,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
+use super::verifier::Verifier;
 use crate::secret::{CredentialFile, read_file};
 use crate::setup::Setup;
 
@@ -23,7 +25,8 @@ use crate::setup::Setup;
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Tls")]
 pub struct TlsConfig {
-    /// The certificates to trust, in place of the platform's.
+    /// The certificates to trust, in place of the platform's: a CA's, or the server's own if it is
+    /// self-signed.
     ca: Option<PathBuf>,
     /// The client's certificate, followed by any intermediates, for mutual TLS. Requires `key`.
     cert: Option<PathBuf>,
@@ -103,12 +106,22 @@ impl Tls {
         Some(Self { ca, identity: identity?, server_name: server_name?, alpn: alpn? })
     }
 
+    fn verifier(&self, provider: &Arc<CryptoProvider>) -> Result<Verifier, Unusable> {
+        let roots = Arc::new(roots(self.ca.as_ref())?);
+        let usual = WebPkiServerVerifier::builder_with_provider(roots, provider.clone())
+            .build()
+            .map_err(|error| at("tls.ca")(error.to_string()))?;
+        let listed = self.ca.as_ref().map(certificates).transpose().map_err(at("tls.ca"))?;
+        Ok(Verifier { usual, listed: listed.unwrap_or_default() })
+    }
+
     pub(super) fn load(&self) -> Result<Connector, Unusable> {
         let provider = Arc::new(provider());
         let builder = ClientConfig::builder_with_provider(provider.clone())
             .with_safe_default_protocol_versions()
             .map_err(|error| at("tls")(error.to_string()))?
-            .with_root_certificates(roots(self.ca.as_ref())?);
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(self.verifier(&provider)?));
         let mut config = match &self.identity {
             Some(identity) => {
                 let identity = SingleCertAndKey::from(identity.load(&provider)?);

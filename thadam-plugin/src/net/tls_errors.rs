@@ -5,6 +5,7 @@ use std::io;
 use rustls::{AlertDescription, CertificateError};
 
 use super::address::Address;
+use super::verifier::{has_no_name, is_a_ca, is_version_1};
 use crate::failure::Failure;
 
 /// What to tell the operator, if `error` is a refusal by either side of a TLS handshake.
@@ -23,24 +24,25 @@ pub fn explain_tls_error(error: &io::Error, server: &Address) -> Option<Failure>
                     jiff::Timestamp::now()
                 ))));
             }
-            Certificate::NotValidForNameContext { presented, .. } if presented.is_empty() => {
+            _ if has_no_name(problem) => {
                 "reissue the server's certificate with a subjectAltName, since its CN does not count"
             }
             Certificate::NotValidForNameContext { .. } => {
                 "put a name that the certificate has in `url`, or in `tls.server_name`"
             }
-            // rustls passes these on from its verifier, whose type it does not export.
-            Certificate::Other(other) => match format!("{:?}", other.0).as_str() {
-                "UnsupportedCertVersion" => {
-                    "the server's certificate is X.509 v1: reissue it as v3 with a subjectAltName \
-                     (`openssl x509 -req -extfile`)"
-                }
-                "CaUsedAsEndEntity" => {
-                    "the server presents a CA's certificate: issue it one with `CA:FALSE`"
-                }
-                _ => "reissue the server's certificate",
-            },
-            _ => "set `tls.ca` to the CA that issued the server's certificate",
+            _ if is_version_1(problem) => {
+                "the server's certificate is X.509 v1: reissue it as v3 with a subjectAltName \
+                 (`openssl x509 -req -extfile`)"
+            }
+            _ if is_a_ca(problem) => {
+                "the server presents a CA's certificate, as a self-signed one often is: set \
+                 `tls.ca` to that very certificate, or issue the server one with `CA:FALSE`"
+            }
+            Certificate::Other(_) => "reissue the server's certificate",
+            _ => {
+                "set `tls.ca` to the CA that issued the server's certificate, or to that \
+                  certificate if it is self-signed"
+            }
         },
         rustls::Error::AlertReceived(Alert::NoApplicationProtocol) => {
             "set `tls.alpn` to a protocol that the server accepts"
