@@ -25,6 +25,11 @@ pub fn plugins() -> Registry {
         .source::<thadam_core::file::FileSourceConfig>()
         .sink::<thadam_core::file::FileSinkConfig>();
 
+    #[cfg(feature = "http")]
+    let registry = registry.source::<thadam_http::HttpListenConfig>();
+    #[cfg(not(feature = "http"))]
+    let registry = registry.source_left_out("http_listen", "http");
+
     #[cfg(feature = "kafka")]
     let registry = registry.sink::<thadam_kafka::KafkaConfig>();
     #[cfg(not(feature = "kafka"))]

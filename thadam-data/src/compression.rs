@@ -167,7 +167,7 @@ fn zstd_piece(encoder: &mut Encoder<'_>, piece: &[u8], out: &mut Vec<u8>) -> io:
     }
 }
 
-/// Inflates payloads, to [`MAX_INFLATED_BYTES`] at most.
+/// Inflates payloads, within a limit.
 #[derive(Default)]
 pub struct Inflater {
     zstd: Option<DCtx<'static>>,
@@ -178,24 +178,38 @@ impl Inflater {
     /// short takes no more.
     const UNMEASURED_BYTES: usize = 2 << 20;
 
-    /// Replaces what `out` holds. An error says what is wrong with the payload.
+    /// Replaces what `out` holds, with [`MAX_INFLATED_BYTES`] at most. An error
+    /// says what is wrong with the payload.
     pub fn inflate(
         &mut self,
         compression: Compression,
         payload: &[u8],
         out: &mut Vec<u8>,
     ) -> Result<(), String> {
+        if self.inflate_within(MAX_INFLATED_BYTES, compression, payload, out)? {
+            return Ok(());
+        }
+        Err(format!(
+            "the payload inflates to over {} MiB; have its sender send less at a time",
+            MAX_INFLATED_BYTES >> 20
+        ))
+    }
+
+    /// As [`inflate`](Self::inflate), with another limit. `false` if the payload is over it.
+    pub fn inflate_within(
+        &mut self,
+        limit: usize,
+        compression: Compression,
+        payload: &[u8],
+        out: &mut Vec<u8>,
+    ) -> Result<bool, String> {
         out.clear();
-        let inflated = self.read(compression, payload, out);
+        let inflated = self.read(limit, compression, payload, out);
         // Its sender chose the size of the window.
         self.zstd.take_if(|context| context.sizeof() > 1 << 20);
         let name = compression.name();
         match inflated {
-            Ok(true) => Ok(()),
-            Ok(false) => Err(format!(
-                "the payload inflates to over {} MiB; have its sender send less at a time",
-                MAX_INFLATED_BYTES >> 20
-            )),
+            Ok(fits) => Ok(fits),
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
                 Err(format!("the payload is cut short: its {name} stream has no end"))
             }
@@ -204,16 +218,22 @@ impl Inflater {
     }
 
     /// Whether it is within the limit.
-    fn read(&mut self, how: Compression, payload: &[u8], out: &mut Vec<u8>) -> io::Result<bool> {
+    fn read(
+        &mut self,
+        limit: usize,
+        how: Compression,
+        payload: &[u8],
+        out: &mut Vec<u8>,
+    ) -> io::Result<bool> {
         let total = self.with_reader(how, payload, |reader| {
-            let kept = reader.take(Self::UNMEASURED_BYTES as u64).read_to_end(out)?;
+            let mut reader = reader.take((limit as u64).saturating_add(1));
+            let kept = reader.by_ref().take(Self::UNMEASURED_BYTES as u64).read_to_end(out)?;
             if kept < Self::UNMEASURED_BYTES {
                 return Ok(kept);
             }
-            let mut rest = reader.take((MAX_INFLATED_BYTES - kept + 1) as u64);
-            Ok(kept + io::copy(&mut rest, &mut io::sink())? as usize)
+            Ok(kept + io::copy(&mut reader, &mut io::sink())? as usize)
         })?;
-        if total > MAX_INFLATED_BYTES {
+        if total > limit {
             return Ok(false);
         }
         if total > out.len() {

@@ -5,11 +5,15 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use subtle::ConstantTimeEq;
+
 /// Several times a bundle of every public CA.
 const LARGEST_FILE: u64 = 4 << 20;
 
 /// Far more than any password or token, and what a length of two bytes can hold.
 const LONGEST_PASSWORD: usize = u16::MAX as usize;
+
+const LONGEST_TOKEN: usize = 8 << 10;
 
 /// The file that a key such as `password_file` names. [`crate::Setup::credential_file`] makes one.
 ///
@@ -81,4 +85,26 @@ pub fn read_password(file: &CredentialFile) -> Result<String, String> {
         ));
     }
     Ok(password.to_owned())
+}
+
+/// A bearer token: the file's one line, less any space around it.
+pub fn read_token(file: &CredentialFile) -> Result<String, String> {
+    let text = String::from_utf8(read_file(file)?);
+    let cause = match text.as_ref().map(|text| text.trim_start_matches('\u{feff}').trim_ascii()) {
+        Err(_) => "it is not UTF-8 text",
+        Ok("") => "it is empty",
+        Ok(token) if token.contains('\n') => "it has more than one line",
+        Ok(token) if token.len() > LONGEST_TOKEN => "it is larger than the limit of 8 KiB",
+        Ok(token) => return Ok(token.to_owned()),
+    };
+    Err(format!("cannot read a token from {file}: {cause}"))
+}
+
+/// Whether the value of an HTTP `Authorization` header offers `token`. The time that this takes
+/// does not show how much of it was right.
+pub fn bears_token(authorization: &[u8], token: &str) -> bool {
+    authorization.split_at_checked("Bearer ".len()).is_some_and(|(scheme, offered)| {
+        scheme.eq_ignore_ascii_case(b"Bearer ")
+            && offered.trim_ascii().ct_eq(token.as_bytes()).into()
+    })
 }

@@ -2,9 +2,7 @@
 
 use hyper::header::{ALLOW, AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
 use hyper::{Method, Request, Response, StatusCode};
-use subtle::ConstantTimeEq;
-use thadam_core::config::Admin;
-use thadam_core::plugin::secret::CredentialFile;
+use thadam_core::plugin::secret::{CredentialFile, bears_token, read_token};
 use thadam_core::runtime::Observer;
 
 use super::metrics;
@@ -63,16 +61,11 @@ impl Routes {
     /// be mended or changed without a restart.
     fn admits<B>(&self, request: &Request<B>) -> Option<bool> {
         let Some(file) = &self.token_file else { return Some(true) };
-        let token = Admin::read_token(file).inspect_err(|error| {
+        let token = read_token(file).inspect_err(|error| {
             tracing::error!("the admin port refuses every request until {file} is mended: {error}");
         });
         let token = token.ok()?;
-        Some(bearer(request).is_some_and(|offered| offered.ct_eq(token.as_bytes()).into()))
+        let header = request.headers().get(AUTHORIZATION);
+        Some(header.is_some_and(|header| bears_token(header.as_bytes(), &token)))
     }
-}
-
-fn bearer<B>(request: &Request<B>) -> Option<&[u8]> {
-    let header = request.headers().get(AUTHORIZATION)?.as_bytes();
-    let (scheme, token) = header.split_at_checked("Bearer ".len())?;
-    scheme.eq_ignore_ascii_case(b"Bearer ").then(|| token.trim_ascii())
 }

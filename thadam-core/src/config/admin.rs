@@ -6,13 +6,11 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use thadam_plugin::host::beside;
-use thadam_plugin::secret::{CredentialFile, read_file};
+use thadam_plugin::secret::{CredentialFile, read_token};
 
 use super::node::Node;
 use super::reader;
 use super::report::{Report, Strictness};
-
-const LONGEST_TOKEN: usize = 8 << 10;
 
 /// A read-only HTTP port, with `/metrics`, `/healthz`, `/readyz` and `/status`. Without this
 /// section, no port is opened.
@@ -32,28 +30,12 @@ pub struct Admin {
     pub token_file: Option<CredentialFile>,
 }
 
-impl Admin {
-    /// The port reads it for each request, and `validate` refuses whatever the port would.
-    pub fn read_token(file: &CredentialFile) -> Result<String, String> {
-        let text = String::from_utf8(read_file(file)?);
-        let cause = match text.as_ref().map(|text| text.trim_start_matches('\u{feff}').trim_ascii())
-        {
-            Err(_) => "it is not UTF-8 text",
-            Ok("") => "it is empty",
-            Ok(token) if token.contains('\n') => "it has more than one line",
-            Ok(token) if token.len() > LONGEST_TOKEN => "it is larger than the limit of 8 KiB",
-            Ok(token) => return Ok(token.to_owned()),
-        };
-        Err(format!("cannot read a token from {file}: {cause}"))
-    }
-}
-
 pub(super) fn read(section: &mut Node, report: &mut Report) -> Option<Admin> {
     let AdminSection { listen, token_file } = reader::read::<Option<_>>(section, report)??;
     let token_file = token_file.map(|path| {
         let node = section.nearest("token_file");
         let file = CredentialFile::new(beside(&report.folder, &path), node.reference.as_deref());
-        if let Err(message) = Admin::read_token(&file) {
+        if let Err(message) = read_token(&file) {
             report.add(node, report.strictness != Strictness::Validate, message);
         }
         file

@@ -1,6 +1,9 @@
 //! The two threads of a listener: one for its connections, and the source's own, which syncs.
 
+use std::time::Duration;
+
 use tokio::sync::{mpsc, watch};
+use tokio::time::timeout;
 
 use super::accept::Acceptor;
 use super::config::Listen;
@@ -12,7 +15,10 @@ use crate::failure::Failure;
 /// A listener's connections. A source calls [`start`](Self::start), [`run`](Self::run) and
 /// [`close`](Self::close) from its own `open`, `run` and `close`.
 #[derive(Default)]
-pub struct Server(Option<Running>);
+pub struct Server {
+    running: Option<Running>,
+    give_up_after: Option<Duration>,
+}
 
 struct Running {
     _connections: Thread,
@@ -23,6 +29,12 @@ struct Running {
 }
 
 impl Server {
+    /// For a protocol that can tell its client to send again later. A frame that the WAL has not
+    /// taken after `wait` is dropped, so acknowledge only on [`SharedCapture::is_stored`].
+    pub fn giving_up_after(wait: Duration) -> Self {
+        Self { running: None, give_up_after: Some(wait) }
+    }
+
     /// Binds, and runs `serve` on a new thread, where it may use `tokio::task::spawn_local`.
     /// When `serve` returns, the tasks that it spawned are dropped.
     pub fn start(
@@ -31,7 +43,7 @@ impl Server {
         capture: &mut Capture,
         serve: impl AsyncFnOnce(Acceptor, SharedCapture) + Send + 'static,
     ) -> Result<(), Failure> {
-        self.0 = None;
+        self.running = None;
         let bound = Acceptor::bind(listen)?;
         let (frame, linger) = (capture.frame.split(), capture.pacing.linger());
         let (ask, jobs) = mpsc::channel(2);
@@ -48,38 +60,48 @@ impl Server {
             capture.synced(capture.ticket()).await;
         })
         .map_err(|error| Failure::transient(format!("cannot start a thread: {error}")))?;
-        self.0 = Some(Running { _connections: connections, jobs, job: None, stopping });
+        self.running = Some(Running { _connections: connections, jobs, job: None, stopping });
         Ok(())
     }
 
     /// Syncs what the connections push. Cancel-safe.
     pub async fn run(&mut self, capture: &mut Capture) -> Result<(), Failure> {
-        if let Some(running) = &mut self.0 {
-            running.work(capture, WhenFull::Wait).await;
+        if let Some(running) = &mut self.running {
+            running.work(capture, WhenFull::Wait, self.give_up_after).await;
         }
         Err(Failure::transient("the listener has stopped"))
     }
 
     /// Ends [`SharedCapture::until_stopping`], and syncs until `serve` has returned.
     pub async fn close(&mut self, capture: &mut Capture) {
-        if let Some(mut running) = self.0.take() {
+        if let Some(mut running) = self.running.take() {
             running.stopping.send_replace(true);
-            running.work(capture, WhenFull::Overdraw).await;
+            running.work(capture, WhenFull::Overdraw, None).await;
         }
     }
 }
 
 impl Running {
-    async fn work(&mut self, capture: &mut Capture, when_full: WhenFull) {
+    async fn work(
+        &mut self,
+        capture: &mut Capture,
+        when_full: WhenFull,
+        give_up_after: Option<Duration>,
+    ) {
         loop {
             if self.job.is_none() {
                 self.job = self.jobs.recv().await;
             }
+            let mut is_stored = true;
             if let Some(Job::Commit { body, time, .. }) = &self.job {
-                capture.log.append(body, *time, when_full).await;
+                let append = capture.log.append(body, *time, when_full);
+                match give_up_after {
+                    Some(wait) => is_stored = timeout(wait, append).await.is_ok(),
+                    None => append.await,
+                }
             }
             match self.job.take() {
-                Some(Job::Commit { body, done, .. }) => drop(done.send(body)),
+                Some(Job::Commit { body, done, .. }) => drop(done.send((body, is_stored))),
                 Some(Job::Remember { state, done }) => {
                     done.send(capture.log.store_state(&state)).ok();
                 }

@@ -19,8 +19,16 @@ const SAME_TIME: Duration = Duration::from_millis(1);
 
 /// What the connections' thread asks of the source's.
 pub enum Job {
-    Commit { body: BodyWriter, time: SystemTime, done: oneshot::Sender<BodyWriter> },
-    Remember { state: Vec<u8>, done: oneshot::Sender<Result<(), Failure>> },
+    /// `done` gets the buffer back, and whether its messages were stored.
+    Commit {
+        body: BodyWriter,
+        time: SystemTime,
+        done: oneshot::Sender<(BodyWriter, bool)>,
+    },
+    Remember {
+        state: Vec<u8>,
+        done: oneshot::Sender<Result<(), Failure>>,
+    },
 }
 
 /// Stands for all that had been pushed when it was taken. Later tickets are greater.
@@ -41,6 +49,8 @@ struct Inner {
     /// Frames are numbered from 1. These are the last to be handed over, and the last to be synced.
     handed_over: Cell<u64>,
     synced: Cell<u64>,
+    /// Is set once the frame that is open now has been stored.
+    is_stored: RefCell<Rc<Cell<bool>>>,
     /// The open frame may be due sooner than it was.
     due: Notify,
     has_room: Notify,
@@ -62,6 +72,7 @@ impl SharedCapture {
             arrival: Cell::new(Arrival::now()),
             handed_over: Cell::new(0),
             synced: Cell::new(0),
+            is_stored: RefCell::default(),
             due: Notify::new(),
             has_room: Notify::new(),
             has_synced: Notify::new(),
@@ -129,6 +140,22 @@ impl SharedCapture {
         }
     }
 
+    /// Takes the place of [`ticket_for`](Self::ticket_for) and [`synced`](Self::synced) on a server
+    /// that [gives up](super::Server::giving_up_after). Call it right after a push. It resolves to
+    /// `true` when that message is on disk, and to `false` if it never will be.
+    pub fn is_stored<'a>(
+        &'a self,
+        sender: &mut Sender,
+        now: Instant,
+    ) -> impl Future<Output = bool> + use<'a> {
+        let ticket = self.ticket_for(sender, now);
+        let is_stored = Rc::clone(&self.0.is_stored.borrow());
+        async move {
+            self.synced(ticket).await;
+            is_stored.get()
+        }
+    }
+
     /// Resolves when another frame has been synced.
     pub async fn next_sync(&self) {
         self.0.has_synced.notified().await;
@@ -163,6 +190,7 @@ impl SharedCapture {
                 tokio::task::yield_now().await;
             }
             let body = mem::replace(&mut inner.frame.borrow_mut().body, spare);
+            let is_stored = inner.is_stored.take();
             let number = inner.handed_over.get() + 1;
             inner.handed_over.set(number);
             inner.pacing.borrow_mut().began_commit();
@@ -174,7 +202,9 @@ impl SharedCapture {
                 .send(Job::Commit { body, time: inner.arrival.get().wall, done })
                 .await
                 .ok()?;
-            spare = synced.await.ok()?;
+            let (body, stored) = synced.await.ok()?;
+            is_stored.set(stored);
+            spare = body;
             spare.clear();
             inner.synced.set(number);
             inner.pacing.borrow_mut().committed(number, Instant::now());
