@@ -113,6 +113,15 @@ fn a_sink_may_feed_another_source_unless_that_closes_a_loop() {
 }
 
 #[test]
+fn a_path_level_may_close_a_loop_since_it_fills_any_number_of_levels() {
+    let text = edited(&[("thadam/{dataset}/{robot}", "robots/{robot}"), ("far", "near")]);
+    valid(&text);
+    for path in ["'{topic.1..}'", "{ template: '{/id}', split: . }"] {
+        assert_errors(&text.replace("\"{topic.1}\"", path), &[("\"robots/{", "feed itself")]);
+    }
+}
+
+#[test]
 fn a_captured_topic_is_known_to_fit_its_datasets_filter() {
     let text = edited(&[
         ("robots/+/imu", "+/raw/#"),

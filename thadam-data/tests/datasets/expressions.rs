@@ -154,6 +154,15 @@ fn each_record_of_a_payload_is_filtered_by_itself() {
 }
 
 #[test]
+fn a_message_filter_that_names_a_level_is_warned_of() {
+    let levels = "identity: { robot: '{topic.1}', id: '{/id}' }";
+    let batch = matching("robot == 'r7' && id == 'a'", levels);
+    let [warning] = batch.datasets()[0].warnings() else { panic!("expected one warning") };
+    assert_eq!(warning.key, "match.where");
+    assert_has(&warning.message, "`robot` is a member of the payload");
+}
+
+#[test]
 fn where_filters_each_event_by_its_levels_and_fields() {
     let keys = "explode: { path: '' }, identity: { robot: '{topic.1}' }, \
                 fields: [{ name: t, type: f64, scale: 0.1 }], where: \"t > 40 && robot == 'r7'\"";

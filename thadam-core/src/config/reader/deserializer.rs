@@ -67,7 +67,10 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         name: &'static str,
         visitor: V,
     ) -> Result<V::Value, Error> {
+        // YAML reads `{topic.1}` without quotes as a mapping of one key to nothing.
+        let lacks_quotes = matches!(&self.node.children[..], [only] if only.value == Value::Null);
         match name {
+            TEXT_OR_MAPPING if lacks_quotes => Err(Cause::WrongType("text".to_owned()).into()),
             TEXT_OR_MAPPING => self.deserialize_str(visitor),
             _ => visitor.visit_newtype_struct(self),
         }

@@ -17,6 +17,7 @@ pub(super) struct Compiler {
     pub repeated: Vec<Node>,
     pub decode: Decode,
     pub mistakes: Vec<Mistake>,
+    pub warnings: Vec<Mistake>,
     /// For reading defaults.
     pub scanner: Scanner,
 }
@@ -25,8 +26,8 @@ impl Compiler {
     pub fn new(decode: Decode) -> Self {
         let paths = Paths::new();
         let scanner = Scanner::new(&paths);
-        let (steps, levels, repeated, mistakes) = Default::default();
-        Self { paths, root: MESSAGE, steps, levels, repeated, decode, mistakes, scanner }
+        let (steps, levels, repeated, mistakes, warnings) = Default::default();
+        Self { paths, root: MESSAGE, steps, levels, repeated, decode, mistakes, warnings, scanner }
     }
 
     /// Comes before any other pointer, since it moves the root.

@@ -1,18 +1,32 @@
 //! Compiles `match.where`, `where` and `expr`: says what their names stand for.
 
 use super::compiler::Compiler;
-use crate::dataset::compiled::{BUILT_IN, Filter};
+use crate::dataset::compiled::{BUILT_IN, Filter, Mistake};
 use crate::dataset::fields::{Conversion, FieldRule};
+use crate::dataset::identity::Level;
 use crate::expr::{Expression, Slot};
 use crate::json::paths::{MAX_DEPTH, MESSAGE, Node};
 use crate::suggest;
 
 impl Compiler {
-    pub fn message_filter(&mut self, text: &str) -> Option<Expression> {
-        self.expression(Filter::Message.key(), text, |this, name, keys| match name {
+    /// Comes after the `levels`, to warn of a name that is meant as one.
+    pub fn message_filter(&mut self, text: &str, levels: &[Level]) -> Option<Expression> {
+        let key = Filter::Message.key();
+        self.expression(key, text, |this, name, keys| match name {
             "_topic" => text_slot(Slot::Topic, name, keys),
             "_payload" => text_slot(Slot::Payload, name, keys),
-            _ => this.member(MESSAGE, name, keys, &["_topic", "_payload"]),
+            _ => {
+                let reads_payload =
+                    |level: &Level| level.pieces.iter().any(|it| it.node().is_some());
+                if levels.iter().any(|level| level.name == name && !reads_payload(level)) {
+                    let message = format!(
+                        "here `{name}` is a member of the payload; to filter by the level, use the \
+                         dataset's own `where`"
+                    );
+                    this.warnings.push(Mistake { key: key.to_owned(), message });
+                }
+                this.member(MESSAGE, name, keys, &["_topic", "_payload"])
+            }
         })
     }
 

@@ -30,8 +30,9 @@ impl Dataset {
             compiler.explode(&explode.path);
         }
         let root = compiler.root;
-        let message_filter = config.matches.filter.and_then(|it| compiler.message_filter(&it));
         let mut levels = compiler.levels(config.identity.0);
+        let message_filter =
+            config.matches.filter.and_then(|it| compiler.message_filter(&it, &levels));
         let place = Place { key: "fields", node: root, depth: 0 };
         let mut record = config.fields.map(|fields| compiler.record(place, &fields));
         match &mut record {
@@ -46,10 +47,11 @@ impl Dataset {
         let quality = config.quality.map(|quality| compiler.quality(quality));
         let key = config.event_id.map(|id| compiler.key(&id.key, &levels, record.as_ref()));
 
-        let Compiler { mut paths, steps, repeated, decode, mistakes, .. } = compiler;
+        let Compiler { mut paths, steps, repeated, decode, mistakes, mut warnings, .. } = compiler;
         if !mistakes.is_empty() {
             return Err(mistakes);
         }
+        warnings.extend(warn_of_hidden_fields(decode, &levels, record.as_ref()));
         Ok(Self {
             id: config.id,
             source: config.matches.source,
@@ -58,7 +60,7 @@ impl Dataset {
                 levels: levels.iter().map(|level| level.name.clone()).collect(),
                 fields: record.as_ref().map(RecordRule::schema),
             },
-            warnings: warn_of_hidden_fields(decode, &levels, record.as_ref()),
+            warnings,
             explode: (!steps.is_empty()).then(|| Explode {
                 steps,
                 repeated,
