@@ -128,7 +128,7 @@ fn send_packs(far: &Mosquitto, pack: &str) -> String {
 }
 
 #[test]
-#[ignore = "needs mosquitto, and `decode: envelope`"]
+#[ignore = "needs mosquitto"]
 fn a_second_thadam_restores_the_very_same_events_from_packs() {
     for (format, compression) in [("lines", "zstd"), ("array", "gzip")] {
         let far = Mosquitto::start();

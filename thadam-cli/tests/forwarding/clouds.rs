@@ -126,7 +126,6 @@ fn the_azure_iot_hub_example_keeps_to_its_quotas() {
 }
 
 #[test]
-#[ignore = "needs a username without a password"]
 fn the_thingsboard_example_keeps_to_its_quotas() {
     let thingsboard = Cloud {
         example: "thingsboard",

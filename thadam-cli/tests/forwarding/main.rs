@@ -2,6 +2,7 @@
 
 mod bridge;
 mod clouds;
+mod preview;
 mod slow_link;
 
 use conformance::{Thadam, json};

@@ -1,6 +1,7 @@
 //! A sink's life: connect, write, idle, leave.
 
 use thadam_plugin::event::Event;
+use thadam_plugin::pack::Payload;
 use thadam_plugin::{Batch, Class, Failure, Needs, Preview, Rejection, Sink, async_trait};
 
 use super::connector::Connector;
@@ -15,11 +16,19 @@ pub(super) struct Publisher {
     outbox: Outbox,
     experience: Experience,
     session: Option<Session>,
+    /// The id of the message whose event was previewed last.
+    previewed: Option<u128>,
 }
 
 impl Publisher {
     pub fn new(connector: Connector, outbox: Outbox) -> Self {
-        Self { connector, outbox, experience: Experience::default(), session: None }
+        Self {
+            connector,
+            outbox,
+            experience: Experience::default(),
+            session: None,
+            previewed: None,
+        }
     }
 }
 
@@ -71,6 +80,11 @@ impl Sink for Publisher {
     }
 
     fn preview(&mut self, event: &Event<'_>) -> Result<Preview, String> {
+        let is_same_message = self.previewed.replace(event.captured.id) == Some(event.captured.id);
+        if is_same_message && self.outbox.format.payload == Payload::Raw {
+            let attributes = vec![("sent", "only once, with its message's first event".to_owned())];
+            return Ok(Preview { attributes, body: Vec::new() });
+        }
         let pack = self.outbox.pack_config().copied();
         let Message { topic, payload, retain, .. } = self.outbox.format.render(event)?;
         let mut attributes = vec![
