@@ -125,6 +125,7 @@ pub struct Feed<'a> {
     pub contents: Contents,
     frames: [Frame; 2],
     gathering_since: Option<Instant>,
+    last_was_full: bool,
 }
 
 impl<'a> Feed<'a> {
@@ -154,6 +155,7 @@ impl<'a> Feed<'a> {
             contents: Contents::default(),
             frames: Default::default(),
             gathering_since: None,
+            last_was_full: false,
         }
     }
 
@@ -191,7 +193,9 @@ impl<'a> Feed<'a> {
         }
         let age = backlog.oldest.and_then(|oldest| oldest.elapsed().ok()).unwrap_or_default();
         let waited = age.max(now - *self.gathering_since.get_or_insert(now));
-        (waited < self.max_wait).then(|| now + (self.max_wait - waited))
+        // After so many messages, one small pack costs next to nothing, and ends a burst sooner.
+        let patience = if self.last_was_full { self.max_wait / 20 } else { self.max_wait };
+        (waited < patience).then(|| now + (patience - waited))
     }
 
     pub fn has_max_age(&self) -> bool {
@@ -212,7 +216,11 @@ impl<'a> Feed<'a> {
     pub fn fill(&mut self, batch: &mut Batch, weight: Option<usize>) -> Result<Filled> {
         self.gathering_since = None;
         let weight = weight.into_iter().chain(self.room.weight).min();
-        self.take(batch, Room { weight, ..self.room })
+        let filled = self.take(batch, Room { weight, ..self.room })?;
+        if !batch.is_empty() {
+            self.last_was_full = self.contents.fills(GATHERED);
+        }
+        Ok(filled)
     }
 
     /// Passes over what has expired, as far as the oldest message that has not.
