@@ -69,7 +69,7 @@ impl Appender {
     ///
     /// After an error, calling again is safe, and succeeds once the cause is gone, unless the body
     /// is over [`MAX_BODY_BYTES`](crate::MAX_BODY_BYTES). A frame larger than `max_disk` is taken
-    /// once the log holds nothing else.
+    /// once the log is no more than half full.
     pub fn commit(&mut self, frame: NewFrame<'_>) -> Result<()> {
         let NewFrame { body, count, time, owed, beyond_budget } = frame;
         if count == 0 {

@@ -260,11 +260,14 @@ impl Writer {
             let held = index.first()..index.next;
             let holder = index.holders(&held).min_by_key(|cursor| cursor.first_pending());
             let holder = holder.map(|cursor| cursor.name.clone());
+            // Waiting would make no room for such a frame until nothing at all is owed.
+            let outsize = bytes + self.options.segment_bytes() > self.options.budget();
+            let holder = holder.filter(|_| !outsize || index.bytes() > self.options.max_disk / 2);
             let is_last = index.segments.len() == 1;
             drop(index);
             match (holder, self.options.on_full) {
                 (None, _) => {
-                    warn!(bytes, "one frame is larger than `max_disk`; it is kept all the same");
+                    warn!(bytes, "one frame is too large for `max_disk`; it is kept all the same");
                     break;
                 }
                 (Some(_), OnFull::Block) if beyond_budget => break,

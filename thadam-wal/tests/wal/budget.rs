@@ -49,11 +49,11 @@ fn drop_oldest_counts_only_what_a_cursor_had_not_read() {
 }
 
 #[test]
-fn a_frame_larger_than_the_budget_is_taken_once_nothing_else_is_owed() {
+fn a_frame_larger_than_the_budget_waits_while_the_log_is_full() {
     let (wal, mut cursor) = open(&SimDisk::new(0).dir(), options(SMALL));
     let mut huge = vec![0; 2 << 20];
     fastrand::Rng::with_seed(0).fill(&mut huge);
-    commit(&wal, 0).unwrap();
+    fill(&wal, 0);
     assert!(matches!(
         wal.appender().commit(NewFrame::new(&huge, 1, time(1))),
         Err(Error::Full { .. })
@@ -67,6 +67,19 @@ fn a_frame_larger_than_the_budget_is_taken_once_nothing_else_is_owed() {
     cursor.advance().unwrap();
     commit(&wal, 2).unwrap();
     assert!(wal.log().usage().bytes < SMALL);
+}
+
+#[test]
+fn a_frame_larger_than_the_budget_neither_waits_for_a_small_backlog_nor_drops_it() {
+    for on_full in [OnFull::Block, OnFull::DropOldest] {
+        let (wal, _cursor) = open(&SimDisk::new(0).dir(), Options { on_full, ..options(SMALL) });
+        let mut huge = vec![0; 2 << 20];
+        fastrand::Rng::with_seed(0).fill(&mut huge);
+        commit(&wal, 0).unwrap();
+        wal.appender().commit(NewFrame::new(&huge, 1, time(1))).unwrap();
+        let backlog = wal.log().backlog("out");
+        assert_eq!((backlog.waiting, backlog.losses.dropped), (COUNT + 1, 0));
+    }
 }
 
 #[test]
