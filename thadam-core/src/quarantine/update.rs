@@ -161,6 +161,11 @@ impl Update {
         self.rejected.is_empty()
     }
 
+    /// The lowest number among the messages whose entries are not yet stored.
+    pub fn first_unstored(&self) -> Option<u64> {
+        self.rejected.iter().map(|message| message.captured().sequence).min()
+    }
+
     /// Makes it durable. After an error, calling again goes on from there.
     pub fn store(
         &mut self,

@@ -25,6 +25,7 @@ pub struct Rejected<'a> {
     sink: &'a str,
     /// What must be in quarantine before the cursor may pass the batch.
     unstored: VecDeque<(Update, NoRoom)>,
+    has_damage: bool,
     /// Since when every write to quarantine has failed.
     failing_since: Option<Instant>,
     unlogged: u64,
@@ -40,6 +41,7 @@ impl<'a> Rejected<'a> {
             own,
             sink,
             unstored,
+            has_damage: false,
             failing_since,
             unlogged: 0,
             last_reason,
@@ -50,6 +52,7 @@ impl<'a> Rejected<'a> {
     /// Takes what a finished batch has for quarantine, and the damage that was read with it.
     pub fn add(&mut self, batch: &mut Batch, contents: Contents, rejections: Vec<Rejection>) {
         self.count(&rejections);
+        self.has_damage = !contents.damage.is_empty();
 
         let quarantine = &self.shared.quarantine;
         if !batch.is_empty() {
@@ -95,6 +98,13 @@ impl<'a> Rejected<'a> {
             self.unstored.pop_front();
         }
         Ok(())
+    }
+
+    /// The number before which every message of the batch has had its entries stored.
+    pub fn stored_before(&self) -> Option<u64> {
+        let first = self.unstored.iter().filter_map(|(update, _)| update.first_unstored()).min();
+        // Damage is counted when the cursor next moves, which must then pass all of it.
+        first.filter(|_| !self.has_damage)
     }
 
     /// Lets what is not yet stored exceed quarantine's budget.

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use thadam_plugin::{Batch, Class, Failure, Rejection, Severity, Sink, Throttle};
-use thadam_wal::Cursor;
+use thadam_wal::{Cursor, Numbers, numbers};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::backoff::Backoff;
@@ -130,7 +130,7 @@ impl<'a> Driver<'a> {
                  this sink sends at most once. `thadam replay` can send them again"
             );
             self.feed.cursor.count_possibly_lost(messages);
-            self.advance();
+            self.advance_except(self.feed.untaken());
         }
     }
 
@@ -343,15 +343,22 @@ impl<'a> Driver<'a> {
 
     /// Stores what is for quarantine, and then lets the cursor pass.
     fn store(&mut self) -> Result<(), AddError> {
-        self.rejected.store()?;
-        self.advance();
+        let stored = self.rejected.store();
+        if matches!(stored, Err(AddError::Full))
+            && self.own.class == Class::AtLeastOnce
+            && let Some(first) = self.rejected.stored_before()
+        {
+            // What is in quarantine must not also wait, or be skipped, for as long as this lasts.
+            self.advance_except(&self.feed.untaken() | &numbers(first..u64::MAX));
+        }
+        stored?;
+        self.advance_except(self.feed.untaken());
         self.delivery.emptied();
         Ok(())
     }
 
-    fn advance(&mut self) {
-        let untaken = self.feed.untaken();
-        if let Err(error) = self.feed.cursor.advance_except(&untaken) {
+    fn advance_except(&mut self, kept: Numbers) {
+        if let Err(error) = self.feed.cursor.advance_except(&kept) {
             tracing::warn!("{error}; delivery goes on, but a restart may repeat some of it");
         }
         self.sync_due.get_or_insert_with(|| Instant::now() + CURSOR_SYNC_AFTER);

@@ -67,6 +67,20 @@ fn an_orphaned_backlog_waits_for_room_in_quarantine_and_is_never_dropped() {
     assert_eq!(fixture.a.numbers(), [500]);
 }
 
+#[test]
+fn what_a_full_quarantine_took_of_a_batch_waits_no_longer() {
+    let mut fixture = with_orphans();
+    fixture.settings = "quarantine: { max_disk: 64KiB }";
+    for _ in 0..2 {
+        let pipeline = fixture.start();
+        pipeline.until(|status| status.sinks[0].plugin.state == State::Blocked);
+        let sink = pipeline.until(|status| !status.sinks[0].counting).sinks.remove(0);
+        pipeline.stop();
+        assert!(sink.quarantined > 0 && sink.waiting > 0, "{sink:#?}");
+        assert_eq!(sink.quarantined + sink.waiting, 500);
+    }
+}
+
 /// Runs `fixture` on `disk` with a small WAL. Each sink has an id, an output and a topic filter.
 fn start_with(fixture: &Fixture, disk: &SimDisk, sinks: &[(&str, &Output, &str)]) -> Started {
     let source = fixture.source_id;
