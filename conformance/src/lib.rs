@@ -14,9 +14,11 @@
 //! | Wait | [`wait_until`], [`wait_for`] |
 //!
 //! Calls block, so tests are plain `#[test]` functions. What this crate defines panics with its
-//! cause when it cannot do its job; what it takes from `thadam-loopback` returns errors.
+//! cause when it cannot do its job; [`Broker`], and what it takes from `thadam-loopback`, return
+//! errors.
 
 mod binary;
+mod broker;
 mod certificates;
 mod container;
 mod in_process;
@@ -30,6 +32,7 @@ mod tinyproxy;
 mod wait;
 
 pub use binary::{Output, Thadam};
+pub use broker::Broker;
 pub use certificates::{Authority, Identity};
 pub use container::Container;
 pub use in_process::{InProcess, Quarantined};
@@ -38,7 +41,7 @@ pub use mosquitto::{Mosquitto, MosquittoSetup};
 pub use process::Process;
 pub use scratch::Scratch;
 pub use thadam_loopback::{
-    Broker, Direction, Handshake, PATIENCE, Port, Publisher, QoS, Received, Relay, Subscriber,
+    Direction, Handshake, PATIENCE, Port, Publisher, QoS, Received, Relay, Subscriber,
 };
 pub use tinyproxy::Tinyproxy;
 pub use wait::{holds_for, wait_for, wait_until, wait_within};

@@ -3,13 +3,14 @@
 mod screen;
 mod simulation;
 
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use console::Color;
 use screen::{Figures, Screen, Uplink};
-use simulation::{IN_FLIGHT, Simulation};
+use simulation::{Count, IN_FLIGHT, Network, Simulation};
 use thadam_core::config::{Pipeline, Strictness};
 use thadam_core::runtime::status::State;
 use thadam_core::runtime::{Observer, Running};
@@ -36,28 +37,44 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let length = Duration::from_secs(args.seconds.into());
-    signals::catching(async |signals| {
+    signals::catching(async |mut signals| {
         let folder = tempfile::TempDir::with_prefix("thadam-demo-")
             .context("cannot make a folder for the demo's data; check TMPDIR")?;
-        let (simulation, screen) = (Simulation::start()?, Screen::new(length)?);
-        let file = folder.path().join("thadam.yaml");
-        // The demo needs the MQTT plugins, whichever ones the binary has registered.
-        let registry = crate::plugins::plugins();
-        let running = Running::start(Pipeline::parse(
-            &simulation.config(),
-            &file,
-            &registry,
-            Strictness::Run,
-        )?)?;
-
-        let observer = running.observer();
-        let mut demo = Demo { simulation, screen, observer, signals, uplink: Uplink::Up };
-        let mut played = Ok(());
-        running.until(async { played = demo.play(length).await }).await?;
-        played?;
-        demo.screen.conclude(&demo.simulation.count)?;
-        Ok(if demo.simulation.count.missing() == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        let network = Network::new().context("cannot open the demo's ports on loopback")?;
+        let far = start(folder.path(), &network.far_config())?;
+        let far_observer = far.observer();
+        let count = beside(far, async {
+            wait_until_ready(&mut signals, &far_observer).await?;
+            let running = start(folder.path(), &network.pipeline_config())?;
+            let observer = running.observer();
+            beside(running, async {
+                wait_until_ready(&mut signals, &observer).await?;
+                let (simulation, screen) = (Simulation::connect(network)?, Screen::new(length)?);
+                Demo { simulation, screen, observer, signals, uplink: Uplink::Up }
+                    .play(length)
+                    .await
+            })
+            .await
+        });
+        Ok(if count.await?.missing() == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     })
+}
+
+fn start(folder: &Path, config: &str) -> anyhow::Result<Running> {
+    // The demo needs the MQTT plugins, whichever ones the binary has registered.
+    let registry = crate::plugins::plugins();
+    let file = folder.join("thadam.yaml");
+    Ok(Running::start(Pipeline::parse(config, &file, &registry, Strictness::Run)?)?)
+}
+
+/// Does `work` while a pipeline runs, and then stops the pipeline.
+async fn beside<T>(
+    running: Running,
+    work: impl Future<Output = anyhow::Result<T>>,
+) -> anyhow::Result<T> {
+    let mut done = None;
+    running.until(async { done = Some(work.await) }).await?;
+    done.context("the pipeline stopped before the demo's end")?
 }
 
 struct Demo {
@@ -69,16 +86,18 @@ struct Demo {
 }
 
 impl Demo {
-    async fn play(&mut self, length: Duration) -> anyhow::Result<()> {
-        self.screen.introduce(self.simulation.broker.address())?;
-        self.wait_for(|demo| demo.observer.status().ready.then_some(())).await?;
+    async fn play(mut self, length: Duration) -> anyhow::Result<Count> {
+        self.screen.introduce(self.simulation.network.far.address())?;
         for _ in 0..EXAMPLES {
             let reading = self.simulation.send_reading()?;
-            let envelope = self.wait_for(|demo| demo.simulation.collect().pop()).await?;
+            let arrival = || self.simulation.collect().pop();
+            let envelope = wait_for(&mut self.signals, &self.observer, arrival).await?;
             self.screen.example(&reading, &envelope)?;
         }
         self.send_through_outage(length).await?;
-        self.drain().await
+        self.drain().await?;
+        self.screen.conclude(&self.simulation.count)?;
+        Ok(self.simulation.count)
     }
 
     /// Ends early on a signal.
@@ -88,13 +107,13 @@ impl Demo {
         let mut restore_at = length;
         self.screen.begin();
         self.screen.event(Color::Green, "The robots are at work.", "Readings flow through.")?;
-        while began.elapsed() < length {
-            if self.tick().await {
+        while cut_at.is_some() || began.elapsed() < length {
+            if tick(&mut self.signals).await {
                 let detail = "Counting what was sent; Ctrl-C again to quit.";
                 return Ok(self.screen.event(Color::Yellow, "Interrupted.", detail)?);
             }
             if cut_at.take_if(|cut_at| began.elapsed() >= *cut_at).is_some() {
-                self.simulation.uplink.cut();
+                self.simulation.network.uplink.cut();
                 self.uplink = Uplink::Down;
                 restore_at = began.elapsed() + LONGEST_OUTAGE.min(length / 3);
                 self.screen.event(Color::Red, "The uplink is cut.", "Capture goes on, to disk.")?;
@@ -107,25 +126,29 @@ impl Demo {
         Ok(())
     }
 
-    /// Waits for what is still missing, for as long as any of it keeps coming.
+    /// Waits until everything has arrived and the pipeline has caught up, for as long as either
+    /// gets nearer. The subscriber may have the last reading before the pipeline knows that.
     async fn drain(&mut self) -> anyhow::Result<()> {
         self.restore_uplink()?;
-        let (mut missing, mut last_arrival) = (self.simulation.count.missing(), Instant::now());
-        while missing > 0 && last_arrival.elapsed() < STALL_TIMEOUT {
-            if self.tick().await {
+        let (mut reached, mut last_change) = (None, Instant::now());
+        loop {
+            self.observe()?;
+            let (missing, uplink) = (self.simulation.count.missing(), self.uplink);
+            if reached != Some((missing, uplink)) {
+                (reached, last_change) = (Some((missing, uplink)), Instant::now());
+            }
+            if (missing == 0 && uplink == Uplink::Up) || last_change.elapsed() >= STALL_TIMEOUT {
+                return Ok(());
+            }
+            if tick(&mut self.signals).await {
                 bail!("interrupted, with {} still on the way", readings(missing));
             }
-            self.observe()?;
-            if self.simulation.count.missing() < missing {
-                (missing, last_arrival) = (self.simulation.count.missing(), Instant::now());
-            }
         }
-        Ok(())
     }
 
     fn restore_uplink(&mut self) -> anyhow::Result<()> {
         if self.uplink == Uplink::Down {
-            self.simulation.uplink.restore().context("cannot restore the uplink")?;
+            self.simulation.network.uplink.restore().context("cannot restore the uplink")?;
             self.uplink = Uplink::Reconnecting;
             let waiting = total(&self.observer.status(), |sink| sink.waiting);
             let detail = format!("The log holds {} to catch up on.", readings(waiting));
@@ -155,25 +178,33 @@ impl Demo {
             delivered: self.simulation.count.delivered,
         })?)
     }
+}
 
-    async fn wait_for<T>(&mut self, probe: impl Fn(&mut Self) -> Option<T>) -> anyhow::Result<T> {
-        let began = Instant::now();
-        while began.elapsed() < STALL_TIMEOUT {
-            if let Some(found) = probe(self) {
-                return Ok(found);
-            } else if self.tick().await {
-                bail!("interrupted before the robots started");
-            }
+async fn wait_until_ready(signals: &mut StopSignals, observer: &Observer) -> anyhow::Result<()> {
+    wait_for(signals, observer, || observer.status().ready.then_some(())).await
+}
+
+async fn wait_for<T>(
+    signals: &mut StopSignals,
+    observer: &Observer,
+    mut probe: impl FnMut() -> Option<T>,
+) -> anyhow::Result<T> {
+    let began = Instant::now();
+    while began.elapsed() < STALL_TIMEOUT {
+        if let Some(found) = probe() {
+            return Ok(found);
+        } else if tick(signals).await {
+            bail!("interrupted before the robots started");
         }
-        let status = self.observer.status();
-        let cause = plugins(&status).find_map(|(_, plugin)| plugin.last_error.as_deref());
-        bail!("the pipeline delivers nothing: {}", cause.unwrap_or("no plugin reports an error"))
     }
+    let status = observer.status();
+    let cause = plugins(&status).find_map(|(_, plugin)| plugin.last_error.as_deref());
+    bail!("the pipeline delivers nothing: {}", cause.unwrap_or("no plugin reports an error"))
+}
 
-    /// Returns whether a signal cut it short.
-    async fn tick(&mut self) -> bool {
-        tokio::time::timeout(TICK, self.signals.next()).await.is_ok()
-    }
+/// Returns whether a signal cut it short.
+async fn tick(signals: &mut StopSignals) -> bool {
+    tokio::time::timeout(TICK, signals.next()).await.is_ok()
 }
 
 fn readings(count: u64) -> String {

@@ -2,8 +2,8 @@ version: 1
 pipeline: { name: demo, data_dir: data }
 sources:
   - id: fleet
-    kind: mqtt
-    config: { url: "BROKER_URL", client_id: demo-in, topics: ["robots/+/imu"] }
+    kind: mqtt_listen
+    config: { listen: "ADDRESS" }
 datasets:
   - id: imu
     match: { source: fleet, topic: "robots/+/imu" }

@@ -61,9 +61,9 @@ impl Screen {
         self.say(format!(
             "{title}: {ROBOTS} simulated robots, {rate} readings a second, a real pipeline.
 
-  robots ──▶ broker ──▶ {thadam} ── uplink ──▶ broker ──▶ subscriber
-                          │
-                     log on disk
+  robots ──▶ {thadam} ── uplink ──▶ far broker ──▶ subscriber
+               │
+          log on disk
 
 Listen in from another terminal: {listen}
 ",

@@ -1,11 +1,11 @@
-//! What surrounds the demo's pipeline: robots, a broker, an uplink, and a subscriber that counts.
+//! What surrounds the demo's pipeline: robots, an uplink, a far broker, and a subscriber that counts.
 
+use std::io;
 use std::time::Duration;
 
-use anyhow::Context;
 use jiff::Timestamp;
 use serde::Deserialize;
-use thadam_loopback::{Broker, Publisher, QoS, Received, Relay, Subscriber};
+use thadam_loopback::{Port, Publisher, QoS, Received, Relay, Subscriber};
 
 pub const ROBOTS: u64 = 10;
 pub const READINGS_A_SECOND: u64 = 500;
@@ -16,12 +16,17 @@ pub const IN_FLIGHT: u64 = READINGS_A_SECOND / 5;
 /// On a machine that cannot keep up, the robots slow down rather than hold up the demo.
 const MOST_AT_ONCE: u64 = READINGS_A_SECOND / 2;
 
-/// Fields are dropped in this order, the broker last.
+/// Where the pipeline and the far broker listen, and the link from one to the other.
+pub struct Network {
+    near: Port,
+    pub far: Port,
+    pub uplink: Relay,
+}
+
 pub struct Simulation {
     robots: Publisher,
     subscriber: Subscriber,
-    pub uplink: Relay,
-    pub broker: Broker,
+    pub network: Network,
     pub count: Count,
 }
 
@@ -36,21 +41,31 @@ pub struct Count {
     pub out_of_order: u64,
 }
 
-impl Simulation {
-    pub fn start() -> anyhow::Result<Self> {
-        let broker = Broker::start()?;
-        Ok(Self {
-            robots: Publisher::connect(broker.address())?,
-            subscriber: Subscriber::connect(broker.address(), "thadam/imu/+")?,
-            uplink: Relay::start(broker.address()).context("cannot start the uplink")?,
-            broker,
-            count: Count::default(),
-        })
+impl Network {
+    pub fn new() -> io::Result<Self> {
+        let (near, far) = (Port::reserve()?, Port::reserve()?);
+        Ok(Self { uplink: Relay::start(far.address())?, near, far })
     }
 
-    pub fn config(&self) -> String {
-        let config = include_str!("pipeline.yaml").replace("BROKER_URL", &self.broker.url());
-        config.replace("UPLINK_URL", &self.uplink.url())
+    pub fn pipeline_config(&self) -> String {
+        let config = include_str!("pipeline.yaml").replace("UPLINK_URL", &self.uplink.url());
+        config.replace("ADDRESS", &self.near.address().to_string())
+    }
+
+    pub fn far_config(&self) -> String {
+        include_str!("far.yaml").replace("ADDRESS", &self.far.address().to_string())
+    }
+}
+
+impl Simulation {
+    /// Both ends must be listening.
+    pub fn connect(network: Network) -> anyhow::Result<Self> {
+        Ok(Self {
+            robots: Publisher::connect(network.near.address())?,
+            subscriber: Subscriber::connect(network.far.address(), "thadam/imu/+")?,
+            network,
+            count: Count::default(),
+        })
     }
 
     /// Sends the next reading, and returns its topic and payload.
@@ -93,7 +108,7 @@ impl Count {
         self.sent() - self.delivered
     }
 
-    /// A visitor may publish on the broker too; what is not a robot's reading is not counted.
+    /// A visitor may publish on the far broker too; what is not a robot's reading is not counted.
     fn add(&mut self, envelope: &[u8]) {
         #[derive(Deserialize)]
         struct Reading {

@@ -9,11 +9,9 @@ use anyhow::Context;
 use rmqtt::context::ServerContext;
 use rmqtt::net::Builder;
 use rmqtt::server::MqttServer;
+use thadam_loopback::{Background, Port};
 use tokio::io::{self, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
-
-use crate::background::Background;
-use crate::port::Port;
 
 const WINDOW: NonZeroU16 = NonZeroU16::MIN.saturating_add(1023);
 const QUEUED_MESSAGES: usize = 1_000_000;
@@ -24,6 +22,20 @@ const NEVER: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// rmqtt, for MQTT 3.1.1 and 5. It keeps persistent sessions in memory, queues a million messages
 /// for each, and takes any login. It has no retained messages and no shared subscriptions.
+///
+/// ```
+/// use conformance::{Broker, Publisher, Relay, Subscriber};
+///
+/// let broker = Broker::start()?;
+/// let link = Relay::start(broker.address())?;
+/// let subscriber = Subscriber::connect(broker.address(), "robots/#")?;
+/// Publisher::connect(link.address())?.publish("robots/r7", "hello")?;
+/// assert_eq!(subscriber.wait_for(1)?[0].payload, b"hello");
+///
+/// link.cut();
+/// assert!(Publisher::connect(link.address()).is_err());
+/// # anyhow::Ok(())
+/// ```
 pub struct Broker {
     server: Option<Background>,
     port: Port,
