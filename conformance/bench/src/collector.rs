@@ -17,8 +17,10 @@ pub struct Collector {
 
 #[derive(Default)]
 pub struct Arrivals {
-    /// Readings below this number have all arrived, in order.
+    /// How many readings have arrived, each after all the earlier ones of its sender.
     pub delivered: u64,
+    /// The number that is due from each sender.
+    due: Vec<u64>,
     pub duplicates: u64,
     /// Deliveries that were altered, or that came before an earlier reading.
     pub wrong: u64,
@@ -34,7 +36,11 @@ impl Collector {
 
     pub fn serve(&self, mut link: Link, load: &Load, readings: &Readings) -> io::Result<()> {
         let delayed = load.round_trip.map(|delay| delay_line(&link, delay)).transpose()?;
-        let v5 = link.v5;
+        let (v5, senders) = (link.v5, load.senders());
+        if self.arrivals().due.is_empty() {
+            self.arrivals().due = (0..senders).collect();
+        }
+        let sender = |number: u64| (number % senders) as usize;
         while !self.down.load(SeqCst) {
             let mut reading = None;
             link.receive(|packet, output| {
@@ -46,11 +52,14 @@ impl Collector {
                 let (arrivals, now) =
                     reading.get_or_insert_with(|| (self.arrivals(), readings::now()));
                 match readings.check(topic, payload, *now) {
-                    Some((number, age)) if number == arrivals.delivered => {
+                    Some((number, age)) if number == arrivals.due[sender(number)] => {
+                        arrivals.due[sender(number)] += senders;
                         arrivals.delivered += 1;
                         arrivals.latencies.extend(load.rate.map(|_| age));
                     }
-                    Some((number, _)) if number < arrivals.delivered => arrivals.duplicates += 1,
+                    Some((number, _)) if number < arrivals.due[sender(number)] => {
+                        arrivals.duplicates += 1
+                    }
                     _ => arrivals.wrong += 1,
                 }
                 if !id.is_empty() {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use crate::link::{self, Link, PUBACK, SUBSCRIBE};
+use crate::link::{self, Link, PUBACK, SUBSCRIBE, packet_id};
 use crate::load::Load;
 use crate::readings::{self, Readings};
 
@@ -79,8 +79,4 @@ impl Feeder {
             }
         }
     }
-}
-
-fn packet_id(number: u64) -> [u8; 2] {
-    ((number % 65_535) as u16 + 1).to_be_bytes()
 }

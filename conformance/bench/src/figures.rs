@@ -26,6 +26,15 @@ impl Figures {
         self.with(unit, time.as_secs_f64() * 1000.0)
     }
 
+    /// Adds the median and the 99th percentile, if there are any times.
+    pub fn with_percentiles(self, [p50, p99]: [&'static str; 2], times: &mut [Duration]) -> Self {
+        if times.is_empty() {
+            return self;
+        }
+        times.sort();
+        self.with_ms(p50, times[times.len() / 2]).with_ms(p99, times[times.len() * 99 / 100])
+    }
+
     pub fn get(&self, wanted: &str) -> Option<f64> {
         self.0.iter().find(|(unit, _)| *unit == wanted).map(|(_, value)| *value)
     }

@@ -14,6 +14,7 @@ use thadam_loopback::Port;
 
 use crate::collector::Collector;
 use crate::feeder::Feeder;
+use crate::figures::Figures;
 use crate::link::Link;
 use crate::load::{Load, mosquitto};
 use crate::process::Process;
@@ -23,6 +24,9 @@ pub struct Fixture {
     pub subject: Process,
     pub feeder: Arc<Feeder>,
     pub collectors: Vec<Arc<Collector>>,
+    pub readings: Arc<Readings>,
+    /// Where the subject listens, if the load has a listener.
+    pub listening: Port,
     load: Load,
     command: Command,
     _brokers: Vec<Process>,
@@ -38,12 +42,14 @@ struct Peers {
 }
 
 impl Fixture {
-    /// Returns once the subject has subscribed. With `uplink_down`, the collectors hang up on it.
+    /// Returns once the subject has subscribed, or listens. With `uplink_down`, the collectors hang
+    /// up on it.
     pub fn new(thadam: &Path, load: &Load, uplink_down: bool) -> Result<Self> {
         let folder = TempDir::new()?;
         let log = folder.path().join("log");
         let tls = load.tls.then(|| tls_server(folder.path())).transpose()?;
-        let peers = Peers { load: load.clone(), readings: Arc::new(Readings::new(load)), tls };
+        let (readings, listening) = (Arc::new(Readings::new(load)?), Port::reserve()?);
+        let peers = Peers { load: load.clone(), readings: Arc::clone(&readings), tls };
         let feeder = Arc::new(Feeder::default());
         let collectors: Vec<Arc<Collector>> = (0..load.sinks).map(|_| Arc::default()).collect();
         collectors.iter().for_each(|collector| collector.down.store(uplink_down, SeqCst));
@@ -64,18 +70,27 @@ impl Fixture {
         } else {
             let sinks =
                 collectors.iter().map(|collector| peers.clone().collect(Arc::clone(collector)));
-            (peers.clone().feed(Arc::clone(&feeder))?, sinks.collect::<Result<_>>()?)
+            let source = match load.listener {
+                Some(_) => listening.address().port(),
+                None => peers.clone().feed(Arc::clone(&feeder))?,
+            };
+            (source, sinks.collect::<Result<_>>()?)
         };
 
         let mut command = load.command(thadam, folder.path(), source, &sinks)?;
         let subject = Process::start(&mut command, &log)?;
-        subject.wait_for("subscribing", 1, || feeder.subscribed.load(SeqCst).into())?;
+        subject.wait_for("the start", 1, || match load.listener {
+            Some(_) => TcpStream::connect(listening.address()).is_ok().into(),
+            None => feeder.subscribed.load(SeqCst).into(),
+        })?;
         // A real broker does not tell us when the subject has subscribed, nor a sink when it is open.
         sleep(Duration::from_millis(if load.real_brokers { 1500 } else { 300 }));
         Ok(Self {
             subject,
             feeder,
             collectors,
+            readings,
+            listening,
             load: load.clone(),
             command,
             _brokers: brokers,
@@ -143,6 +158,29 @@ impl Fixture {
         );
         let last = self.collectors.iter().filter_map(|collector| collector.arrivals().last).max();
         Ok((delivered(), last.unwrap_or_else(Instant::now)))
+    }
+
+    /// Measures from the first reading that `feed` sends to the last one delivered.
+    pub fn measure_flow(&self, feed: impl FnOnce() -> Result<()>) -> Result<Figures> {
+        let subject = &self.subject;
+        let (began, cpu, written) = (Instant::now(), subject.cpu()?, subject.written_bytes()?);
+        feed()?;
+        let (events, ended) = self.drain_exactly_once()?;
+        Ok(Figures::of_flow(events, ended - began, subject.cpu()? - cpu, subject.peak_mib()?)
+            .with("B written/event", (subject.written_bytes()? - written) as f64 / events as f64)
+            .with_percentiles(["ms p50", "ms p99"], &mut self.collectors[0].arrivals().latencies))
+    }
+
+    /// Measures while nothing is sent.
+    pub fn measure_idling(&self) -> Result<Figures> {
+        const WATCHED: Duration = Duration::from_secs(30);
+        let subject = &self.subject;
+        let (cpu, written) = (subject.cpu()?, subject.written_bytes()?);
+        sleep(WATCHED);
+        Ok(Figures::default()
+            .with("% of a core", 100.0 * (subject.cpu()? - cpu).div_duration_f64(WATCHED))
+            .with("MiB peak", subject.peak_mib()?)
+            .with("B written", (subject.written_bytes()? - written) as f64))
     }
 
     /// As [`drain`](Self::drain), for a run that had no cause to repeat anything.

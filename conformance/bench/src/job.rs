@@ -41,7 +41,9 @@ impl Job {
         input.into_inner()?.sync_all()?;
         for (index, dataset) in datasets.iter_mut().enumerate() {
             dataset["id"] = format!("set-{index}").into();
-            dataset["match"] = json!({ "source": "in", "topic": format!("plant/{index}/#") });
+            if dataset.get("from").is_none() {
+                dataset["match"] = json!({ "source": "in", "topic": format!("plant/{index}/#") });
+            }
         }
         Ok(Self { folder, datasets })
     }

@@ -148,6 +148,11 @@ pub fn text(text: &str) -> Vec<u8> {
     [&(text.len() as u16).to_be_bytes(), text.as_bytes()].concat()
 }
 
+/// The id of a connection's message, counted from 0.
+pub fn packet_id(number: u64) -> [u8; 2] {
+    ((number % 65_535) as u16 + 1).to_be_bytes()
+}
+
 fn split_packet(bytes: &[u8]) -> Option<(Packet<'_>, &[u8])> {
     let (first, rest) = bytes.split_first()?;
     let (body, after) = split_counted(rest)?;

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use thadam_loopback::Port;
 
 use crate::fields::{USUAL_BYTES, reading_fields};
+use crate::format::Format;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Subject {
@@ -19,6 +20,12 @@ pub enum Subject {
     Bridge,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Listener {
+    Mqtt,
+    Http,
+}
+
 #[derive(Clone)]
 pub struct Load {
     pub subject: Subject,
@@ -27,8 +34,13 @@ pub struct Load {
     pub duration: Duration,
     /// Readings a second, or flat out.
     pub rate: Option<u64>,
-    /// How many readings the sending broker leaves unacknowledged.
+    /// With a listener there is no sending broker, but a device for each topic.
+    pub listener: Option<Listener>,
+    /// How many messages the sending broker, or each device, leaves unacknowledged.
     pub window: u64,
+    pub format: Format,
+    /// How many readings a device puts in one message.
+    pub per_message: u64,
     pub bytes: usize,
     /// The readings are also a modbee broker's client events, for the `modbee_events` source.
     pub client_events: bool,
@@ -51,7 +63,10 @@ impl Default for Load {
             count: u64::MAX,
             duration: Duration::from_secs(3),
             rate: None,
+            listener: None,
             window: 1000,
+            format: Format::Json,
+            per_message: 1,
             bytes: USUAL_BYTES,
             client_events: false,
             topics: 16,
@@ -73,6 +88,11 @@ impl Load {
             true => "$modbee/events/connected".to_owned(),
             false => format!("plant/pump-{pump:02}/reading"),
         }
+    }
+
+    /// How many senders take the numbers in turn. Only each one's own readings have an order.
+    pub fn senders(&self) -> u64 {
+        if self.listener.is_some() { self.topics as u64 } else { 1 }
     }
 
     /// The topic on which the readings of `pump` must arrive.
@@ -129,11 +149,16 @@ impl Load {
             json!({ "id": id, "kind": kind, "config": config })
         };
         let mut dataset = json!({
-            "id": "pumps", "match": { "source": "plant" },
+            "id": "pumps", "match": { "source": "plant" }, "decode": self.format.name(),
             "identity": { "pump": "{topic.1}" }, "time": { "field": "/at", "unit": "us" },
         });
         if self.subject == Subject::Typed {
             dataset["fields"] = reading_fields().into();
+        }
+        if self.format == Format::Csv {
+            let columns: Vec<_> =
+                reading_fields().iter().map(|field| field["name"].clone()).collect();
+            dataset["csv"] = json!({ "columns": columns });
         }
         let sink = |(index, port): (usize, &u16)| {
             let config = json!({ "topic": "site/{dataset}/{pump}", "qos": self.qos });
@@ -145,10 +170,20 @@ impl Load {
                 ("mqtt", json!({ "topics": [{ "filter": "plant/+/reading", "qos": self.qos }] }))
             }
         };
+        let listen = json!({ "listen": format!("127.0.0.1:{source}") });
+        let source = match self.listener {
+            Some(Listener::Mqtt) => {
+                json!({ "id": "plant", "kind": "mqtt_listen", "config": listen })
+            }
+            Some(Listener::Http) => {
+                json!({ "id": "plant", "kind": "http_listen", "config": listen })
+            }
+            None => plugin("plant".to_owned(), kind, source, topics),
+        };
         json!({
             "version": 1,
             "pipeline": { "name": "bench", "data_dir": "data" },
-            "sources": [plugin("plant".to_owned(), kind, source, topics)],
+            "sources": [source],
             "datasets": [dataset],
             "sinks": sinks.iter().enumerate().map(sink).collect::<Vec<_>>(),
             "wal": self.wal,

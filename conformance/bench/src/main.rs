@@ -1,14 +1,19 @@
 //! Times the release binary as a user runs it. A scenario fails unless every delivery is right.
 
 mod collector;
+mod derived;
+mod devices;
 mod feeder;
 mod fields;
 mod figures;
 mod files;
 mod fixture;
+mod format;
 mod job;
 mod kafka;
+mod keys;
 mod link;
+mod listeners;
 mod load;
 mod mqtt;
 mod plot;
@@ -36,6 +41,9 @@ struct Args {
     /// Report the median of this many runs
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
     runs: u8,
+    /// Send about this many readings at most in the `listen`, `format`, `key` and `derived` scenarios
+    #[arg(long, value_parser = clap::value_parser!(u64).range(100..))]
+    count: Option<u64>,
     /// Also draw the comparison with the bridge into this SVG file
     #[arg(long)]
     plot: Option<PathBuf>,
@@ -46,12 +54,20 @@ struct Args {
 
 fn main() -> Result<()> {
     let args = Args::parse();
+    let most = args.count.unwrap_or(u64::MAX);
     let mut scenarios = match args.soak {
         Some(minutes) => vec![Scenario::new("soak", move |thadam| soak::soak(thadam, minutes))],
-        None => [mqtt::scenarios(), files::scenarios(), kafka::scenarios()]
-            .into_iter()
-            .flatten()
-            .collect(),
+        None => [
+            mqtt::scenarios(),
+            files::scenarios(),
+            kafka::scenarios(),
+            listeners::scenarios(most),
+            keys::scenarios(most),
+            derived::scenarios(most),
+        ]
+        .into_iter()
+        .flatten()
+        .collect(),
     };
     let names =
         scenarios.iter().map(|scenario| scenario.name.as_str()).collect::<Vec<_>>().join(" ");

@@ -67,27 +67,12 @@ pub fn scenarios() -> Vec<Scenario> {
     compared.chain(alone).map(scenario).collect()
 }
 
-/// From the first reading sent to the last one delivered.
 fn flow(thadam: &Path, load: &Load) -> Result<Figures> {
     let fixture = Fixture::new(thadam, load, false)?;
-    let (began, cpu, written) =
-        (Instant::now(), fixture.subject.cpu()?, fixture.subject.written_bytes()?);
-    fixture.feed();
-    let (events, ended) = fixture.drain_exactly_once()?;
-    let mut figures = Figures::of_flow(
-        events,
-        ended - began,
-        fixture.subject.cpu()? - cpu,
-        fixture.subject.peak_mib()?,
-    )
-    .with("B written/event", (fixture.subject.written_bytes()? - written) as f64 / events as f64);
-    let latencies = &mut fixture.collectors[0].arrivals().latencies;
-    latencies.sort();
-    if !latencies.is_empty() {
-        let percentile = |percent: usize| latencies[latencies.len() * percent / 100];
-        figures = figures.with_ms("ms p50", percentile(50)).with_ms("ms p99", percentile(99));
-    }
-    Ok(figures)
+    fixture.measure_flow(|| {
+        fixture.feed();
+        Ok(())
+    })
 }
 
 /// The uplink is down while a backlog builds. The rate is that of the draining.
@@ -107,14 +92,7 @@ fn outage(thadam: &Path, load: &Load) -> Result<Figures> {
 }
 
 fn idle(thadam: &Path, load: &Load) -> Result<Figures> {
-    const WATCHED: Duration = Duration::from_secs(30);
-    let Fixture { subject, .. } = &Fixture::new(thadam, load, false)?;
-    let (cpu, written) = (subject.cpu()?, subject.written_bytes()?);
-    sleep(WATCHED);
-    Ok(Figures::default()
-        .with("% of a core", 100.0 * (subject.cpu()? - cpu).div_duration_f64(WATCHED))
-        .with("MiB peak", subject.peak_mib()?)
-        .with("B written", (subject.written_bytes()? - written) as f64))
+    Fixture::new(thadam, load, false)?.measure_idling()
 }
 
 /// Fills most of the default 1 GiB, and times a restart and the commands on that backlog.

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use crate::fields::USUAL_BYTES;
+use crate::format::Format;
 use crate::load::{Load, Subject};
 
 /// More than one frame or compression window holds, so that repeats flatter no figure.
@@ -14,7 +15,9 @@ const EPOCH_MS: u64 = 1_800_000_000_000;
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 pub struct Readings {
-    /// What follows the number and the stamp.
+    format: Format,
+    /// What follows the number and the stamp, as it is sent, and as it must be delivered.
+    sent_tails: Vec<Vec<u8>>,
     tails: Vec<Vec<u8>>,
     /// Where the readings must arrive, in turn.
     topics: Vec<String>,
@@ -50,7 +53,7 @@ fn client_event(random: &mut fastrand::Rng) -> String {
 
 impl Readings {
     /// Readings of about the load's size. Those under the usual size have a number and one value.
-    pub fn new(load: &Load) -> Self {
+    pub fn new(load: &Load) -> serde_json::Result<Self> {
         let mut random = fastrand::Rng::with_seed(1);
         let stamped = load.bytes >= USUAL_BYTES;
         let members = |_| match stamped {
@@ -58,23 +61,23 @@ impl Readings {
             true => measurements(&mut random, load.bytes),
             false => format!(r#""v":{}"#, random.u32(..100)),
         };
-        let pool = (0..(POOL_BYTES / load.bytes).max(4)).map(members);
-        Self {
-            tails: pool.map(|members| format!(",{members}}}").into_bytes()).collect(),
+        let pool: Vec<_> = (0..(POOL_BYTES / load.bytes).max(4)).map(members).collect();
+        let tails = |format: Format| -> serde_json::Result<_> {
+            pool.iter().map(|members| format.tail(members)).collect()
+        };
+        Ok(Self {
+            format: load.format,
+            sent_tails: tails(load.format)?,
+            tails: tails(Format::Json)?,
             topics: (0..load.topics).map(|pump| load.delivered_topic(pump)).collect(),
             start: if load.subject == Subject::Bridge { br#"{"n":"# } else { br#"{"_event_id":"# },
             stamped,
-        }
+        })
     }
 
     pub fn write(&self, number: u64, stamp: u64, out: &mut Vec<u8>) {
-        out.extend_from_slice(br#"{"n":"#);
-        out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
-        if self.stamped {
-            out.extend_from_slice(br#","at":"#);
-            out.extend_from_slice(itoa::Buffer::new().format(stamp).as_bytes());
-        }
-        out.extend_from_slice(self.tail(number));
+        self.format.write_head(number, self.stamped.then_some(stamp), out);
+        out.extend_from_slice(&self.sent_tails[number as usize % self.sent_tails.len()]);
     }
 
     /// The number and the age of a delivered reading, if it is intact and on its topic.

@@ -1,0 +1,101 @@
+//! Scenarios that read 100,000 pumps' readings from a file, and deliver a dataset derived from them.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use crate::figures::Figures;
+use crate::job::{Job, to_file};
+use crate::scenario::Scenario;
+
+const PUMPS: u64 = 100_000;
+
+/// In each round every pump sends a reading, with an `rpm` that is one more than its last.
+const ROUNDS: u64 = 12;
+const ROUNDS_A_MINUTE: u64 = 4;
+
+/// The start of a minute in the past, in seconds: 22:14 UTC.
+const FIRST_TIME: u64 = 1_700_000_040;
+
+type Measure = fn(&Path, u64) -> Result<Figures>;
+
+pub fn scenarios(most: u64) -> Vec<Scenario> {
+    let pumps = PUMPS.min(most / ROUNDS);
+    let steps: [(&str, Measure); 3] =
+        [("none", underived), ("on_change", on_change), ("aggregate", aggregate)];
+    let scenario = |(name, measure): (&str, Measure)| {
+        Scenario::new(format!("derived/{name}"), move |thadam| measure(thadam, pumps))
+    };
+    steps.map(scenario).into()
+}
+
+fn underived(thadam: &Path, pumps: u64) -> Result<Figures> {
+    let (job, figures) = run(thadam, pumps, None)?;
+    job.expect_lines("out", readings(pumps, 1).map(ending))?;
+    Ok(figures)
+}
+
+/// Every third reading is beyond the deadband.
+fn on_change(thadam: &Path, pumps: u64) -> Result<Figures> {
+    let derived = json!({ "from": "set-0", "on_change": { "fields": { "rpm": 2.5 } } });
+    let (job, figures) = run(thadam, pumps, Some(derived))?;
+    job.expect_lines("out", readings(pumps, 3).map(ending))?;
+    Ok(figures)
+}
+
+/// Windows of different pumps may come in any order.
+fn aggregate(thadam: &Path, pumps: u64) -> Result<Figures> {
+    let step = json!({ "every": "1m", "fields": { "rpm": ["mean", "min", "max"] } });
+    let (job, figures) = run(thadam, pumps, Some(json!({ "from": "set-0", "aggregate": step })))?;
+    let window = |(round, pump)| {
+        let (min, max) = (rpm(round, pump), rpm(round + ROUNDS_A_MINUTE - 1, pump));
+        let (minute, mean) = (14 + round / ROUNDS_A_MINUTE, (min + max) as f64 / 2.0);
+        format!("22:{minute}:00 good pump-{pump} {ROUNDS_A_MINUTE} {mean} {min} {max}")
+    };
+    let mut due: HashSet<_> = readings(pumps, ROUNDS_A_MINUTE as usize).map(window).collect();
+    for line in job.read("out")?.lines() {
+        let event: Value = serde_json::from_str(line)?;
+        let [time, quality, pump] = ["_event_time", "_quality_status", "pump"]
+            .map(|name| event[name].as_str().unwrap_or_default());
+        let [count, mean, min, max] = ["count", "rpm_mean", "rpm_min", "rpm_max"]
+            .map(|name| event[name].as_f64().unwrap_or(f64::NAN));
+        let time = time.get(11..19).unwrap_or_default();
+        let window = format!("{time} {quality} {pump} {count} {mean} {min} {max}");
+        ensure!(due.remove(&window), "this window is wrong, or a repeat: {line}");
+    }
+    ensure!(due.is_empty(), "{} windows are missing", due.len());
+    Ok(figures)
+}
+
+/// The rate is that of the readings, however few events come of them.
+fn run(thadam: &Path, pumps: u64, derived: Option<Value>) -> Result<(Job, Figures)> {
+    let line = |(round, pump)| {
+        let (at, rpm) = (FIRST_TIME + round * 60 / ROUNDS_A_MINUTE, rpm(round, pump));
+        format!(r#"{{"id":"pump-{pump}","at":{at},"rpm":{rpm}}}"#)
+    };
+    let typed = json!({
+        "identity": { "pump": "{/id}" },
+        "time": { "field": "/at", "unit": "s" },
+        "fields": [{ "name": "rpm", "type": "u16" }],
+    });
+    let mut sink = to_file("file");
+    sink["config"]["datasets"] = json!([if derived.is_some() { "set-1" } else { "set-0" }]);
+    let job = Job::new(readings(pumps, 1).map(line), [typed].into_iter().chain(derived).collect())?;
+    let figures = job.run(thadam, sink, (pumps * ROUNDS) as usize)?;
+    Ok((job, figures))
+}
+
+/// The round and the pump of each reading, in every so many rounds.
+fn readings(pumps: u64, every: usize) -> impl Iterator<Item = (u64, u64)> {
+    (0..ROUNDS).step_by(every).flat_map(move |round| (0..pumps).map(move |pump| (round, pump)))
+}
+
+fn rpm(round: u64, pump: u64) -> u64 {
+    1000 + pump % 997 + round
+}
+
+fn ending((round, pump): (u64, u64)) -> String {
+    format!(r#""pump":"pump-{pump}","rpm":{}}}"#, rpm(round, pump))
+}
