@@ -14,5 +14,7 @@ COPY --from=build /src/target/release/thadam /usr/local/bin/thadam
 USER 10001:10001
 # Mount the config's folder at /etc/thadam, and give it `data_dir: /var/lib/thadam`.
 VOLUME /var/lib/thadam
+# For `mqtt_listen`, plain and with TLS. It must listen on 0.0.0.0 to be reached from outside.
+EXPOSE 1883 8883
 ENTRYPOINT ["thadam"]
 CMD ["run", "/etc/thadam/thadam.yaml"]

@@ -4,14 +4,14 @@ pipeline:
   name: starter
   data_dir: ./data
 
-# Where messages come from.
+# Where messages come from. Devices publish to Thadam as to any MQTT broker.
 sources:
   - id: fleet
-    kind: mqtt
+    kind: mqtt_listen
     config:
-      url: mqtt://localhost:1883
-      client_id: thadam-${hostname}-in
-      topics: ["robots/+/imu"]
+      # To admit other machines, listen on 0.0.0.0:1883, and make logins with `thadam passwd`.
+      listen: 127.0.0.1:1883
+      # password_file: ./passwords
 
 # Which messages become which events.
 datasets:
@@ -19,11 +19,16 @@ datasets:
     match: { source: fleet, topic: "robots/+/imu" }
     identity: { robot: "{topic.1}" }
 
-# Where events go. Point `url` at the broker that should receive them.
+# Where events go.
 sinks:
-  - id: uplink
-    kind: mqtt_publish
+  - id: archive
+    kind: file
     config:
-      url: mqtt://localhost:1883
-      client_id: thadam-${hostname}-out
-      topic: "thadam/{dataset}/{robot}"
+      path: ./events.jsonl
+  # To send them to a broker too, give its address here.
+  # - id: uplink
+  #   kind: mqtt_publish
+  #   config:
+  #     url: mqtt://localhost:1884
+  #     client_id: thadam-${hostname}-out
+  #     topic: "thadam/{dataset}/{robot}"

@@ -12,6 +12,8 @@ use crate::terminal::{argument, printable, program};
 
 const DEFAULT_NAME: &str = "thadam.yaml";
 const STARTER: &str = include_str!("../../../packaging/starter.yaml");
+/// The file that the starter's sink writes, beside the config.
+const EVENTS: &str = "events.jsonl";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,18 +36,19 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     })?;
     file.write_all(STARTER.as_bytes()).with_context(|| format!("cannot write {shown}"))?;
 
+    let events = argument(&path.with_file_name(EVENTS));
     let argument = argument(&path);
     let program = program();
     writeln!(
         io::stdout(),
-        r#"Wrote {shown}. It expects an MQTT broker, such as Mosquitto, on localhost:1883.
+        r#"Wrote {shown}. It listens for MQTT on 127.0.0.1:1883, so it needs no broker.
 
 Start the pipeline:     {program} run {argument}
-Watch what it sends:    mosquitto_sub -t 'thadam/#' -v
 Give it a message:      mosquitto_pub -q 1 -t robots/r7/imu -m '{{"temp": 43.25}}'
+See what it wrote:      cat {events}
 See how it is doing:    {program} status {argument}
 
-Then put in your own brokers and topics, and check them with `{program} validate {argument}`."#
+Then put in your own topics and sinks, and check them with `{program} validate {argument}`."#
     )?;
     Ok(ExitCode::SUCCESS)
 }

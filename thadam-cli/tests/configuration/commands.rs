@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use conformance::{Broker, Output, Publisher, Subscriber, json};
+use conformance::{Broker, Output, Port, Publisher, Subscriber, json, wait_for};
 
 use crate::{starter, thadam};
 
@@ -17,30 +17,48 @@ fn init_writes_a_config_that_is_valid_without_a_warning() {
 }
 
 #[test]
-fn the_starter_delivers_the_message_that_init_suggests() {
-    let (thadam, broker) = (thadam(), Broker::start().unwrap());
+fn the_starter_needs_no_broker_to_deliver_the_message_that_init_suggests() {
+    let (thadam, port) = (thadam(), Port::reserve().unwrap());
     let advice = thadam.exec(&["init"]).expect_code(0).stdout;
-    let (filter, topic, payload) = ("thadam/#", "robots/r7/imu", r#"{"temp": 43.25}"#);
-    assert!([filter, topic, payload].iter().all(|part| advice.contains(part)), "{advice}");
-    let config = thadam.read("thadam.yaml").replace("mqtt://localhost:1883", &broker.url());
+    let (file, topic, payload) = ("events.jsonl", "robots/r7/imu", r#"{"temp": 43.25}"#);
+    assert!([file, topic, payload].iter().all(|part| advice.contains(part)), "{advice}");
+    let config = thadam.read("thadam.yaml").replace("127.0.0.1:1883", &port.address().to_string());
     thadam.write("thadam.yaml", config);
 
-    let subscriber = Subscriber::connect(broker.address(), filter).unwrap();
     let _running = thadam.start();
     thadam.wait_ready();
-    Publisher::connect(broker.address()).unwrap().publish(topic, payload).unwrap();
+    Publisher::connect(port.address()).unwrap().publish(topic, payload).unwrap();
+    let event = json(wait_for("the event is written", || {
+        fs::read(thadam.path(file)).ok().filter(|line| line.ends_with(b"\n"))
+    }));
+    assert_eq!(event["robot"], "r7");
+    assert_eq!(event["temp"], 43.25);
+}
+
+#[test]
+fn the_uplink_that_the_starter_offers_delivers_once_it_is_uncommented() {
+    let (thadam, port, far) = (thadam(), Port::reserve().unwrap(), Broker::start().unwrap());
+    thadam.exec(&["init"]).expect_code(0);
+    let config = thadam.read("thadam.yaml").replace("127.0.0.1:1883", &port.address().to_string());
+    let config = config.replace("# - id:", "- id:").replace("#   ", "  ");
+    thadam.write("thadam.yaml", config.replace("mqtt://localhost:1884", &far.url()));
+
+    let subscriber = Subscriber::connect(far.address(), "thadam/#").unwrap();
+    let _running = thadam.start();
+    thadam.wait_ready();
+    Publisher::connect(port.address()).unwrap().publish("robots/r7/imu", r#"{"temp":1}"#).unwrap();
     let received = &subscriber.wait_for(1).unwrap()[0];
     assert_eq!(received.topic, "thadam/imu/r7");
-    assert_eq!(json(&received.payload)["temp"], 43.25);
+    assert_eq!(json(&received.payload)["temp"], 1);
 }
 
 #[test]
 fn init_takes_a_file_or_a_directory() {
     let thadam = thadam();
     fs::create_dir(thadam.path("line 3")).unwrap();
-    assert!(
-        thadam.exec(&["init", "line 3"]).expect_code(0).stdout.contains("run 'line 3/thadam.yaml'")
-    );
+    let advice = thadam.exec(&["init", "line 3"]).expect_code(0).stdout;
+    assert!(advice.contains("run 'line 3/thadam.yaml'"), "{advice}");
+    assert!(advice.contains("cat 'line 3/events.jsonl'"), "{advice}");
     thadam.exec(&["init", "line 3/other.yaml"]).expect_code(0);
     thadam.exec(&["validate", "line 3/thadam.yaml", "line 3/other.yaml"]).expect_code(0);
     assert!(

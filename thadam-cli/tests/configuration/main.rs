@@ -23,6 +23,8 @@ fn in_project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
+/// The starter of the first release: a config between two brokers, which is never edited.
 fn starter() -> String {
-    fs::read_to_string(in_project("packaging/starter.yaml")).unwrap()
+    fs::read_to_string(in_project("thadam-cli/tests/configuration/release-0.1.0/starter.yaml"))
+        .unwrap()
 }

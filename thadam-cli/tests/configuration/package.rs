@@ -45,15 +45,25 @@ fn the_package_holds_a_service_that_its_own_binary_and_config_can_run() {
     assert_eq!(scratch.read("root/DEBIAN/conffiles").trim(), config);
     let [binary, config] = [binary, config].map(|path| format!("root{path}"));
     assert!(scratch.read(&config).contains("data_dir: /var/lib/thadam\n"));
+    assert!(scratch.read(&config).contains("path: /var/lib/thadam/events.jsonl\n"));
     stdout_of(Command::new(scratch.path(binary)).arg("validate").arg(scratch.path(config)));
+}
+
+fn setting(key: &str) -> &'static str {
+    let mut lines = include_str!("../../../packaging/thadam.service").lines();
+    lines.find_map(|line| line.strip_prefix(key)?.strip_prefix('=')).expect(key)
 }
 
 #[test]
 fn the_service_is_started_again_within_a_second_however_often_it_ends() {
-    let unit = std::fs::read_to_string(in_project("packaging/thadam.service")).unwrap();
-    let setting = |key| unit.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='));
-    let pause = humantime::parse_duration(setting("RestartSec").unwrap()).unwrap();
+    let pause = humantime::parse_duration(setting("RestartSec")).unwrap();
     assert!(pause.as_millis() < 1000, "{pause:?}");
-    assert_eq!(setting("Restart"), Some("always"));
-    assert_eq!(setting("StartLimitIntervalSec"), Some("0"));
+    assert_eq!(setting("Restart"), "always");
+    assert_eq!(setting("StartLimitIntervalSec"), "0");
+}
+
+#[test]
+fn the_service_may_open_a_socket_for_each_of_ten_thousand_devices() {
+    assert!(setting("LimitNOFILE").parse::<u32>().unwrap() >= 10_000 + 256);
+    assert!(setting("RestrictAddressFamilies").contains("AF_INET AF_INET6"));
 }
