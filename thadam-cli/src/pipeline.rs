@@ -50,17 +50,27 @@ pub fn state_name(state: State) -> &'static str {
     }
 }
 
-/// Each source and then each sink, with the word for which it is.
+/// Each source and then each sink and stage, with the word for which it is.
 pub fn plugins(status: &Status) -> impl Iterator<Item = (&'static str, &PluginStatus)> {
     let sources = status.sources.iter().map(|source| ("source", &source.plugin));
-    sources.chain(status.sinks.iter().map(|sink| ("sink", &sink.plugin)))
+    let role = |sink: &SinkStatus| if sink.is_stage() { "stage" } else { "sink" };
+    sources.chain(status.sinks.iter().map(move |sink| (role(sink), &sink.plugin)))
 }
 
 pub fn captured(status: &Status) -> u64 {
     status.sources.iter().map(|source| source.captured).sum()
 }
 
-/// Sums a figure over the sinks.
+/// The sinks without the stages, whose events do not leave the box.
+pub fn senders(status: &Status) -> impl Iterator<Item = &SinkStatus> {
+    status.sinks.iter().filter(|sink| !sink.is_stage())
+}
+
+pub fn delivered(status: &Status) -> u64 {
+    senders(status).map(|sink| sink.delivered).sum()
+}
+
+/// Sums a figure over the sinks and stages.
 pub fn total(status: &Status, of_sink: impl Fn(&SinkStatus) -> u64) -> u64 {
     status.sinks.iter().map(of_sink).sum()
 }

@@ -15,6 +15,7 @@
 //! | [`event`], [`template`] | What a sink reads |
 //! | [`pack`] | What a sink sends: one event, or many in one message |
 //! | [`decode`] | From a message to its events |
+//! | [`step`] | From events to those of a derived dataset |
 
 #![warn(missing_docs)]
 
@@ -36,6 +37,7 @@ pub mod pack;
 mod placeholder;
 mod quality;
 pub mod router;
+pub mod step;
 pub mod suggest;
 pub mod template;
 mod time;

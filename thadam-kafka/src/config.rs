@@ -131,6 +131,9 @@ impl KafkaConfig {
         if let Some(key) = &self.key {
             setup.check_levels("key", key);
         }
+        if self.payload == Payload::Raw {
+            setup.check_raw("payload");
+        }
         let datasets = setup.datasets().to_vec();
         for dataset in &datasets {
             if self.payload == Payload::Json && !dataset.has_records() {

@@ -82,6 +82,12 @@ impl Progress {
         }
     }
 
+    /// Keeps one of the runtime's own messages out of the count of delivered events.
+    #[doc(hidden)]
+    pub fn leave_uncounted(&mut self, event: EventKey) {
+        self.counted += u64::from(self.set(event, State::Accepted) == State::Open);
+    }
+
     pub fn reject(&mut self, rejection: Rejection) {
         if self.set(rejection.event, State::Rejected) != State::Rejected {
             self.rejections.push(rejection);

@@ -132,6 +132,15 @@ impl<'a> Setup<'a> {
         self.note(key, Note::Levels(levels.collect()));
     }
 
+    /// For a sink whose `key` makes it send captured bytes: reports each of its datasets that is
+    /// derived, and so has none.
+    pub fn check_raw(&mut self, key: &str) {
+        for dataset in self.datasets().to_vec().iter().filter(|dataset| dataset.steps() > 0) {
+            let id = dataset.id();
+            self.error(key, format!("dataset `{id}` is derived, so it has no raw bytes; set `{key}: json`, or leave it out of `datasets`"));
+        }
+    }
+
     /// No other plugin may claim the same thing, such as "client id `a` on broker:1883".
     pub fn claim(&mut self, key: &str, thing: String) {
         self.note(key, Note::Claim(thing));

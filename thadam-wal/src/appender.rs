@@ -32,13 +32,13 @@ pub struct NewFrame<'a> {
     pub time: SystemTime,
     /// How many of them each cursor is owed, in the order of opening. One left out is owed all.
     pub owed: &'a [u32],
-    /// A log that is at its `max_disk` takes it all the same.
-    pub beyond_budget: bool,
+    /// A log that is at its `max_disk` takes it all the same, unless it is this many bytes beyond.
+    pub beyond_budget: u64,
 }
 
 impl<'a> NewFrame<'a> {
     pub fn new(body: &'a [u8], count: u32, time: SystemTime) -> Self {
-        NewFrame { body, count, time, owed: &[], beyond_budget: false }
+        NewFrame { body, count, time, owed: &[], beyond_budget: 0 }
     }
 }
 

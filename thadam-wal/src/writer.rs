@@ -36,7 +36,7 @@ pub struct Draft {
     pub time: u64,
     /// How many of its messages each cursor is owed.
     pub owed: Arc<[u32]>,
-    pub beyond_budget: bool,
+    pub beyond_budget: u64,
 }
 
 /// The last segment, while it takes frames.
@@ -117,7 +117,7 @@ impl Writer {
     pub fn append(&mut self, group: &[Draft]) -> Result<()> {
         let frames = group.iter().map(|draft| frame::HEADER_BYTES + draft.packed.len() as u64);
         let bytes = segment::HEADER_BYTES + frames.sum::<u64>();
-        let beyond_budget = group.iter().any(|draft| draft.beyond_budget);
+        let beyond_budget = group.iter().map(|draft| draft.beyond_budget).max().unwrap_or(0);
         loop {
             let result = self.make_room(bytes, beyond_budget).and_then(|()| self.write(group));
             recycle(&mut self.buffer);
@@ -251,7 +251,7 @@ impl Writer {
         Ok(Active::new(file, name, 0))
     }
 
-    fn make_room(&mut self, bytes: u64, beyond_budget: bool) -> Result<()> {
+    fn make_room(&mut self, bytes: u64, beyond_budget: u64) -> Result<()> {
         while self.log.index().bytes() + bytes > self.options.budget() {
             if self.reclaim_one(History::GivesWay)? {
                 continue;
@@ -264,13 +264,15 @@ impl Writer {
             let outsize = bytes + self.options.segment_bytes() > self.options.budget();
             let holder = holder.filter(|_| !outsize || index.bytes() > self.options.max_disk / 2);
             let is_last = index.segments.len() == 1;
+            let may_overdraw =
+                index.bytes() + bytes <= self.options.budget().saturating_add(beyond_budget);
             drop(index);
             match (holder, self.options.on_full) {
                 (None, _) => {
                     warn!(bytes, "one frame is too large for `max_disk`; it is kept all the same");
                     break;
                 }
-                (Some(_), OnFull::Block) if beyond_budget => break,
+                (Some(_), OnFull::Block) if may_overdraw => break,
                 (Some(holder), OnFull::Block) => return Err(Error::Full { holder }),
                 (Some(_), OnFull::DropOldest) if is_last => {
                     self.active = Some(self.start_segment()?)

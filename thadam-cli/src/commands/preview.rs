@@ -10,8 +10,9 @@ use thadam_core::attribute::AttributeWriter;
 use thadam_core::config::{Pipeline, Registry, Strictness};
 use thadam_core::dataset::{Dataset, Filter};
 use thadam_core::event::MissingField;
-use thadam_core::message::Message;
+use thadam_core::message::{BodyWriter, Message};
 use thadam_core::plugin::{Filtered, Preview};
+use thadam_core::runtime::preview_stage;
 
 use crate::exit::Usage;
 use crate::terminal::{printable, write_json};
@@ -43,8 +44,9 @@ fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
     Ok((name.to_owned(), value.to_owned()))
 }
 
-/// What one sink makes of one event.
+/// What one sink or stage makes of one event.
 struct Previewed {
+    role: &'static str,
     sink: String,
     dataset: String,
     fate: Fate,
@@ -76,8 +78,14 @@ pub fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
 
     let mut out = io::BufWriter::new(io::stdout().lock());
     let (mut sent, mut rejected, mut filtered) = (false, false, false);
-    for sink in 0..pipeline.sinks.len() {
-        for previewed in preview_sink(&mut pipeline, sink, &source, &messages) {
+    // Each stage comes before all that take its results.
+    let mut order = Vec::from_iter(0..pipeline.sinks.len());
+    order.sort_by_key(|&at| {
+        pipeline.sinks[at].stage.as_ref().map_or(usize::MAX, |it| it.dataset.steps())
+    });
+    let mut results = Vec::new();
+    for sink in order {
+        for previewed in preview_sink(&mut pipeline, sink, &source, &messages, &mut results) {
             match previewed.fate {
                 Fate::Sent(_) => sent = true,
                 Fate::Quarantined(_) => rejected = true,
@@ -174,21 +182,35 @@ fn without_line_ending(payload: &[u8]) -> &[u8] {
     line.map_or(payload, |line| line.strip_suffix('\r').unwrap_or(line).as_bytes())
 }
 
-/// In the order of the events.
+/// In the order of the events. A stage adds to `results`, and tells only of what it does not take.
 fn preview_sink(
     pipeline: &mut Pipeline,
     index: usize,
     source: &str,
     messages: &[Message<'_>],
+    results: &mut Vec<BodyWriter>,
 ) -> Vec<Previewed> {
     let mut batch = pipeline.batch_for(index);
     batch.add(source, messages.iter().copied());
     let built = &mut pipeline.sinks[index];
+    for result in results.iter().flat_map(BodyWriter::messages) {
+        if built.datasets.iter().any(|dataset| dataset.source() == result.source) {
+            batch.push(&result, None);
+        }
+    }
     let mut all = Vec::new();
-    let mut events = batch.events();
-    while let Some(event) = events.read() {
-        let fate = built.sink.preview(&event).map_or_else(Fate::Quarantined, Fate::Sent);
-        all.push((event.key, fate, event.missing_fields()));
+    if let Some(derived) = &built.stage {
+        let (stored, rejections) = preview_stage(derived, &mut batch);
+        results.push(stored);
+        all.extend(
+            rejections.into_iter().map(|it| (it.event, Fate::Quarantined(it.reason), Vec::new())),
+        );
+    } else {
+        let mut events = batch.events();
+        while let Some(event) = events.read() {
+            let fate = built.sink.preview(&event).map_or_else(Fate::Quarantined, Fate::Sent);
+            all.push((event.key, fate, event.missing_fields()));
+        }
     }
     for Filtered { key, filter, .. } in batch.filtered() {
         let expression = Dataset::of(key, &built.datasets).and_then(|it| it.filter(filter));
@@ -206,6 +228,7 @@ fn preview_sink(
     );
     all.sort_by_key(|(key, ..)| *key);
     let previewed = |(key, fate, missing)| Previewed {
+        role: if built.stage.is_some() { "stage" } else { "sink" },
         sink: pipeline.storage.sinks[index].id.clone(),
         dataset: Dataset::of(key, &built.datasets).map_or("", Dataset::id).to_owned(),
         fate,
@@ -217,8 +240,13 @@ fn preview_sink(
 fn why_nothing(pipeline: &Pipeline, source: &str, topic: &str) -> String {
     let matching = pipeline.datasets.iter().filter(|dataset| takes(dataset, source, topic));
     let is_sent = |id| pipeline.sinks.iter().flat_map(|sink| &sink.datasets).any(|d| d.id() == id);
+    let is_stepped =
+        |id| pipeline.datasets.iter().any(|it| it.steps() > 0 && it.origin().id() == id);
     let mut reasons: Vec<String> = matching
         .map(|dataset| match dataset.id() {
+            id if is_stepped(id) => {
+                format!("dataset `{id}` matches, but no step gives a sink an event for it")
+            }
             id if is_sent(id) => format!("dataset `{id}` explodes an array that is empty"),
             id => format!("dataset `{id}` matches, but no sink has it in its `datasets`"),
         })
@@ -228,7 +256,7 @@ fn why_nothing(pipeline: &Pipeline, source: &str, topic: &str) -> String {
             "" => format!("no dataset matches a message of `{source}` with no topic; give --topic"),
             _ => format!("no dataset matches the topic `{topic}` of the source `{source}`"),
         });
-        reasons.extend(pipeline.datasets.iter().map(|dataset| {
+        reasons.extend(pipeline.datasets.iter().filter(|it| it.steps() == 0).map(|dataset| {
             let topics = dataset.topic().map_or("every topic".to_owned(), |f| format!("`{f}`"));
             format!("  dataset `{}` takes {topics} of `{}`", dataset.id(), dataset.source())
         }));
@@ -237,10 +265,10 @@ fn why_nothing(pipeline: &Pipeline, source: &str, topic: &str) -> String {
 }
 
 fn print(
-    Previewed { sink, dataset, fate, missing }: &Previewed,
+    Previewed { role, sink, dataset, fate, missing }: &Previewed,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    writeln!(out, "sink {sink}, dataset {dataset}")?;
+    writeln!(out, "{role} {sink}, dataset {dataset}")?;
     for MissingField { name, from, .. } in missing {
         writeln!(out, "  not found: field `{}`, at `{}`", printable(name), printable(from))?;
     }
@@ -261,10 +289,10 @@ fn print(
 }
 
 fn print_json(
-    Previewed { sink, dataset, fate, missing }: &Previewed,
+    Previewed { role, sink, dataset, fate, missing }: &Previewed,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let mut line = json!({ "sink": sink, "dataset": dataset });
+    let mut line = json!({ *role: sink, "dataset": dataset });
     if !missing.is_empty() {
         line["not_found"] = missing.iter().map(|field| field.name.as_str()).collect();
     }

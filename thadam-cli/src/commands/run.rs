@@ -11,7 +11,7 @@ use thadam_core::config::{Pipeline, Problem, Registry, StorageConfig, Strictness
 use thadam_core::runtime::{Observer, Running};
 use tracing::{error, info, warn};
 
-use crate::pipeline::{captured, total};
+use crate::pipeline::{self, captured, total};
 use crate::signals::{self, StopSignals};
 use crate::{admin, exit, logging, progress};
 
@@ -68,7 +68,7 @@ async fn serve(pipeline: Pipeline, mut signals: StopSignals, with_bar: bool) -> 
     let status = observer.status();
     info!(
         captured = captured(&status),
-        delivered = total(&status, |sink| sink.delivered),
+        delivered = pipeline::delivered(&status),
         waiting = total(&status, |sink| sink.waiting),
         quarantined = total(&status, |sink| sink.quarantined),
         "stopped"
@@ -106,7 +106,7 @@ async fn show_progress<T>(observer: &Observer) -> T {
                 });
                 bar.set_message(format!(
                     "{} delivered, {} waiting",
-                    HumanCount(total(&status, |sink| sink.delivered)),
+                    HumanCount(pipeline::delivered(&status)),
                     HumanCount(total(&status, |sink| sink.waiting)),
                 ));
             }

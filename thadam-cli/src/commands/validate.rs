@@ -44,6 +44,10 @@ fn contents(pipeline: &Pipeline) -> String {
         "{}, {} and {}",
         counted(pipeline.sources.len() as u64, "source", "sources"),
         counted(pipeline.datasets.len() as u64, "dataset", "datasets"),
-        counted(pipeline.sinks.len() as u64, "sink", "sinks"),
+        counted(
+            pipeline.sinks.iter().filter(|it| it.stage.is_none()).count() as u64,
+            "sink",
+            "sinks"
+        ),
     )
 }

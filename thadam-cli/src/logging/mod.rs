@@ -162,7 +162,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LineMaker {
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
         let mut fields = Fields::default();
         attributes.record(&mut fields);
-        if let role @ ("source" | "sink") = attributes.metadata().name()
+        if let role @ ("source" | "sink" | "stage") = attributes.metadata().name()
             && let Some(span) = context.span(id)
         {
             span.extensions_mut().insert(Plugin { role, id: fields.take("id") });

@@ -9,7 +9,8 @@ pub fn markdown(schema: &Value) -> String {
     for key in ["pipeline", "wal", "quarantine", "admin"] {
         parts.push((format!("`{key}`"), section(key)));
     }
-    parts.push(("A dataset".to_owned(), &section("datasets")["items"]));
+    parts.push(("A dataset".to_owned(), &section("datasets")["items"]["else"]));
+    parts.push(("A derived dataset".to_owned(), &section("datasets")["items"]["then"]));
     let delivery = &section("sinks")["items"]["properties"]["delivery"];
     parts.push(("A sink's `delivery`".to_owned(), delivery));
     for (name, definition) in schema["definitions"].as_object().unwrap() {

@@ -124,3 +124,18 @@ fn shelly() {
     });
     assert_eq!(envelope(&push), expected);
 }
+
+#[test]
+fn packaging_line() {
+    let [_, change, minute] =
+        preview("packaging-line", "message.json", "line/sealer/state").try_into().unwrap();
+    assert_eq!(
+        [&change["topic"], &minute["topic"]],
+        ["plant/sealer/changes", "plant/sealer/minutes"]
+    );
+    let expected = json!({
+        "_event_time": "2026-01-15T12:00:00.000000000Z", "_quality_status": "good",
+        "machine": "sealer", "count": 1, "temp_mean": 181.5, "temp_max": 181.5,
+    });
+    assert_eq!(envelope(&minute), expected);
+}

@@ -1,5 +1,6 @@
 //! Payloads through the real binary: `preview`, the examples, and files and pipes.
 
+mod derived;
 mod examples;
 mod pipes;
 mod preview;

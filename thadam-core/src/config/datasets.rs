@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use thadam_data::dataset::Dataset;
+use thadam_data::step::Derived;
 use thadam_data::suggest;
 use thadam_plugin::host::DatasetDefaults;
 
@@ -11,6 +12,10 @@ use super::entries::{self, Entry};
 use super::node::{Node, Value};
 use super::report::Report;
 use super::{reader, unresolved};
+
+/// Each runs on a thread of its own.
+const MOST_STAGES: usize = 256;
+const LONGEST_CHAIN: usize = 8;
 
 /// The dataset defaults of each source that could be built, by its id.
 pub(super) type Defaults = HashMap<String, DatasetDefaults>;
@@ -28,6 +33,7 @@ struct Declared {
     /// `None` if an error leaves them unknown.
     levels: Option<Vec<String>>,
     is_taken: bool,
+    derived: Option<Derived>,
 }
 
 /// The datasets of one sink.
@@ -44,6 +50,7 @@ impl Datasets {
     pub fn read(
         root: &mut Node,
         sources: &[Entry],
+        sinks: &[Entry],
         defaults: &Defaults,
         report: &mut Report,
     ) -> Self {
@@ -63,7 +70,68 @@ impl Datasets {
             report.warn(&entry.node, message);
         }
         let by_id = declared.iter().enumerate().map(|(index, one)| (one.id.clone(), index));
-        Self { by_id: by_id.collect(), declared }
+        let mut datasets = Self { by_id: by_id.collect(), declared };
+        datasets.derive(sinks, report);
+        datasets
+    }
+
+    /// Compiles the derived datasets, each after the one that it takes.
+    fn derive(&mut self, sinks: &[Entry], report: &mut Report) {
+        let mut waiting: Vec<usize> = (0..self.declared.len()).collect();
+        waiting.retain(|&index| is_derived(&self.declared[index].node));
+        if let Some(&extra) = waiting.get(MOST_STAGES) {
+            let message =
+                format!("there are more derived datasets than the limit of {MOST_STAGES}");
+            return report.error(&self.declared[extra].node, message);
+        }
+        for _ in 0..LONGEST_CHAIN {
+            let is_ready =
+                |index: &&usize| self.input_of(**index).is_none_or(|it| !waiting.contains(&it));
+            let (ready, later): (Vec<usize>, _) = waiting.iter().partition(is_ready);
+            ready.into_iter().for_each(|index| self.derive_one(index, sinks, report));
+            waiting = later;
+        }
+        for index in waiting {
+            let message = format!(
+                "it must lead to a dataset with `match` within {LONGEST_CHAIN} steps, and not in a circle"
+            );
+            report.error(self.declared[index].node.nearest("from"), message);
+        }
+    }
+
+    fn input_of(&self, index: usize) -> Option<usize> {
+        self.by_id.get(&self.declared[index].node.scalar("from")?.text).copied()
+    }
+
+    fn derive_one(&mut self, index: usize, sinks: &[Entry], report: &mut Report) {
+        let (errors, input) = (report.errors(), self.input_of(index));
+        let Declared { node, id, .. } = &self.declared[index];
+        if let (None, Some(from)) = (input, node.scalar("from")) {
+            report_unknown(from, "dataset", self.declared.iter().map(|one| &*one.id), report);
+        }
+        if sinks.iter().any(|sink| sink.label.id.eq_ignore_ascii_case(id)) {
+            let message = "a sink has this id, and a derived dataset needs its own in `status` and in quarantine";
+            report.error(node.nearest("id"), message);
+        }
+        let input = input.and_then(|input| {
+            self.declared[input].is_taken = true;
+            self.declared[input].compiled.clone()
+        });
+        let Declared { node, compiled, levels, derived, .. } = &mut self.declared[index];
+        hoist_keys_of_state(node);
+        let (Some(config), Some(input)) = (reader::read(node, report), input) else { return };
+        let result = Derived::compile(config, &input);
+        for mistake in result.as_ref().err().into_iter().flatten() {
+            report.relay(node, &mistake.key, false, &mistake.message);
+        }
+        *derived = result.ok().filter(|_| report.errors() == errors);
+        *compiled = derived.as_ref().map(|derived| Arc::clone(&derived.dataset));
+        *levels = compiled.as_ref().map(|dataset| dataset.schema().levels.clone());
+    }
+
+    /// The derived datasets, in the order written.
+    pub fn stages(&self) -> impl Iterator<Item = &Derived> {
+        self.declared.iter().filter_map(|declared| declared.derived.as_ref())
     }
 
     /// What the sink with this `config` block takes.
@@ -128,6 +196,10 @@ impl Datasets {
 
 impl Declared {
     fn read(mut node: Node, defaults: &Defaults, report: &mut Report) -> Self {
+        let id = node.scalar("id").map(|id| id.text.clone()).unwrap_or_default();
+        if is_derived(&node) {
+            return Self { node, id, compiled: None, levels: None, is_taken: false, derived: None };
+        }
         let defaults = source_of(&node).and_then(|source| defaults.get(&source.text));
         let topic = node.get("match").and_then(|it| it.scalar("topic")).map_or("", |it| &it.text);
         let keys = defaults.filter(|it| topic.starts_with(it.under)).map(|it| &it.keys);
@@ -150,8 +222,21 @@ impl Declared {
             // A source that was not built might have given it some.
             _ => (compiled.is_some() && defaults.is_some()).then(Vec::new),
         };
-        let id = node.scalar("id").map(|id| id.text.clone()).unwrap_or_default();
-        Self { node, id, compiled, levels, is_taken: false }
+        Self { node, id, compiled, levels, is_taken: false, derived: None }
+    }
+}
+
+fn is_derived(dataset: &Node) -> bool {
+    dataset.get("from").is_some() || Derived::STEPS.iter().any(|step| dataset.get(step).is_some())
+}
+
+/// `by` and `max_keys` may stand beside the step or within it.
+fn hoist_keys_of_state(dataset: &mut Node) {
+    for (step, key) in Derived::STEPS.iter().flat_map(|step| [(step, "by"), (step, "max_keys")]) {
+        if dataset.get(key).is_none() {
+            let inner = dataset.get_mut(step).and_then(|step| step.take(key));
+            dataset.children.extend(inner);
+        }
     }
 }
 

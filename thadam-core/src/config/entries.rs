@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use thadam_data::step::Derived;
+
 use super::node::{Node, Value};
 use super::reader;
 use super::report::Report;
@@ -13,12 +15,29 @@ const MOST_PLUGINS: usize = 1_000;
 const LONGEST_ID: usize = 64;
 pub(super) const ID_PATTERN: &str = "^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$";
 
-/// Names a source or a sink.
+/// Names a source, a sink, or the stage of a derived dataset.
 #[derive(Clone, Debug)]
 pub struct Label {
     /// Safe as a file name.
     pub id: String,
     pub kind: String,
+}
+
+impl Label {
+    /// Whether it names a derived dataset. Its `kind` is then the step.
+    pub fn is_stage(&self) -> bool {
+        Derived::STEPS.contains(&self.kind.as_str())
+    }
+}
+
+/// The labels of the derived datasets.
+pub(super) fn stages(root: &Node) -> Vec<Label> {
+    let datasets = root.get("datasets").into_iter().flat_map(|list| &list.children);
+    let label = |dataset: &Node| {
+        let step = Derived::STEPS.into_iter().find(|step| dataset.get(step).is_some())?;
+        Some(Label { id: dataset.scalar("id")?.text.clone(), kind: step.to_owned() })
+    };
+    datasets.filter_map(label).collect()
 }
 
 /// One entry of `sources` or `sinks`.

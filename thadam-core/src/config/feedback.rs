@@ -44,7 +44,7 @@ impl Flows {
         topic: &Template,
         dataset: &Dataset,
     ) -> Option<&Reading> {
-        let origin = dataset.source();
+        let origin = dataset.origin().source();
         let is_there = |reading: &Reading| reading.endpoint == endpoint;
         for reading in fed(&self.readings, is_there, topic, dataset, &mut self.steps) {
             if leads_to(&self.feeds, &reading.source, origin) {
@@ -67,7 +67,7 @@ impl Flows {
             reading.endpoint != endpoint && reading.endpoint.rsplit(':').next() == port
         };
         let mut loops = fed(&self.readings, may_be_there, topic, dataset, &mut self.steps);
-        loops.retain(|reading| leads_to(&self.feeds, &reading.source, dataset.source()));
+        loops.retain(|reading| leads_to(&self.feeds, &reading.source, dataset.origin().source()));
         loops
     }
 }
@@ -80,10 +80,10 @@ fn fed<'a>(
     dataset: &Dataset,
     steps: &mut usize,
 ) -> Vec<&'a Reading> {
-    let own = readings.iter().filter(|reading| reading.source == dataset.source());
+    let own = readings.iter().filter(|reading| reading.source == dataset.origin().source());
     // Only a filter that starts with `$` matches a topic that does.
     let is_reserved = |filter: &TopicFilter| filter.as_str().starts_with('$');
-    let may_be = |reserved: bool| match (topic.pieces().first(), dataset.topic()) {
+    let may_be = |reserved: bool| match (topic.pieces().first(), dataset.origin().topic()) {
         (Some(Piece::Text(text)), _) => text.starts_with('$') == reserved,
         (Some(Piece::Topic), Some(filter)) => is_reserved(filter) == reserved,
         (Some(Piece::Topic), None) => !reserved || own.clone().any(|it| is_reserved(&it.filter)),
@@ -98,7 +98,7 @@ fn fed<'a>(
     }
     // `{_topic}` fits one of its source's filters, and its dataset's as well.
     let repeats = topic.pieces().iter().filter(|piece| **piece == Piece::Topic).count();
-    let filters = own.clone().map(|reading| &reading.filter).chain(dataset.topic());
+    let filters = own.clone().map(|reading| &reading.filter).chain(dataset.origin().topic());
     // Writing the patterns out costs about a step for ten bytes.
     *steps += repeats * filters.map(|filter| filter.as_str().len()).sum::<usize>() / 10;
     if *steps > MOST_STEPS {
@@ -106,7 +106,7 @@ fn fed<'a>(
     }
     let bounds = [
         renderings(topic, dataset, own.map(|reading| &reading.filter)),
-        renderings(topic, dataset, dataset.topic().into_iter()),
+        renderings(topic, dataset, dataset.origin().topic().into_iter()),
     ];
     fed.retain(|reading| {
         if *steps > MOST_STEPS {

@@ -2,11 +2,12 @@
 //!
 //! Each is checked whatever is wrong with the others, and a mistake is reported only where it is.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
 use thadam_data::dataset::Dataset;
+use thadam_data::step::Derived;
 use thadam_data::suggest;
 use thadam_plugin::host::{Claimed, Note};
 use thadam_plugin::{Monitor, Setup, Sink, Source};
@@ -45,6 +46,8 @@ pub struct BuiltSink {
     pub monitor: Monitor,
     pub datasets: Vec<Arc<Dataset>>,
     pub delivery: DeliveryConfig,
+    /// Set for a stage, whose `sink` is made at the start.
+    pub stage: Option<Derived>,
 }
 
 impl Pipeline {
@@ -81,8 +84,13 @@ impl Pipeline {
             }
             sources.push(BuiltSource { source: source.unwrap_or(Box::new(Unresolved)), monitor });
         }
-        let mut datasets =
-            Datasets::read(&mut root, &source_entries, &plugins.defaults, &mut report);
+        let mut datasets = Datasets::read(
+            &mut root,
+            &source_entries,
+            &sink_entries,
+            &plugins.defaults,
+            &mut report,
+        );
         let mut sinks = Vec::new();
         for mut entry in sink_entries {
             let builder = registry.sinks.read(&mut entry, &mut report);
@@ -90,8 +98,21 @@ impl Pipeline {
             let (sink, monitor) = plugins.build(&entry, builder, &taken, &mut report);
             let sink = sink.unwrap_or(Box::new(Unresolved));
             let delivery = delivery::read(&mut entry.node, &sink.needs(), &mut report);
-            sinks.push(BuiltSink { sink, monitor, datasets: taken.datasets, delivery });
+            sinks.push(BuiltSink {
+                sink,
+                monitor,
+                datasets: taken.datasets,
+                delivery,
+                stage: None,
+            });
         }
+        sinks.extend(datasets.stages().map(|derived| BuiltSink {
+            sink: Box::new(Unresolved),
+            monitor: Monitor::default(),
+            datasets: derived.inputs.to_vec(),
+            delivery: DeliveryConfig::default(),
+            stage: Some(derived.clone()),
+        }));
         let datasets = datasets.finish(&mut report);
         let (storage, warnings) = report.finish(storage)?;
         Ok(Self { storage, admin, datasets, sources, sinks, warnings })
@@ -99,9 +120,10 @@ impl Pipeline {
 
     /// An empty batch for the sink at `index`.
     pub fn batch_for(&self, index: usize) -> thadam_plugin::Batch {
-        let sources: Vec<String> =
-            self.storage.sources.iter().map(|label| label.id.clone()).collect();
-        thadam_plugin::Batch::new(&sources, &self.sinks[index].datasets)
+        let datasets = &self.sinks[index].datasets;
+        let configured = self.storage.sources.iter().map(|label| label.id.as_str());
+        let all = BTreeSet::from_iter(configured.chain(datasets.iter().map(|it| it.source())));
+        thadam_plugin::Batch::new(&Vec::from_iter(all.into_iter().map(str::to_owned)), datasets)
     }
 }
 

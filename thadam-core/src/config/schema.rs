@@ -5,6 +5,7 @@ use schemars::transform::transform_subschemas;
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 use thadam_data::dataset::DatasetConfig;
+use thadam_data::step::DerivedConfig;
 
 use super::admin::AdminSection;
 use super::delivery::DeliveryConfig;
@@ -37,7 +38,11 @@ pub fn schema(registry: &Registry) -> Value {
             "datasets": {
                 "description": "Which messages become which events.",
                 "type": "array",
-                "items": generator.subschema_for::<DatasetConfig>(),
+                "items": {
+                    "if": { "required": ["from"] },
+                    "then": generator.subschema_for::<DerivedConfig>(),
+                    "else": generator.subschema_for::<DatasetConfig>(),
+                },
             },
             "sinks": {
                 "description": "Where events go.",

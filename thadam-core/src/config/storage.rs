@@ -36,6 +36,7 @@ pub struct StorageConfig {
     pub linger: Duration,
     pub quarantine: Budget,
     pub sources: Vec<Label>,
+    /// The sinks, and then the stages, which have a cursor and quarantine as sinks do.
     pub sinks: Vec<Label>,
 }
 
@@ -207,7 +208,8 @@ pub(super) fn read(root: &mut Node, report: &mut Report) -> Sections {
         report.error(root.nearest("quarantine.max_disk"), message);
     }
 
-    let labels = |entries: &[Entry]| entries.iter().map(|entry| entry.label.clone()).collect();
+    let labels =
+        |entries: &[Entry]| Vec::from_iter(entries.iter().map(|entry| entry.label.clone()));
     let storage = pipeline.map(|pipeline| StorageConfig {
         written_name: root.nearest("pipeline.name").written().to_owned(),
         name: pipeline.name,
@@ -221,7 +223,7 @@ pub(super) fn read(root: &mut Node, report: &mut Report) -> Sections {
         linger: wal.linger.0,
         quarantine: Budget { max_disk: quarantine.max_disk.0, on_full: quarantine.on_full },
         sources: labels(&sources),
-        sinks: labels(&sinks),
+        sinks: [labels(&sinks), entries::stages(root)].concat(),
     });
     Sections { storage, sources, sinks }
 }

@@ -58,6 +58,12 @@ impl Change {
             Self::Purge(selection) => Editor { selection, storage, quarantine }.purge(),
             Self::Replay { sink, since } => {
                 require_sink(storage, sink)?;
+                if storage.sinks.iter().any(|label| label.id == *sink && label.is_stage()) {
+                    return Err(Error::Usage(format!(
+                        "`{sink}` is a derived dataset, whose results are never computed again; \
+                         replay a sink that takes it, to send the stored ones"
+                    )));
+                }
                 let from = (*since).try_into().unwrap_or(jiff::Timestamp::MAX);
                 let count =
                     quarantine.replay(sink, from, || log()?.borrow().rewind(sink, *since))?;

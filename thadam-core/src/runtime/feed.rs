@@ -13,7 +13,7 @@ use thadam_plugin::{Batch, Class, Needs};
 use thadam_wal::{Cursor, Lane, Numbers, Read, Result, recycle};
 use tokio::time::Instant;
 
-use super::shared::Shared;
+use super::shared::{Shared, SinkShared};
 use crate::config::{DeliveryConfig, Order};
 
 /// About what an envelope and a protocol add to a message.
@@ -117,7 +117,7 @@ pub struct Feed<'a> {
     shared: &'a Shared,
     sink: &'a str,
     config: DeliveryConfig,
-    class: Class,
+    own: &'a SinkShared,
     max_wait: Duration,
     /// The most that a batch takes.
     room: Room,
@@ -148,7 +148,7 @@ impl<'a> Feed<'a> {
             shared,
             sink: &shared.storage.sinks[index].id,
             config,
-            class: shared.sinks[index].class,
+            own: &shared.sinks[index],
             max_wait: needs.max_wait,
             room,
             cursor,
@@ -176,14 +176,14 @@ impl<'a> Feed<'a> {
     /// Under `live_first`, makes all that waits now the backlog.
     pub fn go_live(&mut self) {
         if self.config.order == Order::LiveFirst {
-            self.cursor.go_live(self.class == Class::AtLeastOnce);
+            self.cursor.go_live(self.own.class == Class::AtLeastOnce);
         }
     }
 
     /// Until when the messages that wait should be left for others to join them.
     pub fn gathers_until(&mut self) -> Option<Instant> {
         let shared = self.shared;
-        let is_pressed = shared.sources_ended.is_cancelled() || shared.wal_is_full.load(Relaxed);
+        let is_pressed = self.own.input_ended.is_cancelled() || shared.wal_is_full.load(Relaxed);
         if self.max_wait.is_zero() || is_pressed {
             return None;
         }
@@ -397,7 +397,11 @@ fn claimed_messages<'b>(
 #[cold]
 fn why_orphan(shared: &Shared, captured: &Captured<'_>) -> String {
     let source = captured.source;
-    if shared.storage.sources.iter().any(|label| label.id == source) {
+    if let Some(dataset) = thadam_data::step::dataset_of(source) {
+        format!(
+            "it is an event of the derived dataset `{dataset}`, which this sink no longer takes"
+        )
+    } else if shared.storage.sources.iter().any(|label| label.id == source) {
         "it was waiting for this sink when the config was changed, and no dataset of the sink \
          matches it now: mend `match` and retry it, or purge it"
             .to_owned()

@@ -31,6 +31,7 @@ struct Inner {
     last_error: Option<String>,
     failures: u64,
     troubled_since: Option<Instant>,
+    running_since: Option<Instant>,
     writing_since: Option<Instant>,
     samples: VecDeque<(Instant, u64)>,
     /// What the plugin had counted as lost before this run.
@@ -62,12 +63,21 @@ impl Health {
         let mut inner = self.lock();
         let (before, troubled_since) = (inner.state, inner.troubled_since.take());
         inner.state = State::Running;
+        if before != State::Running {
+            inner.running_since = Some(Instant::now());
+        }
         drop(inner);
         if let Some(since) = troubled_since {
             tracing::info!("recovered after {:.1} s", since.elapsed().as_secs_f64());
         } else if before != State::Running {
             tracing::info!("running");
         }
+    }
+
+    /// Whether it has been neither stopped, retrying nor blocked for this long.
+    pub fn has_run_for(&self, time: Duration) -> bool {
+        let inner = self.lock();
+        inner.state == State::Running && inner.running_since.is_some_and(|it| it.elapsed() >= time)
     }
 
     pub fn failed(&self, failure: &Failure) {

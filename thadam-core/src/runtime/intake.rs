@@ -47,7 +47,7 @@ impl Intake {
         let unmatched = self.recipients.count(body);
         let frame = NewFrame {
             owed: &self.recipients.owed,
-            beyond_budget: when_full == WhenFull::Overdraw,
+            beyond_budget: if when_full == WhenFull::Overdraw { u64::MAX } else { 0 },
             ..NewFrame::new(body.bytes(), body.count(), time)
         };
         let health = &sources[self.index];

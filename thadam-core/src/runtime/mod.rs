@@ -3,6 +3,7 @@
 
 mod backoff;
 mod change;
+mod checkpoints;
 mod chores;
 mod control;
 mod delivery;
@@ -21,10 +22,13 @@ mod shared;
 mod sink;
 mod socket;
 mod source;
+mod stage;
+mod stages;
 pub mod status;
 mod threads;
 mod written;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -34,16 +38,18 @@ pub use operator::{Entry, Operator, RetryRequest};
 use recipients::Recipients;
 pub use selection::{Selection, Unread};
 use shared::{Shared, SinkShared};
+pub use stage::preview_stage;
 use status::Status;
 use thadam_wal::{Dir, Found, Lock, Resume, Wal};
 use threads::{Role, Threads};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::error_span;
 
-use crate::config::Pipeline;
+use crate::config::{BuiltSink, Pipeline};
 use crate::owed::Owed;
 use crate::quarantine::Quarantine;
 pub use crate::quarantine::RetryCounts;
+use thadam_data::step::Tick;
 use thadam_plugin::Capture;
 use thadam_plugin::Class;
 
@@ -56,6 +62,8 @@ const WAIT_FOR_LOCK: Duration = Duration::from_secs(1);
 pub struct Running {
     shared: Arc<Shared>,
     threads: Threads,
+    /// Of each sink and stage.
+    roles: Vec<Role>,
     _stop_on_drop: DropGuard,
 }
 
@@ -89,7 +97,7 @@ impl Running {
             .collect();
         let found = Found::in_dir(&dir)?;
         let owed = Arc::new(Owed::at_start(&dir, &found, &pipeline)?);
-        let Pipeline { storage, sources, sinks, .. } = pipeline;
+        let Pipeline { storage, sources, mut sinks, .. } = pipeline;
 
         let resumes = sinks.iter().map(|built| match built.sink.class() {
             Class::AtLeastOnce => Resume::Oldest,
@@ -97,7 +105,8 @@ impl Running {
         });
         let names: Vec<_> =
             storage.sinks.iter().map(|sink| sink.id.as_str()).zip(resumes).collect();
-        let (wal, cursors) = Wal::open(found, storage.wal.clone(), &names, owed.clone())?;
+        let (wal, cursors) =
+            Wal::open(found, stages::wal_options(&storage, &sinks), &names, owed.clone())?;
         if let Err(error) = owed.save() {
             tracing::warn!("{error}; capture starts once that can be written");
         }
@@ -120,7 +129,6 @@ impl Running {
             wal,
             owed,
             delivery: Default::default(),
-            sources_ended: CancellationToken::new(),
             stop: CancellationToken::new(),
             started: tokio::time::Instant::now(),
             unmatched: Default::default(),
@@ -139,17 +147,39 @@ impl Running {
             let recipients = Recipients::new(id, &sinks);
             let log = Box::new(intake::Intake::new(Arc::clone(&shared), index, recipients));
             let capture = Capture::new(log, id, built.monitor, shared.storage.linger, random_id()?);
+            let (mut ticks, own_stages) =
+                (stages::ticks(&shared, &sinks), stages::stages_of(id, &sinks));
             threads.spawn(Role::Source, id, error_span!("source", id), async move || {
                 let ending = source::drive(built.source, capture, &shared, index).await;
+                if ending.is_ok()
+                    && !shared.stop.is_cancelled()
+                    && let Err(error) = ticks.tick(&own_stages, Tick::Ended)
+                {
+                    tracing::warn!("{error}; the last windows stay open until the next run");
+                }
                 shared.keep_plugin_losses();
                 ending
             })?;
         }
+        for index in 0..sinks.len() {
+            if let Some(derived) = sinks[index].stage.clone() {
+                sinks[index].sink =
+                    Box::new(stages::build(&shared, &sinks, index, derived, random_id()?));
+            }
+        }
+        let role_of = |built: &BuiltSink| {
+            built.stage.as_ref().map_or(Role::Sink, |stage| Role::Stage(stage.dataset.steps()))
+        };
+        let roles: Vec<Role> = sinks.iter().map(role_of).collect();
         for (index, ((built, cursor), batches)) in
             sinks.into_iter().zip(cursors).zip(batches).enumerate()
         {
             let (id, shared) = (&shared.storage.sinks[index].id, Arc::clone(&shared));
-            threads.spawn(Role::Sink, id, error_span!("sink", id), async move || {
+            let span = match roles[index] {
+                Role::Sink => error_span!("sink", id),
+                _ => error_span!("stage", id),
+            };
+            threads.spawn(roles[index], id, span, async move || {
                 let driver = sink::Driver::new(&shared, index, built, cursor, batches);
                 let ending = driver.drive().await;
                 shared.keep_plugin_losses();
@@ -166,7 +196,7 @@ impl Running {
             chores::Chores::default().run(&for_chores).await;
             Ok(())
         })?;
-        Ok(Self { shared, threads, _stop_on_drop: stop_on_drop })
+        Ok(Self { shared, threads, roles, _stop_on_drop: stop_on_drop })
     }
 
     pub fn observer(&self) -> Observer {
@@ -178,9 +208,15 @@ impl Running {
     pub async fn until(mut self, stop: impl Future<Output = ()>) -> Result<(), Error> {
         let to_the_end = async {
             self.threads.join(Role::Source).await?;
-            self.shared.sources_ended.cancel();
-            self.shared.wake_sinks();
-            self.threads.join(Role::Sink).await?;
+            // Each stage ends before those that take its events, and the sinks end last.
+            for role in BTreeSet::from_iter(self.roles.iter().copied()) {
+                let sinks = self.shared.sinks.iter().zip(&self.roles);
+                sinks
+                    .filter(|(_, own)| **own == role)
+                    .for_each(|(sink, _)| sink.input_ended.cancel());
+                self.shared.wake_sinks();
+                self.threads.join(role).await?;
+            }
             self.threads.first_failure()
         };
         let ending = tokio::select! {

@@ -36,7 +36,6 @@ pub struct Shared {
     pub sinks: Vec<SinkShared>,
     /// Fires whenever a cursor advances, which may make room in the WAL.
     pub delivery: Notify,
-    pub sources_ended: CancellationToken,
     pub stop: CancellationToken,
     pub started: Instant,
     pub unmatched: Mutex<Unmatched>,
@@ -55,6 +54,8 @@ pub struct SinkShared {
     pub class: Class,
     /// Fires when there may be more to deliver, or more room in quarantine.
     pub wake: Notify,
+    /// Nothing more will be captured or derived for it.
+    pub input_ended: CancellationToken,
     pub rejected: AtomicU64,
     pub filtered: AtomicU64,
 }
@@ -65,6 +66,7 @@ impl SinkShared {
             health,
             class,
             wake: Notify::new(),
+            input_ended: CancellationToken::new(),
             rejected: AtomicU64::new(0),
             filtered: AtomicU64::new(0),
         }

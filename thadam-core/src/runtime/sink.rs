@@ -153,7 +153,7 @@ impl<'a> Driver<'a> {
                 pause *= REFUSED_PATIENCE;
             }
             let mut pause = std::pin::pin!(sleep(pause));
-            if self.shared.sources_ended.run_until_cancelled(&mut pause).await.is_none() {
+            if self.own.input_ended.run_until_cancelled(&mut pause).await.is_none() {
                 if failure.is_fatal() {
                     return Err(failure);
                 }
@@ -204,7 +204,7 @@ impl<'a> Driver<'a> {
             self.own.health.running();
         }
         while !self.shared.stop.is_cancelled() {
-            let sources_had_ended = self.shared.sources_ended.is_cancelled();
+            let sources_had_ended = self.own.input_ended.is_cancelled();
             self.sync_if_due();
             if self.put_back_if_outdated(false) {
                 self.own.health.running();

@@ -1,6 +1,7 @@
 //! How a pipeline is doing, as `status` and the admin port tell it.
 
 use serde::{Deserialize, Serialize};
+use thadam_data::step::Derived;
 use thadam_wal::Log;
 
 use super::plugin_losses::PluginLosses;
@@ -19,6 +20,7 @@ pub struct Status {
     /// `None` when the pipeline is not running.
     pub uptime_seconds: Option<u64>,
     pub sources: Vec<SourceStatus>,
+    /// The sinks, and then the stages.
     pub sinks: Vec<SinkStatus>,
     /// Sinks that are no longer configured, and still have entries in quarantine.
     #[serde(default)]
@@ -150,6 +152,13 @@ impl PluginStatus {
             self.state = State::Blocked;
             self.last_error = trouble;
         }
+    }
+}
+
+impl SinkStatus {
+    /// Whether it is the stage of a derived dataset, which delivers into the WAL.
+    pub fn is_stage(&self) -> bool {
+        Derived::STEPS.contains(&self.plugin.kind.as_str())
     }
 }
 

@@ -15,9 +15,11 @@ use tracing::{Instrument, Span};
 use super::error::Error;
 use thadam_plugin::Failure;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     Source,
+    /// With its place in a chain, from 1.
+    Stage(usize),
     Sink,
     Control,
 }
@@ -102,6 +104,7 @@ impl Threads {
         let Thread { role, name, .. } = self.alive.swap_remove(index);
         if let Err(failure) = ending.map_err(|_| Error::Failed(format!("`{name}` panicked")))? {
             let message = match role {
+                Role::Stage(_) => format!("the stage of `{name}` has failed: {failure}"),
                 Role::Sink => format!(
                     "sink `{name}` has failed, and what it is owed stays in the WAL: {failure}"
                 ),

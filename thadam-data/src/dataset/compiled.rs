@@ -38,6 +38,8 @@ pub struct Dataset {
     pub(super) id: String,
     pub(super) source: String,
     pub(super) topic: Option<TopicFilter>,
+    /// The dataset that it is derived from.
+    pub(crate) input: Option<Arc<Dataset>>,
     pub(super) schema: Schema,
     pub(super) warnings: Vec<Mistake>,
     pub(crate) decode: Decode,
@@ -143,6 +145,17 @@ impl Dataset {
     /// The id of the source that it takes messages from.
     pub fn source(&self) -> &str {
         &self.source
+    }
+
+    /// How many steps lie between the messages and its events. With any it is derived, and its
+    /// events have no captured bytes of their own.
+    pub fn steps(&self) -> usize {
+        self.input.as_ref().map_or(0, |input| input.steps() + 1)
+    }
+
+    /// The dataset that takes the messages behind its events: itself, unless it is derived.
+    pub fn origin(&self) -> &Self {
+        self.input.as_deref().map_or(self, Self::origin)
     }
 
     /// The topics that it takes, unless it takes all.

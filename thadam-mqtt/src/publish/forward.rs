@@ -100,7 +100,7 @@ impl SinkConfig for MqttForwardConfig {
 impl MqttForwardConfig {
     fn check_payload(&self, setup: &mut Setup<'_>, retain: Retain, templates: &[Template]) {
         match self.payload {
-            Payload::Raw => {}
+            Payload::Raw => setup.check_raw("payload"),
             Payload::Json => warn_of_datasets_without_records(setup, "json"),
             Payload::Record => warn_of_datasets_without_records(setup, "record"),
         }

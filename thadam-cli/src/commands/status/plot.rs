@@ -6,7 +6,7 @@ use console::style;
 use thadam_core::runtime::status::Status;
 
 use crate::figures::{compact, rate, sparkline};
-use crate::pipeline::total;
+use crate::pipeline::{senders, total};
 
 const SAMPLES: usize = 50;
 
@@ -24,7 +24,7 @@ impl Plot {
         }
         self.samples.push_back([
             status.sources.iter().map(|source| source.plugin.rate).sum(),
-            status.sinks.iter().map(|sink| sink.plugin.rate).sum(),
+            senders(status).map(|sink| sink.plugin.rate).sum(),
             total(status, |sink| sink.waiting) as f64,
         ]);
         let row = |name: &str, series: usize, show: fn(f64) -> String| {

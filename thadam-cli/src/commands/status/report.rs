@@ -9,7 +9,7 @@ use thadam_core::runtime::status::{DiskStatus, PluginStatus, SinkStatus, State, 
 
 use crate::commands::quarantine::advice;
 use crate::figures::{compact, counted, duration, entries, messages, rate};
-use crate::pipeline::{Target, state_name, troubles};
+use crate::pipeline::{Target, senders, state_name, troubles};
 use crate::terminal::{printable, shortened};
 
 const WIDTH: u16 = 80;
@@ -28,13 +28,13 @@ pub fn paragraphs(status: &Status, target: &Target, plot: Option<String>) -> Str
 
 fn verdict(status: &Status) -> String {
     let arriving = status.sources.iter().any(|source| source.plugin.rate > 0.0);
-    let leaving = status.sinks.iter().any(|sink| sink.plugin.rate > 0.0);
+    let leaving = senders(status).any(|sink| sink.plugin.rate > 0.0);
     let colour = if status.ready { console::Color::Green } else { console::Color::Red };
     let verdict = match troubles(status).as_slice() {
         _ if status.uptime_seconds.is_none() => "is not running".to_owned(),
         [] if leaving => "is ready, and data is flowing".to_owned(),
         [] if arriving => "is ready and capturing, but has delivered nothing lately".to_owned(),
-        [] if status.sinks.iter().any(|sink| sink.waiting > 0) => {
+        [] if senders(status).any(|sink| sink.waiting > 0) => {
             "is ready, and waits for a destination to answer".to_owned()
         }
         [] => "is ready, and idle: no message has arrived lately".to_owned(),
@@ -57,15 +57,21 @@ fn figures(status: &Status) -> String {
 
     let mut rows = vec![heading("SOURCE STATE RATE CAPTURED")];
     rows.extend(status.sources.iter().map(|source| start(&source.plugin, source.captured)));
-    rows.push(vec![String::new()]);
-    rows.push(heading("SINK STATE RATE DELIVERED WAITING OLDEST QUARANTINED"));
-    rows.extend(status.sinks.iter().map(|sink| {
+    let row = |sink: &SinkStatus| {
         let oldest = sink.oldest_seconds.map_or("-".to_owned(), |age| duration(age as u64));
         let at_most = if sink.counting { "≤" } else { "" };
         let waiting = format!("{at_most}{}", compact(sink.waiting));
         let backlog = vec![waiting, oldest, compact(sink.quarantined)];
         [start(&sink.plugin, sink.delivered), backlog].concat()
-    }));
+    };
+    if status.sinks.iter().any(SinkStatus::is_stage) {
+        rows.push(vec![String::new()]);
+        rows.push(heading("STAGE STATE RATE TAKEN WAITING OLDEST QUARANTINED"));
+        rows.extend(status.sinks.iter().filter(|sink| sink.is_stage()).map(row));
+    }
+    rows.push(vec![String::new()]);
+    rows.push(heading("SINK STATE RATE DELIVERED WAITING OLDEST QUARANTINED"));
+    rows.extend(senders(status).map(row));
     lay_out(rows, |table| {
         // Only a long id wraps.
         for column in table.column_iter_mut().skip(1) {
@@ -125,7 +131,7 @@ fn about(plugin: &PluginStatus, more_facts: Vec<String>) -> String {
 }
 
 fn sink_facts(sink: &SinkStatus) -> Vec<String> {
-    let class = sink.class.map(|class| match class {
+    let class = sink.class.filter(|_| !sink.is_stage()).map(|class| match class {
         Class::AtLeastOnce => "at least once".to_owned(),
         Class::AtMostOnce => "at most once".to_owned(),
     });

@@ -56,6 +56,7 @@ impl Dataset {
             id: config.id,
             source: config.matches.source,
             topic: config.matches.topic,
+            input: None,
             schema: Schema {
                 levels: levels.iter().map(|level| level.name.clone()).collect(),
                 fields: record.as_ref().map(RecordRule::schema),

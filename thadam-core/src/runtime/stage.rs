@@ -1,0 +1,275 @@
+//! Runs the step of a derived dataset, as a sink that delivers into the WAL.
+//!
+//! A batch is done once its results are stored, and after them a checkpoint. A crash before the
+//! checkpoint makes the same results again, under the same ids. A crash before the cursor moves
+//! brings the batch again, and the step knows that it has had it.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, SystemTime};
+
+use thadam_data::body::BodyWriter;
+use thadam_data::message::{Message, nanoseconds};
+use thadam_data::step::{Derived, Output, Stepper, TICKS, Tick};
+use thadam_plugin::{Batch, Class, Failure, Monitor, Needs, Rejection, Sink, async_trait};
+use thadam_wal::{Appender, Error, NewFrame};
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::checkpoints::Checkpoints;
+use super::recipients::Recipients;
+use super::shared::Shared;
+
+/// A batch costs two syncs, so a trickle gathers for this long.
+const GATHER_FOR: Duration = Duration::from_millis(100);
+const FRAME_BYTES: usize = 192 << 10;
+const LOOK_FOR_ROOM_EVERY: Duration = Duration::from_millis(250);
+
+/// Stores frames that the runtime makes itself.
+pub struct OwnFrames {
+    shared: Arc<Shared>,
+    appender: Appender,
+    recipients: Recipients,
+}
+
+impl OwnFrames {
+    pub fn new(shared: &Arc<Shared>, recipients: Recipients) -> Self {
+        Self { appender: shared.wal.appender(), shared: Arc::clone(shared), recipients }
+    }
+
+    fn commit(&mut self, body: &BodyWriter, beyond_budget: u64) -> Result<(), Error> {
+        self.recipients.count(body);
+        let frame = NewFrame {
+            owed: &self.recipients.owed,
+            beyond_budget,
+            ..NewFrame::new(body.bytes(), body.count(), SystemTime::now())
+        };
+        self.shared.owed.save()?;
+        self.appender.commit(frame)?;
+        self.shared.wake_sinks();
+        Ok(())
+    }
+
+    /// Tells the stages with these ids. A tick is small and rare, so it needs no room.
+    pub fn tick(&mut self, stages: &[String], tick: Tick) -> Result<(), Error> {
+        if stages.is_empty() {
+            return Ok(());
+        }
+        let (mut body, payload) = (BodyWriter::default(), tick.payload());
+        body.start(TICKS, fastrand::u128(..));
+        for stage in stages {
+            body.push(nanoseconds(SystemTime::now()), Message::new(stage, payload.as_bytes()));
+        }
+        self.commit(&body, u64::MAX)
+    }
+}
+
+/// A stage's place in its pipeline.
+pub struct Place {
+    /// The index of the source that its events come from.
+    pub source: usize,
+    /// The sinks and stages that take its events, and which of those are stages.
+    pub takers: Vec<String>,
+    pub followers: Vec<String>,
+    /// How far it may take the WAL beyond what the sources may. With that it can work off its input,
+    /// and so make room, when the WAL is full of that input.
+    pub beyond_budget: u64,
+}
+
+pub struct Stage {
+    derived: Derived,
+    place: Place,
+    monitor: Monitor,
+    results: OwnFrames,
+    ticks: OwnFrames,
+    output: Output,
+    /// Absent after a failure, since the step may then be ahead of what is stored.
+    state: Option<(Stepper, Checkpoints)>,
+    tick_due: Option<Instant>,
+}
+
+impl Stage {
+    pub fn new(
+        derived: Derived,
+        place: Place,
+        monitor: Monitor,
+        [results, ticks]: [OwnFrames; 2],
+        random: u128,
+    ) -> Self {
+        let output = Output::new(derived.dataset.id(), random);
+        Self { derived, place, monitor, results, ticks, output, state: None, tick_due: None }
+    }
+
+    async fn restore(&mut self) -> Result<(Stepper, Checkpoints), Failure> {
+        let Derived { definition, max_keys, dataset, .. } = self.derived.clone();
+        let shared = Arc::clone(&self.results.shared);
+        let (mut checkpoints, restored) = Checkpoints::open(&shared.dir, dataset.id(), max_keys)?;
+        self.output.clear();
+        let mut stepper = match restored.stepper {
+            Some(stepper) if *stepper.definition() == definition => stepper,
+            Some(mut old) => {
+                tracing::warn!(
+                    keys = old.keys(),
+                    "the step has changed, so it starts afresh; its open windows close as `uncertain`"
+                );
+                old.cut_short(nanoseconds(SystemTime::now()));
+                self.close_due(&mut old).await;
+                self.store().await;
+                let mut new = Stepper::new(&definition, max_keys, old.next_message());
+                checkpoints.save(&mut new)?;
+                new
+            }
+            None if restored.is_damaged => {
+                tracing::warn!(
+                    "the checkpoint is damaged, so the step starts afresh, and its open windows are lost"
+                );
+                self.monitor.count_loss("checkpoints_damaged", 1);
+                let mut new = Stepper::new(&definition, max_keys, 0);
+                checkpoints.save(&mut new)?;
+                new
+            }
+            None => Stepper::new(&definition, max_keys, 0),
+        };
+        if stepper.next_message() > shared.wal.log().end() {
+            // The WAL was deleted, and its numbers have started again.
+            stepper.set_next_message(0);
+            checkpoints.save(&mut stepper)?;
+        }
+        self.monitor.detail("keys", stepper.keys().to_string());
+        Ok((stepper, checkpoints))
+    }
+
+    async fn close_due(&mut self, stepper: &mut Stepper) {
+        loop {
+            if self.output.body().bytes().len() >= FRAME_BYTES {
+                self.store().await;
+            }
+            if !stepper.close_one(&mut self.output) {
+                return;
+            }
+        }
+    }
+
+    /// Waits until the results so far are synced.
+    async fn store(&mut self) {
+        let shared = Arc::clone(&self.results.shared);
+        while self.output.body().count() > 0 {
+            let delivery = shared.delivery.notified();
+            // With none of its results waiting, one more frame is the way out of any full WAL.
+            let is_awaited =
+                self.place.takers.iter().all(|it| shared.wal.log().backlog(it).waiting == 0);
+            let beyond_budget = if is_awaited { u64::MAX } else { self.place.beyond_budget };
+            let Err(error) = self.results.commit(self.output.body(), beyond_budget) else {
+                self.monitor.set_trouble(None);
+                self.monitor.count("results", self.output.body().count().into());
+                return self.output.clear();
+            };
+            self.monitor.set_trouble(Some(error.to_string()));
+            timeout(LOOK_FOR_ROOM_EVERY, delivery).await.ok();
+        }
+    }
+
+    /// Writes a tick if one is due. Returns when the next is, while something waits for one.
+    fn keep_time(&mut self) -> Option<Instant> {
+        let now = Instant::now();
+        let every = self.state.as_ref().and_then(|(stepper, _)| stepper.tick_every());
+        let Some(every) = every else {
+            self.tick_due = None;
+            return None;
+        };
+        let due = *self.tick_due.get_or_insert(now + every);
+        if due <= now {
+            // Ticks that were missed are not made up for, or they would follow newer events.
+            self.tick_due = Some(now + every);
+            let Shared { sources, wal_is_full, .. } = &*self.ticks.shared;
+            // A source shows as blocked only once the WAL has been full for a while.
+            if sources[self.place.source].has_run_for(every) && !wal_is_full.load(Relaxed) {
+                let own = [self.derived.dataset.id().to_owned()];
+                // Without it, time only passes more slowly.
+                self.ticks.tick(&own, Tick::Passed(every)).ok();
+            }
+        }
+        self.tick_due
+    }
+}
+
+/// What a new stage would store for `batch` if its input then ended, and the events that it would
+/// reject.
+pub fn preview_stage(derived: &Derived, batch: &mut Batch) -> (BodyWriter, Vec<Rejection>) {
+    let mut stepper = Stepper::new(&derived.definition, derived.max_keys, 0);
+    let (mut output, mut rejections) = (Output::new(derived.dataset.id(), 0), Vec::new());
+    let mut events = batch.events();
+    while let Some(event) = events.read() {
+        let pushed = stepper.push(&event, false, &mut output);
+        rejections.extend(pushed.err().map(|reason| Rejection::new(event.key, reason)));
+        while stepper.close_one(&mut output) {}
+    }
+    stepper.end_input();
+    while stepper.close_one(&mut output) {}
+    (output.into_body(), rejections)
+}
+
+#[async_trait]
+impl Sink for Stage {
+    fn class(&self) -> Class {
+        Class::AtLeastOnce
+    }
+
+    fn needs(&self) -> Needs {
+        let mut needs = Needs::default();
+        needs.max_wait = GATHER_FOR;
+        needs
+    }
+
+    async fn open(&mut self) -> Result<(), Failure> {
+        self.state = None;
+        self.state = Some(self.restore().await?);
+        Ok(())
+    }
+
+    async fn write(&mut self, batch: &mut Batch) -> Result<Vec<Rejection>, Failure> {
+        let Some((mut stepper, mut checkpoints)) = self.state.take() else {
+            return Err(Failure::transient("the stage is not open"));
+        };
+        let is_late = batch.is_late();
+        let end = batch.messages().map(|captured| captured.sequence + 1).max().unwrap_or(0);
+        let needs_envelopes = stepper.needs_envelopes();
+        let (mut events, progress) = batch.events_and_progress();
+        if !needs_envelopes {
+            events = events.without_envelopes();
+        }
+        while let Some(event) = events.read() {
+            if let Err(reason) = stepper.push(&event, is_late, &mut self.output) {
+                progress.reject(Rejection::new(event.key, reason));
+            }
+            let tick = Tick::of(&event);
+            if tick.is_some() {
+                progress.leave_uncounted(event.key);
+            }
+            self.close_due(&mut stepper).await;
+            if tick == Some(Tick::Ended) && event.captured.sequence >= stepper.next_message() {
+                self.store().await;
+                self.ticks.tick(&self.place.followers, Tick::Ended).map_err(Failure::transient)?;
+            }
+        }
+        self.store().await;
+        stepper.set_next_message(stepper.next_message().max(end));
+        checkpoints.save(&mut stepper)?;
+
+        self.monitor.detail("keys", stepper.keys().to_string());
+        let evictions = stepper.take_evictions();
+        if evictions > 0 {
+            self.monitor.count("evictions", evictions);
+            tracing::warn!(evictions, "there are more keys than `max_keys`, so some give way");
+        }
+        self.state = Some((stepper, checkpoints));
+        self.keep_time();
+        Ok(progress.finish())
+    }
+
+    async fn idle(&mut self) -> Failure {
+        while let Some(due) = self.keep_time() {
+            sleep_until(due).await;
+        }
+        std::future::pending().await
+    }
+}

@@ -1,0 +1,60 @@
+//! What a step implements. It deals with one key at a time.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::output::Emitter;
+use crate::event::Event;
+
+pub(super) trait Step: Send + 'static {
+    /// What it keeps for a key. A checkpoint holds it, so a change needs a new version of those.
+    type State: Default + Serialize + DeserializeOwned + Send;
+
+    /// Whether the end of the input closes every key.
+    const CLOSES_AT_END: bool = false;
+
+    /// Takes from `event` what `push` needs, or says why it belongs in quarantine.
+    fn read(&mut self, _event: &Event<'_>) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Applies the event that was just read.
+    fn push(&self, state: &mut Self::State, event: &Event<'_>, clock: Clock, out: &mut Emitter<'_>);
+
+    /// How long a key may send nothing before it is closed.
+    fn quiet_after(&self) -> Option<Duration> {
+        None
+    }
+
+    fn close(&self, _state: &mut Self::State, _why: Closing, _out: &mut Emitter<'_>) {}
+}
+
+/// The time for which the source has been running, as the ticks tell it, in milliseconds.
+#[derive(Clone, Copy)]
+pub(super) struct Clock {
+    pub now: u64,
+    /// What was last heard of before this has been quiet for long enough.
+    pub quiet_before: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Closing {
+    Quiet,
+    InputEnded,
+    /// The key has to give way, or the step was changed. More might have come for it.
+    CutShort,
+}
+
+/// An event's own time, or else that of its capture, in nanoseconds since 1970.
+#[inline]
+pub(super) fn time_of(event: &Event<'_>) -> i128 {
+    event.time().unwrap_or(event.ingest_time()).unix_nanoseconds()
+}
+
+/// The number of the period that holds a time. A period is at least a millisecond, so that fits.
+#[inline]
+pub(super) fn period_of(time_ns: i128, every: Duration) -> i64 {
+    time_ns.div_euclid(every.as_nanos().max(1) as i128) as i64
+}

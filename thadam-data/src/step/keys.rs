@@ -1,0 +1,118 @@
+//! The state of each key, in the order in which they were last heard of.
+//!
+//! Every change moves a key to the back of one of three lists. So the longest quiet are at the
+//! fronts, and those that a checkpoint has yet to save are at the backs.
+
+use hashlink::LinkedHashMap;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub(super) type Key = Box<[u8]>;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum List {
+    /// Heard of once. A flood of new keys makes these give way, and no others.
+    New,
+    Active,
+    /// Closed, and not heard of since.
+    Closed,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Entry<S> {
+    /// That of its last event.
+    pub topic: Box<str>,
+    pub heard: u64,
+    pub state: S,
+    #[serde(skip)]
+    is_unsaved: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Keys<S> {
+    lists: [LinkedHashMap<Key, Entry<S>>; 3],
+    /// Those that gave way since the last checkpoint.
+    evicted: Vec<Key>,
+}
+
+/// The keys in a checkpoint: those that are gone, and then those that changed.
+type Saved<K, E> = (Vec<K>, [Vec<(K, E)>; 3]);
+
+impl<S: Default + Serialize + DeserializeOwned> Keys<S> {
+    pub fn len(&self) -> usize {
+        self.lists.iter().map(LinkedHashMap::len).sum()
+    }
+
+    /// Lets `hear` work on the entry of a key that has just been heard of, or on a new one.
+    pub fn hear(&mut self, key: &[u8], hear: impl FnOnce(&mut Entry<S>)) {
+        let [new, active, closed] = &mut self.lists;
+        if let Some(entry) = active.to_back(key) {
+            entry.is_unsaved = true;
+            return hear(entry);
+        }
+        let (list, (key, mut entry)) =
+            match new.remove_entry(key).or_else(|| closed.remove_entry(key)) {
+                Some(known) => (active, known),
+                None => (new, (key.into(), Entry::default())),
+            };
+        entry.is_unsaved = true;
+        hear(&mut entry);
+        list.insert(key, entry);
+    }
+
+    /// When the open key that has been quiet the longest was last heard of, and its list.
+    pub fn quietest(&self) -> Option<(u64, List)> {
+        let front = |list: List| Some((self.lists[list as usize].front()?.1.heard, list));
+        front(List::Active).into_iter().chain(front(List::New)).min_by_key(|(heard, _)| *heard)
+    }
+
+    /// Lets `close` work on the front key of a list, and moves it to the closed ones.
+    pub fn close_front(&mut self, list: List, close: impl FnOnce(&[u8], &mut Entry<S>)) {
+        let Some((key, mut entry)) = self.lists[list as usize].pop_front() else { return };
+        close(&key, &mut entry);
+        entry.is_unsaved = true;
+        self.lists[List::Closed as usize].insert(key, entry);
+    }
+
+    /// Lets `close` work on the key that is least missed, and forgets it.
+    pub fn evict(&mut self, close: impl FnOnce(&[u8], &mut Entry<S>)) {
+        let [new, active, closed] = &mut self.lists;
+        // With some room for new keys, one can be heard of twice before it has to give way.
+        let is_flood = new.len() > (active.len() + closed.len()) / 16 + 1;
+        let order = if is_flood { [new, closed, active] } else { [closed, active, new] };
+        if let Some((key, mut entry)) = order.into_iter().find_map(LinkedHashMap::pop_front) {
+            close(&key, &mut entry);
+            self.evicted.push(key);
+        }
+    }
+
+    /// Appends the keys that changed since the last time, or `all` of them.
+    pub fn save(&mut self, all: bool, out: &mut Vec<u8>) -> postcard::Result<()> {
+        let evicted = self.evicted.iter().filter(|_| !all).collect();
+        let changed = self.lists.each_ref().map(|list| {
+            let newest = list.iter().rev().take_while(|(_, entry)| all || entry.is_unsaved);
+            let mut changed: Vec<_> = newest.collect();
+            changed.reverse();
+            changed
+        });
+        let saved: Saved<&Key, &Entry<S>> = (evicted, changed);
+        *out = postcard::to_extend(&saved, std::mem::take(out))?;
+
+        self.evicted = Vec::new();
+        for list in &mut self.lists {
+            let unsaved = list.values_mut().rev().take_while(|entry| entry.is_unsaved);
+            unsaved.for_each(|entry| entry.is_unsaved = false);
+        }
+        Ok(())
+    }
+
+    pub fn restore(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        let (evicted, changed): Saved<Key, Entry<S>> = postcard::from_bytes(bytes)?;
+        let moved = changed.iter().flatten().map(|(key, _)| key);
+        for key in evicted.iter().chain(moved) {
+            self.lists.iter_mut().for_each(|list| drop(list.remove(key)));
+        }
+        self.lists.iter_mut().zip(changed).for_each(|(list, changed)| list.extend(changed));
+        Ok(())
+    }
+}
