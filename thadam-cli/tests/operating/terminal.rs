@@ -57,3 +57,22 @@ fn loading_a_file_shows_a_bar_that_log_lines_do_not_run_into() {
     keyboard.write_all(b"\x03").unwrap();
     assert!(terminal.wait().success());
 }
+
+#[test]
+#[ignore = "needs script"]
+fn passwd_hides_the_password_and_gives_the_echo_back_after_ctrl_c() {
+    let thadam = Thadam::new(BINARY);
+    let line = format!("trap : INT; '{BINARY}' passwd passwords ann; stty -a");
+    let mut script = Command::new("script");
+    script.args(["-qefc", &line, "/dev/null"]).env("SHELL", "/bin/sh").current_dir(thadam.root());
+    let mut terminal = Process::spawn(&mut script);
+    let mut keyboard = terminal.stdin();
+    for (prompt, keys) in [("Password: ", "secret\n"), ("Again: ", "sec\x03")] {
+        wait_for_screen(&terminal, prompt);
+        keyboard.write_all(keys.as_bytes()).unwrap();
+    }
+    wait_for_screen(&terminal, "echoctl");
+    let screen = terminal.stdout();
+    assert!(screen.split_whitespace().any(|word| word == "echo"), "{screen}");
+    assert!(!screen.contains("sec") && !thadam.path("passwords").exists(), "{screen}");
+}

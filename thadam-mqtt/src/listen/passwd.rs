@@ -6,7 +6,10 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use ring::rand::{SecureRandom, SystemRandom};
-use rustix::termios::{LocalModes, OptionalActions, tcgetattr, tcsetattr};
+use rustix::process::{Signal, kill_current_process_group};
+use rustix::termios::{
+    LocalModes, OptionalActions, SpecialCodeIndex, Termios, tcgetattr, tcsetattr,
+};
 use thadam_plugin::command::{Command, CommandError, Console};
 
 use super::passwords::{SALT_BYTES, hash};
@@ -78,21 +81,33 @@ fn new_hash() -> Result<String, CommandError> {
 }
 
 /// A terminal is prompted, and does not show what is typed.
-fn read_password(prompt: &str) -> io::Result<Vec<u8>> {
+fn read_hidden(terminal: &Termios, prompt: &str) -> io::Result<Vec<u8>> {
     let stdin = io::stdin();
-    let terminal = tcgetattr(&stdin).ok();
-    if let Some(mut hidden) = terminal.clone() {
-        hidden.local_modes.remove(LocalModes::ECHO);
-        hidden.local_modes.insert(LocalModes::ECHONL);
-        tcsetattr(&stdin, OptionalActions::Now, &hidden)?;
-        io::stderr().write_all(prompt.as_bytes()).ok();
+    // Ctrl-C ends the line, and its signal is sent only when the terminal has its echo back.
+    let interrupt = terminal.special_codes[SpecialCodeIndex::VINTR];
+    let mut hidden = terminal.clone();
+    hidden.local_modes.remove(LocalModes::ECHO | LocalModes::ISIG);
+    hidden.local_modes.insert(LocalModes::ECHONL | LocalModes::ICANON);
+    hidden.special_codes[SpecialCodeIndex::VEOL] = interrupt;
+    tcsetattr(&stdin, OptionalActions::Now, &hidden)?;
+    io::stderr().write_all(prompt.as_bytes()).ok();
+    let line = stdin.lock().fill_buf().map(<[u8]>::to_vec);
+    tcsetattr(&stdin, OptionalActions::Now, terminal)?;
+    let line = line?;
+    stdin.lock().consume(line.len());
+    if line.last() == Some(&interrupt) {
+        kill_current_process_group(Signal::INT)?;
+        return Err(ErrorKind::Interrupted.into());
     }
+    Ok(line)
+}
+
+fn read_password(prompt: &str) -> io::Result<Vec<u8>> {
     let mut line = Vec::new();
-    let read = stdin.lock().read_until(b'\n', &mut line);
-    if let Some(terminal) = terminal {
-        tcsetattr(&stdin, OptionalActions::Now, &terminal)?;
+    match tcgetattr(io::stdin()) {
+        Ok(terminal) => line = read_hidden(&terminal, prompt)?,
+        Err(_) => _ = io::stdin().lock().read_until(b'\n', &mut line)?,
     }
-    read?;
     for ending in *b"\n\r" {
         line.pop_if(|last| *last == ending);
     }
