@@ -1,7 +1,7 @@
 //! One client's socket, from its CONNECT to its close.
 
 use std::cell::{Cell, RefCell};
-use std::future::poll_fn;
+use std::future::{pending, poll_fn};
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::rc::Rc;
@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use thadam_plugin::listen::{Accepted, Budget, LOGIN_WITHIN, Place, QuietLog, SharedCapture};
 use thadam_plugin::net::Stream;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout};
@@ -140,9 +140,18 @@ impl Connection {
             return Err(refuse(Reason::BAD_CLIENT_ID, why.to_owned()));
         }
         let shared = &self.shared;
-        let client = start_session(shared, &connect, place.peer()).await;
+        let mut later = Vec::new();
+        let hung_up = async {
+            // A client may publish and go without waiting for its CONNACK.
+            let is_gone = self.input.kept().len() == size
+                && self.stream.read_buf(&mut later).await.unwrap_or(0) == 0;
+            if !is_gone {
+                pending().await
+            }
+        };
+        let client = start_session(shared, &connect, place.peer(), hung_up).await;
         let client = client.map_err(|(reason, why)| refuse(reason, why))?;
-        self.input.feed(&[], |_| size);
+        self.input.feed(&later, |_| size);
         Ok(client)
     }
 
@@ -295,6 +304,7 @@ async fn start_session(
     shared: &Shared,
     connect: &Connect<'_>,
     peer: SocketAddr,
+    hung_up: impl Future<Output = ()>,
 ) -> Result<usize, (Reason, String)> {
     let passwords = shared.access.borrow_mut().passwords();
     let login = match (&passwords, connect.username) {
@@ -303,7 +313,15 @@ async fn start_session(
         (Some(_), None) if shared.access.borrow().allow_anonymous => None,
         (Some(_), None) => return Err((Reason::NOT_AUTHORISED, "it gave no login".to_owned())),
         (Some(passwords), Some(name)) => {
-            let _turn = shared.password_check.acquire().await;
+            let _turn = tokio::select! {
+                biased;
+                turn = shared.password_check.acquire() => turn,
+                // Or clients that give up and try again would fill the queue, and `max_connections`.
+                () = hung_up => {
+                    let why = "it hung up before its password was checked";
+                    return Err((Reason::BUSY, why.to_owned()));
+                }
+            };
             let (known, given) = (passwords.clone(), (name.to_owned(), connect.password.to_vec()));
             if !spawn_blocking(move || known.admit(&given.0, &given.1)).await.unwrap_or(false) {
                 return Err((

@@ -1,5 +1,7 @@
 //! Logins, the ACL file, and who may connect at all.
 
+use std::net::Shutdown;
+
 use conformance::{Scratch, wait_until};
 use thadam_core::config::{Pipeline, Strictness};
 
@@ -33,6 +35,25 @@ fn a_wrong_or_missing_login_is_refused_by_its_code_and_takes_no_session_over() {
     ann.publish("plant/ann/a", b"1");
     assert!(listener.captured(1)[0].attributes.contains(r#"Login("ann")"#));
     listener.wait_for_count("logins_refused", 6);
+}
+
+#[test]
+fn no_password_is_checked_for_a_client_that_hung_up_in_the_queue_with_nothing_sent() {
+    let folder = Scratch::default();
+    folder.write("passwords", [ANN.replace("$101$", "$1000000$"), BOB.to_owned()].concat());
+    let listener = Listener::start_in(folder, "password_file: passwords");
+    let send_and_hang_up = |id, rest: &[u8]| {
+        let mut device = Device::open(listener.address(), 4);
+        device.send(&login(v311(id)).bytes());
+        device.send(rest);
+        device.socket.shutdown(Shutdown::Write).unwrap();
+        device
+    };
+    let mut slow = send_and_hang_up("ann", &[]);
+    let mut gone = send_and_hang_up("bob", &[]);
+    let _hasty = send_and_hang_up("bob", &gone.message(0x30, "a", b"before its CONNACK"));
+    assert_eq!([gone.receive()[3], slow.receive()[3]], [3, 4]);
+    assert_eq!(listener.captured(1)[0].payload, b"before its CONNACK");
 }
 
 #[test]
