@@ -46,7 +46,7 @@ impl Retry {
             picked.extend(marked.clone().map(|entry| (entry.event(id), (id, entry.clone()))));
             let mut only: Vec<Part> = marked.filter_map(part).collect();
             only.sort_unstable();
-            // What its source refused is not whole, and no config mends that.
+            // What its source refused is not whole, or was denied, and no config mends that.
             if !only.is_empty() && captured.message.fault.is_none() {
                 batch.push(&captured, Some(Treatment::Only(only)));
             }
@@ -138,7 +138,9 @@ impl Retry {
 
     fn explain_unsent(&self, entry: &mut StoredEntry, is_whole: bool, effects: &mut Effects) {
         let why = match &entry.dataset {
-            _ if !is_whole => "the message is not whole".to_owned(),
+            _ if !is_whole => {
+                "its source refused the message, and no config changes that".to_owned()
+            }
             Some(id) if !self.datasets.contains(id) => {
                 format!("this sink no longer takes the dataset `{id}`")
             }
