@@ -103,6 +103,11 @@ impl Client {
             }
             return false;
         }
+        if self.held.is_waiting() {
+            // The wait is for the WAL, and simple clients send no ping until they are acknowledged.
+            self.last_heard = now;
+            return false;
+        }
         if silence >= IDLE_AFTER {
             self.outbox.shrink();
             self.held.bytes.shrink_to_fit();

@@ -2,8 +2,11 @@
 
 use std::io::Write;
 use std::thread;
+use std::time::Duration;
 
-use crate::device::{Hello, PINGRESP, v311};
+use conformance::{PATIENCE, wait_until};
+
+use crate::device::{Device, Hello, PINGRESP, v311};
 use crate::fixture::Listener;
 
 #[test]
@@ -43,4 +46,38 @@ fn devices_wait_connected_and_commands_still_pass() {
     }
     writer.join().unwrap();
     assert_eq!(listener.captured(MESSAGES).len(), MESSAGES);
+}
+
+/// Publishes one message at a time, and returns when one is left unacknowledged for `wait`.
+fn fill(listener: &Listener, device: &mut Device, wait: Duration) {
+    listener.set_sink_down(true);
+    let mut random = fastrand::Rng::with_seed(3);
+    device.socket.set_read_timeout(Some(wait)).unwrap();
+    loop {
+        let noise: Vec<_> = (0..50_000).map(|_| random.u8(..)).collect();
+        device.send(&device.message(0x32, "data", &noise));
+        if device.socket.peek(&mut [0]).is_err() {
+            return device.socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        }
+        assert_eq!(device.receive(), [0x40, 2, 0, 1]);
+    }
+}
+
+#[test]
+fn a_device_that_waits_for_its_acknowledgement_without_pinging_stays_connected() {
+    let listener = Listener::start("");
+    let mut device = listener.connect(Hello { keep_alive: 1, will: Some("will"), ..v311("meter") });
+    fill(&listener, &mut device, Duration::from_secs(3));
+    listener.set_sink_down(false);
+    assert_eq!(device.receive(), [0x40, 2, 0, 1]);
+    device.expect_nothing();
+}
+
+#[test]
+fn a_retained_command_is_saved_meanwhile() {
+    let listener = Listener::start("topics: [data]");
+    fill(&listener, &mut listener.connect(v311("meter")), Duration::from_secs(1));
+    listener.connect(v311("cloud")).retain("cmd", b"stop");
+    let state = listener.folder.path("data/sources/devices.state");
+    wait_until("it is saved", || state.exists());
 }

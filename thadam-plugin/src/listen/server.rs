@@ -95,9 +95,23 @@ impl Running {
             let mut is_stored = true;
             if let Some(Job::Commit { body, time, .. }) = &self.job {
                 let append = capture.log.append(body, *time, when_full);
-                match give_up_after {
-                    Some(wait) => is_stored = timeout(wait, append).await.is_ok(),
-                    None => append.await,
+                let stored = async {
+                    match give_up_after {
+                        Some(wait) => timeout(wait, append).await.is_ok(),
+                        None => {
+                            append.await;
+                            true
+                        }
+                    }
+                };
+                tokio::select! {
+                    biased;
+                    outcome = stored => is_stored = outcome,
+                    // State does not wait behind a full WAL. No other commit comes before this one ends.
+                    Some(Job::Remember { state, done }) = self.jobs.recv() => {
+                        done.send(capture.log.store_state(&state)).ok();
+                        continue;
+                    }
                 }
             }
             match self.job.take() {
