@@ -57,7 +57,9 @@ const OF_SINK: [Metric<SinkStatus>; 15] = [
         Some(sink.oldest_seconds.unwrap_or(0.0))
     }),
     ("quarantined_entries", "The sink's entries in quarantine.", |sink| number(sink.quarantined)),
-    ("delivered_events_total", "Events delivered.", |sink| number(sink.delivered)),
+    ("delivered_events_total", "Events delivered.", |sink| {
+        number(sink.delivered).filter(|_| !sink.is_stage())
+    }),
     ("filtered_events_total", "Messages and events that a dataset's filter left out.", |sink| {
         number(sink.filtered)
     }),

@@ -3,6 +3,7 @@
 mod control;
 mod delivery;
 mod delivery_block;
+mod derived;
 mod keep_going;
 mod memory;
 mod model;
