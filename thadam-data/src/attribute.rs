@@ -3,6 +3,8 @@
 //! Each attribute is stored as a tag of one byte, a size of four, and its value.
 
 use crate::buffer::free_if_large;
+use crate::property::USER_PROPERTY;
+pub use crate::property::{Properties, Property};
 
 const RETAIN: u8 = 1;
 const QOS: u8 = 2;
@@ -11,9 +13,6 @@ const CLIENT_ID: u8 = 4;
 const LOGIN: u8 = 5;
 const FILE: u8 = 6;
 const EVENT_ID: u8 = 7;
-
-/// Its identifier among the MQTT 5 properties.
-const USER_PROPERTY: u8 = 0x26;
 
 /// One fact about a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +61,7 @@ impl<'a> Attributes<'a> {
             | ("username", Attribute::Login(text))
             | ("file", Attribute::File(text)) => Some(text),
             ("client_id" | "username" | "file", _) => None,
-            (_, Attribute::Properties(properties)) => user_property(properties, name),
+            (_, Attribute::Properties(properties)) => Properties::new(properties).user(name),
             _ => None,
         })
     }
@@ -104,27 +103,6 @@ impl<'a> Iterator for Attributes<'a> {
             (EVENT_ID, _) => value.try_into().ok().map(u128::from_le_bytes).map(Attribute::EventId),
             _ => None,
         }
-    }
-}
-
-/// Steps over the other properties that a stored PUBLISH can have.
-fn user_property<'a>(mut properties: &'a [u8], name: &str) -> Option<&'a str> {
-    fn sized<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
-        let size = u16::from_be_bytes(*rest.split_off(..2)?.first_chunk()?);
-        rest.split_off(..size.into())
-    }
-    loop {
-        match *properties.split_off_first()? {
-            // Payload format; expiry; content type, response topic and correlation data.
-            0x01 => properties.split_off(..1)?,
-            0x02 => properties.split_off(..4)?,
-            0x03 | 0x08 | 0x09 => sized(&mut properties)?,
-            USER_PROPERTY if sized(&mut properties)? == name.as_bytes() => {
-                return str::from_utf8(sized(&mut properties)?).ok();
-            }
-            USER_PROPERTY => sized(&mut properties)?,
-            _ => return None,
-        };
     }
 }
 

@@ -6,7 +6,7 @@
 //!
 //! | Modules | Hold |
 //! |---|---|
-//! | [`units`], [`suggest`], [`compression`], `json`, `time`, `id`, `quality`, `level`, `placeholder`, `buffer` | Basics |
+//! | [`units`], [`suggest`], [`compression`], `json`, `time`, `id`, `quality`, `level`, `placeholder`, `property`, `buffer` | Basics |
 //! | [`cell`] | A CSV cell as a JSON value |
 //! | [`attribute`], [`message`], [`body`] | A message, and how a run of them is stored |
 //! | [`filter`], [`router`] | Which topics are taken |
@@ -35,6 +35,7 @@ mod level;
 pub mod message;
 pub mod pack;
 mod placeholder;
+mod property;
 mod quality;
 pub mod router;
 pub mod step;

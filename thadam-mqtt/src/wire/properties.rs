@@ -3,6 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
+pub(super) use thadam_plugin::attribute::Properties;
+
 use super::fields::Fields;
 
 const MESSAGE_EXPIRY: u8 = 0x02;
@@ -14,56 +16,19 @@ pub(super) const TOPIC_ALIAS: u8 = 0x23;
 /// How many characters of a broker's text are shown.
 const LONGEST_REMARK: usize = 200;
 
-/// Reads a list of properties, up to the first that is unknown or cut short.
-pub(super) struct Properties<'a>(Fields<'a>);
-
-pub(super) struct Property<'a> {
-    pub id: u8,
-    /// As it is written, with any length.
-    pub value: &'a [u8],
-}
-
-impl<'a> Properties<'a> {
-    #[inline]
-    pub fn new(bytes: &'a [u8]) -> Self {
-        Self(Fields(bytes))
-    }
-
-    /// Of a whole packet that answers or disconnects.
-    fn of_answer(packet: &'a [u8]) -> Option<Self> {
-        let mut fields = Fields(packet);
-        let before_properties = match fields.take(1)?[0] {
-            0xe0 => 1,
-            0x20 | 0x90 | 0xb0 => 2,
-            0x40 => 3,
-            _ => return None,
-        };
-        fields.variable().ok()??;
-        fields.take(before_properties)?;
-        let length = fields.variable().ok()??;
-        fields.take(length).map(Self::new)
-    }
-}
-
-impl<'a> Iterator for Properties<'a> {
-    type Item = Property<'a>;
-
-    #[inline]
-    fn next(&mut self) -> Option<Property<'a>> {
-        let fields = &mut self.0;
-        let id = fields.take(1)?[0];
-        let rest = fields.0;
-        match id {
-            0x01 | 0x17 | 0x19 | 0x24 | 0x25 | 0x28..=0x2a => _ = fields.take(1)?,
-            0x13 | 0x21..=0x23 => _ = fields.take(2)?,
-            0x02 | 0x11 | 0x18 | 0x27 => _ = fields.take(4)?,
-            0x03 | 0x08 | 0x09 | 0x12 | 0x15 | 0x16 | 0x1a | 0x1c | 0x1f => _ = fields.sized()?,
-            0x26 => _ = (fields.sized()?, fields.sized()?),
-            SUBSCRIPTION_ID => _ = fields.variable().ok()??,
-            _ => return None,
-        }
-        Some(Property { id, value: &rest[..rest.len() - fields.0.len()] })
-    }
+/// The properties of a whole packet that answers or disconnects.
+fn of_answer(packet: &[u8]) -> Option<Properties<'_>> {
+    let mut fields = Fields(packet);
+    let before_properties = match fields.take(1)?[0] {
+        0xe0 => 1,
+        0x20 | 0x90 | 0xb0 => 2,
+        0x40 => 3,
+        _ => return None,
+    };
+    fields.variable().ok()??;
+    fields.take(before_properties)?;
+    let length = fields.variable().ok()??;
+    fields.take(length).map(Properties::new)
 }
 
 /// What a message's Message Expiry Interval says of it.
@@ -91,7 +56,7 @@ pub(crate) fn age_properties<'a>(
         return (properties, Expiry::Later);
     }
     let left = u32::from_be_bytes(interval).saturating_sub(waited);
-    let end = properties.len() - rest.0.0.len();
+    let end = properties.len() - rest.unread().len();
     buffer.clear();
     buffer.extend_from_slice(properties);
     buffer[end - interval.len()..end].copy_from_slice(&left.max(1).to_be_bytes());
@@ -110,7 +75,7 @@ impl Remarks {
     /// Of a whole MQTT 5 packet.
     pub(super) fn of(packet: &[u8]) -> Self {
         let text = |id| {
-            let property = Properties::of_answer(packet)?.find(|property| property.id == id)?;
+            let property = of_answer(packet)?.find(|property| property.id == id)?;
             let bytes = Fields(property.value).sized().filter(|bytes| !bytes.is_empty())?;
             Some(String::from_utf8_lossy(bytes).chars().take(LONGEST_REMARK).collect())
         };
