@@ -247,7 +247,9 @@ fn why_nothing(pipeline: &Pipeline, source: &str, topic: &str) -> String {
             id if is_stepped(id) => {
                 format!("dataset `{id}` matches, but no step gives a sink an event for it")
             }
-            id if is_sent(id) => format!("dataset `{id}` explodes an array that is empty"),
+            id if is_sent(id) => {
+                format!("dataset `{id}` finds no record in it, or explodes an array that is empty")
+            }
             id => format!("dataset `{id}` matches, but no sink has it in its `datasets`"),
         })
         .collect();

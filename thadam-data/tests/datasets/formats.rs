@@ -134,7 +134,19 @@ fn each_message_has_its_own_header_unless_the_columns_are_given() {
 #[test]
 fn beside_decimal_commas_a_point_makes_no_fraction() {
     let keys = "decode: csv, csv: { columns: [a, b], delimiter: ';', decimal: ',' }";
-    assert_eq!(record(keys, "21,5;1.234"), r#""a":21.5,"b":"1.234""#);
+    assert_eq!(record(keys, "21,5;1.234"), r#""a":21.5,"b":1234"#);
+    assert_eq!(record(keys, "-1.234,5;0.125"), r#""a":-1234.5,"b":0.125"#);
+    assert_eq!(record(keys, "10.100.100.200;a,b"), r#""a":"10.100.100.200","b":"a,b""#);
+    let typed = format!("{keys}, fields: [{{ name: b, type: f64 }}]");
+    assert_eq!(record(&typed, "0;1.234"), r#""b":1234"#);
+}
+
+#[test]
+fn a_first_row_that_cannot_be_the_header_names_the_key_that_settles_it() {
+    let found = records("decode: csv", &["1,2\n3,4", "a;b\n1;2", "nm,400\n1,2"]);
+    assert_has(&found[0], "only numbers, so it is no header; set `csv.columns`");
+    assert_has(&found[1], "one name with ';' in it; set `csv.delimiter`");
+    assert_eq!(found[2], r#""nm":1,"400":2"#);
 }
 
 #[test]

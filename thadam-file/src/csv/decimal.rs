@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use thadam_plugin::cell::is_number;
+use thadam_plugin::cell::plain_number;
 
 /// What stands between a number's whole part and its fraction.
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -11,34 +11,6 @@ pub enum Decimal {
     Point,
     #[serde(rename = ",")]
     Comma,
-}
-
-impl Decimal {
-    /// Writes the cell with a point and no groups. Returns whether it is a number with this mark.
-    fn rewrite(self, cell: &str, plain: &mut String) -> bool {
-        let (mark, other) = if self == Self::Point { ('.', ',') } else { (',', '.') };
-        let (whole, fraction) = cell.split_once(mark).map_or((cell, None), |(a, b)| (a, Some(b)));
-        let mut groups = whole.split([other, '\u{a0}', '\u{202f}', '\'']);
-        let first = groups.next().unwrap_or_default();
-        let may_lead = (1..=3).contains(&first.trim_start_matches(['+', '-']).len());
-        plain.clear();
-        // Instruments write `+1.25E-03`, but `+31` starts a telephone number.
-        let unsigned =
-            first.strip_prefix('+').filter(|rest| fraction.is_some() && !rest.starts_with('-'));
-        plain.push_str(unsigned.unwrap_or(first));
-        for group in groups {
-            if !may_lead || group.len() != 3 || !group.bytes().all(|it| it.is_ascii_digit()) {
-                return false;
-            }
-            plain.push_str(group);
-        }
-        // `192.168.100.200` is an address.
-        if fraction.is_none() && whole.matches('.').count() == 3 {
-            return false;
-        }
-        plain.extend(fraction.into_iter().flat_map(|fraction| [".", fraction]));
-        is_number(plain.as_bytes())
-    }
 }
 
 /// Reads a file's numbers by the mark that the config gives, or else that its other numbers have.
@@ -69,8 +41,8 @@ impl Numbers {
         if !cell.starts_with(|first: char| first.is_ascii_digit() || "+-".contains(first)) {
             return Ok(cell);
         }
-        let by_point = Decimal::Point.rewrite(cell, &mut self.with_point);
-        let by_comma = Decimal::Comma.rewrite(cell, &mut self.with_comma);
+        let by_point = plain_number(cell, false, &mut self.with_point);
+        let by_comma = plain_number(cell, true, &mut self.with_comma);
         let mark = match (by_point, by_comma) {
             (false, false) => return Ok(cell),
             (true, true) if self.with_point == self.with_comma => Decimal::Point,

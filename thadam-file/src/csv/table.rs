@@ -131,7 +131,7 @@ impl Table {
         for (key, cell) in self.keys.iter().zip(cells) {
             self.json.push(if self.json.is_empty() { b'{' } else { b',' });
             self.json.extend_from_slice(key.as_bytes());
-            cell::write_cell(self.numbers.plain(cell)?, false, &mut self.json);
+            cell::write_cell(self.numbers.plain(cell)?, &mut self.json);
         }
         self.json.push(b'}');
         Ok(Some(&self.json))

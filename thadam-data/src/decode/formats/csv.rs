@@ -6,7 +6,7 @@ use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 
 use super::contract::{Record, Records};
 use crate::buffer::free_if_large;
-use crate::cell::{is_number, write_cell};
+use crate::cell::{is_number, plain_number, write_cell};
 use crate::dataset::csv::CsvConfig;
 use crate::json::scanner::BOM;
 use crate::json::value::{Prefix, enclose_members, excerpt};
@@ -14,9 +14,14 @@ use crate::json::value::{Prefix, enclose_members, excerpt};
 /// Every row repeats the header's names.
 const MAX_HEADER_BYTES: usize = 64 << 10;
 
+/// The room that is kept for a cell.
+const CELL_BYTES: usize = 256;
+
 pub(super) struct Csv {
     rows: Rows,
     decimal_comma: bool,
+    /// A number that had a decimal comma, with a point.
+    plain: String,
     columns: Vec<Prefix>,
     /// The row that named `columns`, with no line end; or that would, if the config names them.
     header: Vec<u8>,
@@ -30,6 +35,7 @@ impl Csv {
         Self {
             rows: Rows { reader, cell: Vec::new() },
             decimal_comma: config.decimal == ',',
+            plain: String::new(),
             columns: names.iter().map(|name| Prefix::new(name)).collect(),
             header: names.join(&config.delimiter.to_string()).into_bytes(),
             has_own_columns: config.columns.is_some(),
@@ -57,6 +63,18 @@ impl Csv {
             && names.iter().any(|name| is_number(name.as_bytes()))
         {
             return Err("the payload is one row with no header; set `csv.columns`".to_owned());
+        }
+        if names.iter().all(|name| is_number(name.as_bytes())) {
+            return Err(
+                "the first row has only numbers, so it is no header; set `csv.columns`".to_owned()
+            );
+        }
+        if let [name] = names.as_slice()
+            && let Some(delimiter) = name.chars().find(|it| ",;\t|".contains(*it))
+        {
+            return Err(format!(
+                "the header is one name with {delimiter:?} in it; set `csv.delimiter`, or `csv.columns` if that is right"
+            ));
         }
         let mut seen = HashSet::new();
         if let Some(name) = names.iter().find(|name| !seen.insert(*name)) {
@@ -93,11 +111,15 @@ impl Records for Csv {
             let (length, read) = self.rows.read(&payload[start..], |cell| {
                 if let Some(column) = self.columns.get(cells) {
                     column.write(json);
-                    write_cell(cell, self.decimal_comma, json);
+                    let is_rewritten = self.decimal_comma
+                        && plain_number(cell.trim_ascii(), true, &mut self.plain);
+                    write_cell(if is_rewritten { &self.plain } else { cell }, json);
                 }
                 is_blank &= cell.trim_ascii().is_empty();
                 cells += 1;
             });
+            self.plain.clear();
+            self.plain.shrink_to(CELL_BYTES);
             at = start + length;
             let written = match read {
                 Err(problem) => Err(format!("the row {problem}")),
@@ -130,7 +152,7 @@ impl Rows {
         let (mut at, mut filled, mut outcome) = (0, 0, Ok(()));
         loop {
             if filled == self.cell.len() {
-                self.cell.resize((2 * filled).max(256), 0);
+                self.cell.resize((2 * filled).max(CELL_BYTES), 0);
             }
             // The library never reports a quote that is left open, but one swallows a line end.
             let input = text.get(at..).filter(|rest| !rest.is_empty()).unwrap_or(b"\n");
