@@ -46,6 +46,20 @@ fn a_map_comes_first_and_passes_what_it_does_not_list() {
 }
 
 #[test]
+fn a_map_finds_a_number_however_it_is_written_unless_the_field_is_text() {
+    for listed in ["-999", "-999.0"] {
+        let keys = format!("type: f64, map: {{ '{listed}': null }}");
+        for sent in ["-999", "-999.0", "-9.99e2", r#"" -999.00""#] {
+            assert_eq!(value(&keys, sent), "null", "{sent} for {listed}");
+        }
+        assert_eq!(value(&keys, "-999.5"), "-999.5");
+    }
+    let quality = "quality: { field: /q, map: { '0': bad } }";
+    assert_eq!(member(quality, r#"{"q":0.0}"#, "_quality_status"), "bad");
+    assert_eq!(value("type: str, map: { '1.1': old }", r#""1.10""#), r#""1.10""#);
+}
+
+#[test]
 fn a_map_gives_the_quality_that_a_device_means() {
     let keys = "quality: { field: /q, map: { 'true': good, 'false': bad, '64': uncertain } }";
     let quality = |q| member(keys, format!(r#"{{"q":{q}}}"#), "_quality_status");

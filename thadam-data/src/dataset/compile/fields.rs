@@ -257,7 +257,10 @@ impl Compiler {
                 }
             }
         }
-        ValueMap::new(entries)
+        match conversion {
+            Conversion::Str | Conversion::Bytes(_) => ValueMap::of_texts(entries),
+            _ => ValueMap::new(entries),
+        }
     }
 
     fn convert_default(&mut self, field: &FieldRule, json: &str) -> Result<Vec<u8>, String> {
