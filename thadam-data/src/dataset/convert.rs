@@ -385,7 +385,9 @@ impl Converter<'_> {
     fn time(&mut self, format: &TimeFormat, value: Value) -> Result<(), &'static str> {
         let time = format.read(value, self.json, &mut self.scanner.buffer, self.captured_ns)?;
         // A field may hold any date, but one this near 1970 is an unset clock or a wrong `unit`.
-        if time.unix_seconds().abs() < YEAR_SECONDS {
+        // One before the year 1000 is unset too, or had a year of two digits.
+        const YEAR_1000: i64 = -30_610_224_000;
+        if time.unix_seconds().abs() < YEAR_SECONDS || time.unix_seconds() < YEAR_1000 {
             self.quality.lower_to(Quality::Uncertain);
         }
         self.out.extend_from_slice(self.times.quoted(time));

@@ -34,6 +34,8 @@ fn in_a_field() {
         ("type: u8, from: '#'", "from", "needs `explode`"),
         ("type: ts, format: '%F %T'", "format", "set `timezone`"),
         ("type: ts, format: '%T', timezone: UTC", "format", "cannot read a time"),
+        ("type: ts, format: '%Y-%m-%d %H:%m', timezone: UTC", "format", "`%M` the minute"),
+        ("type: ts, format: '%F %I:%M', timezone: UTC", "format", "no `%p`"),
         ("type: ts, format: '%s', unit: s", "format", "in place of `unit`"),
         ("type: json, fields: []", "fields", "for a `record`"),
         ("type: ts, unit: rfc3339, timezone: Mars/Gale", "timezone", "unknown time zone"),

@@ -107,10 +107,13 @@ fn a_time_before_2001_or_over_a_year_ahead_is_uncertain() {
 }
 
 #[test]
-fn a_ts_field_near_1970_is_uncertain_and_any_other_date_is_good() {
+fn a_ts_field_near_1970_or_before_1000_is_uncertain_and_any_other_date_is_good() {
     let keys = "fields: [{ name: t, type: list<ts>, unit: ms }]";
     assert_eq!(quality(keys, r#"{"t":[1791611999500,1791611999]}"#), "uncertain");
     assert_eq!(quality(keys, r#"{"t":[883612800000,4102444800000]}"#), "good");
+    let keys = "fields: [{ name: t, type: ts, format: '%d.%m.%Y', timezone: UTC }]";
+    assert_eq!(quality(keys, r#"{"t":"02.01.27"}"#), "uncertain");
+    assert_eq!(quality(keys, r#"{"t":"02.01.1927"}"#), "good");
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Compiles how a time is written: its `unit` or `format`, and its `timezone`.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 use jiff::fmt::strtime::{self, BrokenDownTime};
 use jiff::fmt::temporal::DateTimeParser;
@@ -53,6 +55,21 @@ fn check_layout(layout: &str, has_zone: bool) -> Result<(), String> {
             "cannot read a time by this layout: {error}; write one such as \"%d.%m.%Y %H:%M:%S\""
         )
     };
+    let letters = layout.split("%%").flat_map(|part| part.split('%').skip(1));
+    let mut seen = HashSet::new();
+    let mut letters = letters.filter_map(|rest| rest.chars().find(char::is_ascii_alphabetic));
+    if let Some(letter) = letters.find(|&letter| !seen.insert(letter) && "mM".contains(letter)) {
+        return Err(format!(
+            "this layout has `%{letter}` twice; `%m` is the month, and `%M` the minute"
+        ));
+    }
+    if (seen.contains(&'I') || seen.contains(&'l')) && !seen.contains(&'p') && !seen.contains(&'P')
+    {
+        return Err(
+            "this layout has an hour of 1 to 12 and no `%p` for AM or PM; add that, or write `%H`"
+                .to_owned(),
+        );
+    }
     let sample = Timestamp::from_nanosecond(1_798_876_016_976_000_000).map_err(advise)?;
     let text = strtime::format(layout, sample).map_err(advise)?;
     let parts = BrokenDownTime::parse(layout, text).map_err(advise)?;
