@@ -17,6 +17,9 @@ pub fn is_set_apart(topic: &str) -> bool {
     topic.starts_with('$') && (topic.starts_with(UNREQUESTED) || topic.starts_with(CLIENT_EVENTS))
 }
 
+/// What the topics start with that Thadam gives messages itself. No client may publish under it.
+pub const OWN_TOPICS: &str = "$thadam/";
+
 /// The start of 2020, in nanoseconds since 1970. A box whose clock reads less has not had it set.
 pub const CLOCK_SET_NS: i64 = 1_577_836_800_000_000_000;
 

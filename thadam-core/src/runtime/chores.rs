@@ -37,6 +37,7 @@ impl Chores {
             // A cursor that cannot be written is its sink's to report.
             wal.save_cursors().ok();
             shared.keep_plugin_losses();
+            unblock_idle_sources(shared);
             self.maintain_quarantine(shared);
             if shared.storage.sinks.iter().any(|it| wal.log().backlog(&it.id).unreadable.is_some())
             {
@@ -70,4 +71,15 @@ fn first_dropped(shared: &Shared) -> Option<u64> {
     let summary = shared.quarantine.summary();
     let configured = summary.sinks.values().filter(|sink| sink.is_configured);
     configured.filter_map(|sink| sink.losses.dropped_messages).map(|it| it.first).min()
+}
+
+/// A source that turned its sender away has no commit waiting, by which to learn that there is room
+/// again. A load balancer would send it nothing for as long as it is not ready.
+fn unblock_idle_sources(shared: &Shared) {
+    for source in shared.sources.iter().filter(|source| source.has_stopped_trying()) {
+        if shared.wal.log().usage().owed_bytes < shared.storage.wal.max_disk / 2 {
+            shared.wal_is_full.store(false, Relaxed);
+            source.running();
+        }
+    }
 }

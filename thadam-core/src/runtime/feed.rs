@@ -21,7 +21,7 @@ const OVERHEAD_BYTES: usize = 200;
 
 /// A batch takes whole frames until it has passed one of these.
 const FULL: Room = Room { weight: None, bytes: 384 << 10, messages: 3000 };
-const GATHERED: Room = Room { weight: None, bytes: 1700 << 10, messages: 20_000 };
+const GATHERED: Room = Room { weight: None, bytes: 768 << 10, messages: 10_000 };
 
 /// Under `live_first`, what has waited this long beyond `max_wait` is backlog.
 const LIVE_FOR: Duration = Duration::from_secs(2);

@@ -18,6 +18,8 @@ const RATE_OVER: Duration = Duration::from_secs(4);
 /// A write to the WAL that takes this long means that the disk hangs.
 const HUNG_AFTER: Duration = Duration::from_secs(5);
 
+const TRIES_AGAIN_WITHIN: Duration = Duration::from_secs(1);
+
 pub struct Health {
     monitor: Monitor,
     /// Messages captured or events delivered.
@@ -32,6 +34,8 @@ struct Inner {
     failures: u64,
     troubled_since: Option<Instant>,
     running_since: Option<Instant>,
+    /// When it last said that it is held.
+    held_at: Option<Instant>,
     writing_since: Option<Instant>,
     samples: VecDeque<(Instant, u64)>,
     /// What the plugin had counted as lost before this run.
@@ -94,9 +98,18 @@ impl Health {
 
     /// Enters a state that is checked over and over, and so is logged only as it begins.
     pub fn held(&self, state: State, why: String) {
+        self.lock().held_at = Some(Instant::now());
         if self.set(state, &why) != state {
             tracing::warn!("{why}");
         }
+    }
+
+    /// Whether it is shown as blocked, but has not tried again for a while.
+    pub fn has_stopped_trying(&self) -> bool {
+        let inner = self.lock();
+        let is_idle = inner.writing_since.is_none()
+            && inner.held_at.is_some_and(|at| at.elapsed() > TRIES_AGAIN_WITHIN);
+        inner.state == State::Blocked && is_idle
     }
 
     pub fn stopped(&self) {

@@ -120,6 +120,8 @@ fn a_full_wal_defers_a_request_and_stores_nothing_of_it() {
 
     std::fs::remove_file(obstacle).unwrap();
     let Listening { running, folder, .. } = listening;
+    // It is ready again with no further request.
+    running.wait_status(|status| status.ready);
     // A stop stores whatever is pending, whether or not there is room.
     running.stop();
     let listening = Listening::start_in(folder, "");
