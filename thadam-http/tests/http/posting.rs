@@ -118,7 +118,8 @@ fn a_full_wal_defers_a_request_and_stores_nothing_of_it() {
     assert!(deferred.head.contains("retry-after: 5"), "{deferred:?}");
     assert_eq!(listening.counter("requests_deferred"), 1);
 
-    std::fs::remove_file(obstacle).unwrap();
+    std::fs::remove_file(&obstacle).unwrap();
+    std::fs::create_dir(obstacle).unwrap();
     let Listening { running, folder, .. } = listening;
     // It is ready again with no further request.
     running.wait_status(|status| status.ready);

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use serde_json::json;
 use thadam_plugin::filter::TopicFilter;
 use thadam_plugin::listen::Ticket;
+use thadam_plugin::message::OWN_TOPICS;
 use tokio::time::Instant;
 
 use super::{Broker, LARGEST_HEADERS};
@@ -14,9 +15,6 @@ use crate::listen::subscriptions;
 use crate::wire::{
     Options, Publication, Reason, Reply, Request, Version, Violation, packet_size, response,
 };
-
-/// The topics that are the listener's own.
-const OWN_TOPICS: &str = "$thadam/";
 
 /// How many subscriptions one client may have, the memory for one, and that for all of all clients.
 const MOST_FILTERS: usize = 1000;
