@@ -249,6 +249,11 @@ impl Batch {
         self.progress.counted
     }
 
+    /// For how many datasets and destinations the sink has made packs of it.
+    pub fn fewest_packs(&self) -> u32 {
+        self.progress.fewest_packs
+    }
+
     pub fn is_empty(&self) -> bool {
         self.body.count() == 0
     }
@@ -275,6 +280,7 @@ impl Batch {
         self.progress.finish();
         self.progress.counted = 0;
         self.progress.expired = 0;
+        self.progress.fewest_packs = 0;
         self.progress.early_from = None;
     }
 }

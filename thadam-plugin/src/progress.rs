@@ -31,6 +31,8 @@ pub struct Progress {
     pub(crate) delivered: Arc<AtomicU64>,
     pub(crate) counted: u64,
     pub(crate) expired: u64,
+    /// The fewest packs that could hold the batch: one for each dataset and destination.
+    pub(crate) fewest_packs: u32,
     /// The messages from this place in the batch on count only when they come again.
     pub(crate) early_from: Option<u32>,
 }

@@ -17,7 +17,7 @@ const MOST_GROWTH: usize = 8;
 /// A sink that gathers sends packs, which take a fraction of their weight.
 const PACKED_WEIGHT: usize = 8;
 
-/// A write should take this long, since a cut link repeats one. Where even the quickest write is
+/// A write should take this long, since a cut link repeats one. Where even one message is
 /// slow, it may take a multiple of that, or a far link would spend its time on round trips.
 const WRITE_TIME: Duration = Duration::from_secs(1);
 const ROUND_TRIPS: u32 = 4;
@@ -49,7 +49,16 @@ pub struct Answer {
     /// Needed only with refusals, or while [`Delivery::tracks_topics`].
     pub refused_topics: HashSet<u64>,
     pub accepted_topics: HashSet<u64>,
+    pub time: WriteTime,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct WriteTime {
     pub took: Duration,
+    /// From its start until the caps allow another, if the sink keeps to them itself.
+    pub capped: Duration,
+    /// What a cap on messages asks for one pack to each destination, however light the batch.
+    pub fixed: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,14 +76,26 @@ struct Link {
     /// `None` until a write has ended.
     weight: Option<usize>,
     quickest: Option<Duration>,
+    probe: Probe,
     /// `None` until it has accepted an event.
     refusals_in_a_row: Option<u64>,
     /// Topics that it refused while it took others.
     refused_topics: HashSet<u64>,
 }
 
+/// A slow write may mean a far link, which needs larger batches, or a narrow one, which needs
+/// smaller ones. A write of one message tells them apart.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Probe {
+    #[default]
+    NotSent,
+    Due,
+    Sent,
+}
+
 pub struct Delivery {
     class: Class,
+    least_weight: usize,
     first_weight: usize,
     most_weight: usize,
     /// `None` with nothing in hand.
@@ -84,13 +105,17 @@ pub struct Delivery {
 }
 
 impl Delivery {
-    pub fn new(class: Class, gathers: bool) -> Self {
+    /// `capped_weight` is what the sink's caps let through in a second.
+    pub fn new(class: Class, gathers: bool, capped_weight: usize) -> Self {
         let factor = if gathers { PACKED_WEIGHT } else { 1 };
-        let (first_weight, most_weight) = (FIRST_WEIGHT * factor, MOST_WEIGHT * factor);
+        // Packs of a few events compress badly.
+        let least_weight =
+            if gathers { FIRST_WEIGHT } else { capped_weight.clamp(1, FIRST_WEIGHT) };
         Self {
             class,
-            first_weight,
-            most_weight,
+            least_weight,
+            first_weight: capped_weight.clamp(least_weight, FIRST_WEIGHT * factor),
+            most_weight: MOST_WEIGHT * factor,
             next: None,
             batch_weight: 0,
             link: Link::default(),
@@ -98,7 +123,10 @@ impl Delivery {
     }
 
     pub fn step(&self) -> Step {
-        let weight = self.link.weight.unwrap_or(self.first_weight);
+        let weight = match self.link.probe {
+            Probe::Due => 1,
+            _ => self.link.weight.unwrap_or(self.first_weight),
+        };
         self.next.unwrap_or(Step::Fill((weight < self.most_weight).then_some(weight)))
     }
 
@@ -118,7 +146,7 @@ impl Delivery {
     }
 
     pub fn answered(&mut self, answer: Answer) -> Verdict {
-        self.resize(answer.took);
+        self.resize(answer.time);
         let verdict = self.link.judge(answer);
         let waits = verdict == Verdict::AllRefused && self.class == Class::AtLeastOnce;
         self.next = Some(if waits { Step::Widen } else { Step::Store });
@@ -144,7 +172,7 @@ impl Delivery {
         self.link = Link::default();
     }
 
-    fn resize(&mut self, took: Duration) {
+    fn resize(&mut self, WriteTime { took, capped, fixed }: WriteTime) {
         let link = &mut self.link;
         let is_large = self.batch_weight > 2 * self.first_weight;
         if link.quickest.is_none() && is_large && took > WRITE_TIME / ROUND_TRIPS {
@@ -153,7 +181,15 @@ impl Delivery {
         }
         let quickest = link.quickest.map_or(took, |quickest| quickest.min(took));
         link.quickest = Some(quickest);
-        let target = WRITE_TIME.max(quickest.saturating_mul(ROUND_TRIPS));
+        let round_trips = quickest.saturating_mul(ROUND_TRIPS);
+        link.probe = match link.probe {
+            Probe::NotSent if round_trips > WRITE_TIME => Probe::Due,
+            Probe::NotSent => Probe::NotSent,
+            Probe::Due | Probe::Sent => Probe::Sent,
+        };
+        let target =
+            if link.probe == Probe::Due { WRITE_TIME } else { WRITE_TIME.max(round_trips) };
+        let (target, took) = (target + fixed, took.max(capped));
         let fitting = (self.batch_weight as f64 * target.div_duration_f64(took)) as usize;
         let before = link.weight.unwrap_or(self.first_weight);
         let weight = if took > target {
@@ -162,7 +198,7 @@ impl Delivery {
             // A small batch that was quick says little about a large one.
             fitting.min(self.batch_weight.saturating_mul(MOST_GROWTH)).max(before)
         };
-        link.weight = Some(weight.clamp(FIRST_WEIGHT, self.most_weight));
+        link.weight = Some(weight.clamp(self.least_weight, self.most_weight));
     }
 }
 

@@ -17,7 +17,7 @@ use super::shared::{Shared, SinkShared};
 use crate::config::{DeliveryConfig, Order};
 
 /// About what an envelope and a protocol add to a message.
-const OVERHEAD_BYTES: usize = 200;
+pub const OVERHEAD_BYTES: usize = 200;
 
 /// A batch takes whole frames until it has passed one of these.
 const FULL: Room = Room { weight: None, bytes: 384 << 10, messages: 3000 };

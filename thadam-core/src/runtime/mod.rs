@@ -2,6 +2,7 @@
 //! chores.
 
 mod backoff;
+mod caps;
 mod change;
 mod checkpoints;
 mod chores;

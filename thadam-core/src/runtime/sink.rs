@@ -4,17 +4,18 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use thadam_plugin::{Batch, Class, Failure, Rejection, Severity, Sink, Throttle};
+use thadam_plugin::{Batch, Class, Failure, Rejection, Severity, Sink};
 use thadam_wal::{Cursor, Numbers, numbers};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::backoff::Backoff;
+use super::caps::Caps;
 use super::delivery::{Delivery, Step, Verdict};
 use super::feed::{Feed, Filled};
 use super::rejected::{Rejected, lasts};
 use super::shared::{CLOSE_WITHIN, Shared, SinkShared};
 use super::status::State;
-use super::written::{Written, spend};
+use super::written::Written;
 use crate::config::BuiltSink;
 use crate::quarantine::{AddError, Retry};
 
@@ -40,8 +41,7 @@ pub struct Driver<'a> {
     batch: Batch,
     retries: Batch,
     rejected: Rejected<'a>,
-    /// The caps, unless the sink keeps to them itself.
-    throttle: Option<Throttle>,
+    caps: Caps,
     backoff: Backoff,
     /// Since the last failure, a write has come to its end.
     progressed: bool,
@@ -66,17 +66,18 @@ impl<'a> Driver<'a> {
             batch.count_into(own.health.counter());
             batch.set_throttle(throttle.clone());
         }
+        let caps = Caps::new(throttle, &needs);
         Self {
             shared,
             own,
             id,
             sink,
-            delivery: Delivery::new(own.class, !needs.max_wait.is_zero()),
+            delivery: Delivery::new(own.class, !needs.max_wait.is_zero(), caps.weight_per_second()),
             feed: Feed::new(shared, index, config, &needs, cursor),
             batch,
             retries,
             rejected: Rejected::new(shared, own, id),
-            throttle: throttle.filter(|_| !needs.throttles_itself),
+            caps,
             backoff: Backoff::for_sink(),
             progressed: false,
             widened_in_vain: false,
@@ -209,8 +210,7 @@ impl<'a> Driver<'a> {
             if self.put_back_if_outdated(false) {
                 self.own.health.running();
             }
-            if let Some(ready) = self.throttle.as_ref().map(Throttle::ready_at)
-                && ready > Instant::now()
+            if let Some(ready) = self.caps.hold_until()
                 && self.delivery.step() != Step::Store
             {
                 self.wait(Some(ready)).await?;
@@ -283,9 +283,9 @@ impl<'a> Driver<'a> {
         }
         let began = Instant::now();
         self.batch.set_clock_steps(self.shared.look_at_clock().1);
-        spend(self.throttle.as_ref(), &mut self.batch, began);
+        self.caps.spend(&mut self.batch, began);
         let ending = match write(&mut *self.sink, &mut self.batch, writing).await {
-            Ok(rejections) => self.write_ended(rejections, began.elapsed()),
+            Ok(rejections) => self.write_ended(rejections, began),
             Err(failure) => {
                 self.write_failed(failure.severity);
                 Err(failure)
@@ -300,9 +300,10 @@ impl<'a> Driver<'a> {
         ending
     }
 
-    fn write_ended(&mut self, rejections: Vec<Rejection>, took: Duration) -> Result<(), Failure> {
+    fn write_ended(&mut self, rejections: Vec<Rejection>, began: Instant) -> Result<(), Failure> {
+        let time = self.caps.time(&self.batch, began);
         let written = Written::of(&mut self.batch, rejections);
-        let answer = written.answer(&mut self.batch, took, self.delivery.tracks_topics());
+        let answer = written.answer(&mut self.batch, time, self.delivery.tracks_topics());
         let ending = match (self.delivery.answered(answer), written.first_refusal()) {
             (Verdict::AllRefused, Some(Rejection { reason, .. })) => {
                 Err(Failure::refused(format!("the destination refuses every event: {reason}")))
@@ -380,7 +381,7 @@ impl<'a> Driver<'a> {
             retry.unmark(quarantine, self.id).map_err(Failure::transient)?;
         }
         self.retries.set_clock_steps(self.shared.look_at_clock().1);
-        spend(self.throttle.as_ref(), &mut self.retries, Instant::now());
+        self.caps.spend(&mut self.retries, Instant::now());
         let written = write(&mut *self.sink, &mut self.retries, writing).await;
         if let Err(failure) = &written
             && (failure.severity == Severity::Refused || self.own.class == Class::AtMostOnce)

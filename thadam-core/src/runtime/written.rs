@@ -1,12 +1,10 @@
-//! Sums up a write: what it costs, and what came of it.
+//! Sums up what came of a write.
 
 use std::collections::HashSet;
-use std::time::Duration;
 
-use thadam_plugin::{Batch, Rejection, Throttle};
-use tokio::time::Instant;
+use thadam_plugin::{Batch, Rejection};
 
-use super::delivery::Answer;
+use super::delivery::{Answer, WriteTime};
 use super::feed::topic_hash;
 
 pub struct Written {
@@ -41,10 +39,10 @@ impl Written {
         self.rejections.iter().find(|rejection| rejection.refused)
     }
 
-    pub fn answer(&self, batch: &mut Batch, took: Duration, with_topics: bool) -> Answer {
+    pub fn answer(&self, batch: &mut Batch, time: WriteTime, with_topics: bool) -> Answer {
         let refusals = self.rejections.iter().filter(|rejection| rejection.refused);
         let refused = refusals.clone().map(|rejection| rejection.events).sum();
-        let mut answer = Answer { accepted: self.accepted, refused, took, ..Answer::default() };
+        let mut answer = Answer { accepted: self.accepted, refused, time, ..Answer::default() };
         if refused > 0 || with_topics {
             let refused: HashSet<u32> = refusals.map(|it| it.event.message).collect();
             let rejected: HashSet<u32> =
@@ -73,15 +71,4 @@ fn messages_with_events(batch: &mut Batch) -> HashSet<u32> {
 /// How many events these stand for.
 pub fn events(rejections: &[Rejection]) -> u64 {
     rejections.iter().map(|rejection| rejection.events).sum()
-}
-
-/// Counts each event against the caps, as one message the size of its envelope or its payload.
-pub fn spend(throttle: Option<&Throttle>, batch: &mut Batch, now: Instant) {
-    let Some(throttle) = throttle else { return };
-    let (mut events, mut bytes, mut messages) = (batch.events(), 0, 0);
-    while let Some(event) = events.read() {
-        bytes += event.json().unwrap_or(event.captured.message.payload).len() as u64;
-        messages += 1;
-    }
-    throttle.spend(bytes, messages, now);
 }

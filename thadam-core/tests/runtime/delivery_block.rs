@@ -164,6 +164,23 @@ fn a_cap_spreads_a_backlog_out() {
 }
 
 #[test]
+fn a_live_message_waits_for_a_second_of_a_cap_that_the_sink_keeps_to_itself() {
+    let mut fixture = Fixture::new(ANY);
+    fixture.delivery = "{ order: live_first, max_messages_per_second: 5 }";
+    fixture.a.get().needs.throttles_itself = true;
+    fixture.a.get().open_fails = down();
+    let pipeline = fixture.start();
+    let turn = outage(&fixture, &pipeline);
+    fixture.input.send(numbered([BACKLOG]));
+    pipeline.until(|status| status.sinks[0].waiting == BACKLOG + 1);
+    drop(turn);
+
+    pipeline.until(|_| fixture.a.numbers().contains(&BACKLOG));
+    let place = fixture.a.numbers().iter().position(|&number| number == BACKLOG).unwrap();
+    assert!(place <= 5, "{place}");
+}
+
+#[test]
 fn a_sink_that_gathers_leaves_its_messages_in_the_wal_until_it_has_waited_or_the_input_ends() {
     let fixture = Fixture::new(ANY);
     fixture.a.get().needs.max_wait = Duration::from_secs(3600);

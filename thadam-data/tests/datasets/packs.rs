@@ -122,6 +122,15 @@ fn each_destination_gets_one_pack_in_order_however_many_there_are() {
 }
 
 #[test]
+fn a_batch_tells_how_many_destinations_its_packs_are_for() {
+    let mut batch = readings(300, |n| n % 7);
+    assert!(packs(&mut batch, &config("max_bytes: 1000"), Payload::Json).len() > 14);
+    assert_eq!(batch.fewest_packs(), 7);
+    batch.clear();
+    assert_eq!(batch.fewest_packs(), 0);
+}
+
+#[test]
 fn elements_keep_their_keys_among_messages_that_fail() {
     let mut batch = batch("explode: { path: '' }, fields: [{ name: v, type: u8, from: '' }]");
     let messages = [("a", "[1]"), ("b", "[2,-1,3]"), ("c", "{"), ("a", "[4]"), ("b", "[5,6]")];

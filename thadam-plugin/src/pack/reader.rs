@@ -27,6 +27,9 @@ pub struct Packs<'a> {
     pass: Option<Pass>,
     /// Whether this pass has begun a pack.
     has_begun: bool,
+    /// The hash of the last pack's destination, and how many there have been.
+    last_destination: Option<u64>,
+    destinations: u32,
     waiting: Waiting,
     gathered: Gathered,
     destination: String,
@@ -48,6 +51,8 @@ impl<'a> Packs<'a> {
             filler: Filler::new(config)?,
             pass: Some(Pass::Stream),
             has_begun: false,
+            last_destination: None,
+            destinations: 0,
             waiting: Waiting::default(),
             gathered: Gathered::default(),
             destination: String::new(),
@@ -66,11 +71,24 @@ impl<'a> Packs<'a> {
         progress: &mut Progress,
         mut destination: impl FnMut(&Event<'_>, &mut String) -> Result<(), String>,
     ) -> io::Result<Option<Pack>> {
+        let Some(pack) = self.next_pack(progress, &mut destination)? else { return Ok(None) };
+        // The packs for one destination follow each other.
+        let hash = Some(destination_hash(pack.events()[0], pack.destination()));
+        self.destinations += u32::from(std::mem::replace(&mut self.last_destination, hash) != hash);
+        progress.fewest_packs = progress.fewest_packs.max(self.destinations);
+        Ok(Some(pack))
+    }
+
+    fn next_pack(
+        &mut self,
+        progress: &mut Progress,
+        destination: &mut impl FnMut(&Event<'_>, &mut String) -> Result<(), String>,
+    ) -> io::Result<Option<Pack>> {
         loop {
             let finished = if let Some((event, destination, item)) = self.gathered.take() {
                 self.filler.add(event, destination, item)?
             } else if let Some(pass) = self.pass {
-                self.step(pass, progress, &mut destination)?
+                self.step(pass, progress, destination)?
             } else {
                 return self.filler.finish();
             };
@@ -114,8 +132,7 @@ impl<'a> Packs<'a> {
             }
             Ok(item) => {
                 let bytes = size_of::<Held>() + self.destination.len() + item.len();
-                let dataset = key.part.dataset.unwrap_or_default();
-                let hash = xxh3_64_with_seed(self.destination.as_bytes(), dataset.into());
+                let hash = destination_hash(key, &self.destination);
                 self.waiting.leave(self.events.bookmark(), hash, bytes);
             }
         }
@@ -128,6 +145,11 @@ impl<'a> Packs<'a> {
         self.has_begun = false;
         self.events.rewind();
     }
+}
+
+#[inline]
+fn destination_hash(event: EventKey, destination: &str) -> u64 {
+    xxh3_64_with_seed(destination.as_bytes(), event.part.dataset.unwrap_or_default().into())
 }
 
 fn within_a_pack(item: &[u8]) -> Result<&[u8], String> {

@@ -24,7 +24,7 @@ struct Run {
 impl Run {
     fn new(class: Class, topics: Vec<u64>) -> Self {
         Self {
-            delivery: Delivery::new(class, false),
+            delivery: Delivery::new(class, false, usize::MAX),
             sent: vec![0; topics.len()],
             accepted: vec![false; topics.len()],
             topics,
@@ -84,7 +84,7 @@ impl Run {
             refused: refused.len() as u64,
             accepted_topics: topics(&taken),
             refused_topics: topics(&refused),
-            took,
+            time: WriteTime { took, ..WriteTime::default() },
         };
         taken.into_iter().for_each(|number| self.accepted[number] = true);
         self.write_times.push(took);
@@ -156,14 +156,50 @@ fn a_destination_that_turns_to_refusing_everything_costs_few_entries() {
 fn batches_settle_at_what_the_link_carries_in_a_second_or_a_few_round_trips() {
     for seed in 0..200 {
         let mut rng = Rng::with_seed(seed);
-        let (per_second, round_trip) = (rng.u32(20_000..200_000), rng.u64(1..900));
+        let (per_second, round_trip) = (rng.u32(10_000..200_000), rng.u64(1..900));
         let round_trip = Duration::from_millis(round_trip);
         let time = |weight: usize| round_trip + Duration::from_secs(weight as u64) / per_second;
         let mut run = Run::new(Class::AtLeastOnce, vec![1; 100_000]);
         (0..45).for_each(|_| run.step(|_| true, |weight| Some(time(weight))));
 
-        let target = WRITE_TIME.max(run.write_times[0] * ROUND_TRIPS);
+        let target = WRITE_TIME.max(time(MESSAGE_WEIGHT) * ROUND_TRIPS);
         assert!(run.write_times.iter().all(|took| *took < target.mul_f64(1.1)), "seed {seed}");
         assert!(run.write_times[14] > target.mul_f64(0.9), "seed {seed}: {:?}", run.write_times);
     }
+}
+
+/// The weight of the twentieth batch of a sink that packs, with an endless backlog.
+fn settled_weight(time: impl Fn(usize) -> WriteTime) -> usize {
+    let mut delivery = Delivery::new(Class::AtLeastOnce, true, usize::MAX);
+    let mut weight = 0;
+    for _ in 0..20 {
+        let Step::Fill(wanted) = delivery.step() else { panic!("a batch is in hand") };
+        weight = wanted.unwrap_or(delivery.most_weight).max(MESSAGE_WEIGHT);
+        delivery.filled(weight);
+        delivery.answered(Answer { accepted: 1, time: time(weight), ..Answer::default() });
+        delivery.emptied();
+    }
+    weight
+}
+
+#[test]
+fn a_batch_is_a_second_of_its_cap_even_if_its_one_pack_leaves_at_once() {
+    let weight = settled_weight(|weight| WriteTime {
+        took: Duration::from_millis(1),
+        capped: Duration::from_secs(weight as u64) / 100_000,
+        fixed: Duration::ZERO,
+    });
+    assert!((90_000..110_000).contains(&weight), "{weight}");
+}
+
+#[test]
+fn packs_for_many_topics_stay_full_under_a_cap_on_messages() {
+    // Ten topics at five messages a second, and a pack is full at a weight of 200,000.
+    let pause = Duration::from_millis(200);
+    let weight = settled_weight(|weight| {
+        let topics = (weight / MESSAGE_WEIGHT).min(10) as u32;
+        let packs = topics.max((weight / 200_000) as u32);
+        WriteTime { took: pause * (packs - 1), capped: pause * packs, fixed: pause * topics }
+    });
+    assert!(weight > 2_000_000, "{weight}");
 }
