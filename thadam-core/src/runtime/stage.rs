@@ -104,6 +104,7 @@ impl Stage {
         let shared = Arc::clone(&self.results.shared);
         let (mut checkpoints, restored) = Checkpoints::open(&shared.dir, dataset.id(), max_keys)?;
         self.output.clear();
+        let now_ns = nanoseconds(SystemTime::now());
         let mut stepper = match restored.stepper {
             Some(stepper) if *stepper.definition() == definition => stepper,
             Some(mut old) => {
@@ -111,10 +112,11 @@ impl Stage {
                     keys = old.keys(),
                     "the step has changed, so it starts afresh; its open windows close as `uncertain`"
                 );
-                old.cut_short(nanoseconds(SystemTime::now()));
+                old.cut_short(now_ns);
                 self.close_due(&mut old).await;
                 self.store().await;
-                let mut new = Stepper::new(&definition, max_keys, old.next_message());
+                let mut new =
+                    Stepper::afresh(&definition, max_keys, old.next_message(), old.latest_ns());
                 checkpoints.save(&mut new)?;
                 new
             }
@@ -123,7 +125,7 @@ impl Stage {
                     "the checkpoint is damaged, so the step starts afresh, and its open windows are lost"
                 );
                 self.monitor.count_loss("checkpoints_damaged", 1);
-                let mut new = Stepper::new(&definition, max_keys, 0);
+                let mut new = Stepper::afresh(&definition, max_keys, 0, now_ns);
                 checkpoints.save(&mut new)?;
                 new
             }

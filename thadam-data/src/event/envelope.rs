@@ -2,6 +2,7 @@
 
 use super::decoded::Decoded;
 use crate::buffer::free_if_large;
+use crate::dataset::compiled::BUILT_IN;
 use crate::dataset::{Dataset, ENVELOPE_START};
 use crate::json::value::write_string;
 use crate::time::TimeWriter;
@@ -38,6 +39,13 @@ impl EnvelopeWriter {
     pub fn free_if_large(&mut self) {
         free_if_large(&mut self.bytes);
     }
+}
+
+/// What [`write_members`] wrote of an envelope. No built-in member has a comma in it.
+pub(super) fn members_of(envelope: &[u8]) -> &[u8] {
+    let members = envelope.strip_suffix(b"}").unwrap_or_default();
+    let mut commas = (0..members.len()).filter(|&at| members[at] == b',');
+    commas.nth(BUILT_IN.len() - 1).map_or(&[], |at| &members[at..])
 }
 
 /// Appends the levels and the record's members, each after a comma.

@@ -197,6 +197,11 @@ impl Step for Aggregate {
         self.close_some(windows, out, false, |window| window.heard < clock.quiet_before);
 
         let (time, captured) = (time_of(event), i128::from(event.captured.time_ns));
+        // A key with no state may have lost it within this window.
+        let is_uncertain = windows.open_from.is_none()
+            && clock.forgot_ns.is_some_and(|forgot| {
+                period_of(time.min(captured), self.every) <= period_of(forgot.into(), self.every)
+            });
         if windows.open_from > Some(period_of(captured, self.every) + 1) {
             // The box's clock was set back, and the key's time goes with it.
             windows.open_from = None;
@@ -209,7 +214,7 @@ impl Step for Aggregate {
             let figures = vec![Figure::None; self.figures.len()].into();
             let first = event.id.0.to_le_bytes();
             let window =
-                Window { period, first, count: 0, heard: 0, is_late, is_uncertain: false, figures };
+                Window { period, first, count: 0, heard: 0, is_late, is_uncertain, figures };
             windows.open.reserve_exact(1);
             windows.open.insert(place, window);
             place

@@ -37,6 +37,8 @@ pub(super) struct Clock {
     pub now: u64,
     /// What was last heard of before this has been quiet for long enough.
     pub quiet_before: u64,
+    /// If state was ever given up: a key that has none may have had events with times up to this.
+    pub forgot_ns: Option<i64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::aggregate::Aggregate;
-use super::contract::{Clock, Closing, Step};
+use super::contract::{Clock, Closing, Step, time_of};
 use super::definition::{Definition, StepConfig};
 use super::keys::{Entry, Keys};
 use super::on_change::OnChange;
@@ -46,6 +46,9 @@ struct Progress {
     /// The message id of its next result, once it has had an input.
     next_result: Option<u128>,
     taken: Taken,
+    /// The latest time of its events, each capped at its capture.
+    latest_ns: i64,
+    forgot_ns: Option<i64>,
 }
 
 /// What a checkpoint starts with. Only one that has every key has the definition, as JSON.
@@ -69,6 +72,20 @@ impl Stepper {
             key: Vec::new(),
             evictions: 0,
         }
+    }
+
+    /// As [`new`](Self::new), in place of a step that took events with times up to `latest_ns`. A
+    /// key's first window may lack some of those, and is then `uncertain`.
+    pub fn afresh(definition: &Definition, max_keys: usize, next: u64, latest_ns: i64) -> Self {
+        let mut stepper = Self::new(definition, max_keys, next);
+        stepper.progress.latest_ns = latest_ns;
+        stepper.progress.forgot_ns = Some(latest_ns);
+        stepper
+    }
+
+    /// The latest time of the events that it has taken, each capped at its capture.
+    pub fn latest_ns(&self) -> i64 {
+        self.progress.latest_ns
     }
 
     /// What it was made from.
@@ -142,6 +159,8 @@ impl Stepper {
             }
             Some(Tick::Ended) => self.end_input(),
             None => {
+                let time_ns = time_of(event).min(self.now_ns.into()).try_into().unwrap_or(i64::MIN);
+                self.progress.latest_ns = self.progress.latest_ns.max(time_ns);
                 let clock = self.clock();
                 self.numbered(out, |it, out| it.keys.push(&it.key, event, clock, out));
             }
@@ -180,6 +199,7 @@ impl Stepper {
         if self.keys.count() > self.max_keys {
             self.numbered(out, |it, out| it.keys.evict(it.now_ns, out));
             self.evictions += 1;
+            self.progress.forgot_ns = Some(self.progress.latest_ns);
             return true;
         }
         let heard = self.keys.quietest();
@@ -196,7 +216,7 @@ impl Stepper {
             self.keys.quiet_after().zip(self.tick_length()).map(|(quiet, tick)| quiet + tick);
         let now = self.progress.clock;
         let quiet_before = quiet.map_or(0, |it| (now + 1).saturating_sub(it.as_millis() as u64));
-        Clock { now, quiet_before }
+        Clock { now, quiet_before, forgot_ns: self.progress.forgot_ns }
     }
 
     fn read_key(&mut self, event: &Event<'_>) -> Result<(), String> {

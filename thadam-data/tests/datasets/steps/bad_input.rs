@@ -95,3 +95,26 @@ fn a_flood_of_keys_harms_no_known_key_and_the_state_stays_bounded() {
         assert!(flooded.save(true) < 2000);
     }
 }
+
+#[test]
+fn the_rest_of_a_window_whose_key_gave_way_is_uncertain() {
+    let inputs = [(0, 1), (1, 2), (0, 3), (0, 4), (0, 11)].map(|(key, at)| reading(key, at, at));
+    let inputs = inputs.into_iter().chain([Input::Tick(Tick::Ended)]);
+    let windows = of_key(&run(&format!("{AGGREGATE}, max_keys: 1"), inputs).results(), 0);
+    let seen = windows.iter().map(|it| json!([it["_event_time"], it["_quality_status"]]));
+    assert_eq!(Value::from_iter(seen), json!([[0, "uncertain"], [0, "uncertain"], [10, "good"]]));
+}
+
+#[test]
+fn the_first_window_of_a_step_that_starts_afresh_is_uncertain() {
+    let mut stage = Stage::new(AGGREGATE);
+    stage.stepper = Stepper::afresh(&stage.derived.definition, 10, 0, (START + 5) * 1_000_000_000);
+    let inputs =
+        [reading(0, 6, 6), reading(0, 11, 11), reading(1, 12, 12), Input::Tick(Tick::Ended)];
+    inputs.into_iter().enumerate().for_each(|(sequence, input)| stage.push(sequence, input));
+    let qualities = |key| {
+        Vec::from_iter(of_key(&stage.results(), key).iter().map(|it| it["_quality_status"].clone()))
+    };
+    assert_eq!(qualities(0), ["uncertain", "good"]);
+    assert_eq!(qualities(1), ["good"]);
+}

@@ -143,3 +143,21 @@ fn a_checkpoint_costs_what_the_keys_that_changed_do() {
     assert!(changes < whole / 80, "{changes} of {whole} bytes");
     assert!(stage.save(false) < 64);
 }
+
+#[test]
+fn a_stored_result_keeps_its_levels_and_fields_after_its_step_has_changed() {
+    let old = run(
+        "aggregate: { every: 10s, fields: { v: [mean] } }",
+        [reading(7, 8, 8), Input::Tick(Tick::Ended)],
+    );
+    let stored = old.output.body().messages().next().unwrap();
+    let new = Stage::new("by: [], aggregate: { every: 10s, fields: { v: [max] } }").derived.dataset;
+    let mut batch = Batch::new(&[stored.source.to_owned()], &[new]);
+    batch.push(&stored, None);
+    let mut events = batch.events();
+    let event = events.read().unwrap();
+    assert_eq!(event.json().unwrap(), stored.message.payload);
+    let mut members = Vec::new();
+    event.write_levels_and_record(&mut members).unwrap();
+    assert_eq!(members, br#"{"k":"7","count":1,"v_mean":1.0}"#);
+}
