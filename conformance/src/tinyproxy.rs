@@ -3,7 +3,11 @@
 use std::net::{SocketAddr, TcpStream};
 use std::process::Command;
 
-use crate::{Port, Process, Scratch, wait_until};
+use thadam_loopback::Port;
+
+use crate::process::Process;
+use crate::scratch::Scratch;
+use crate::wait::wait_until;
 
 /// The installed `tinyproxy` on a loopback port, killed on drop. Mark a test that uses it
 /// `#[ignore = "needs tinyproxy"]`.
