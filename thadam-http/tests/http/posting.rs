@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::net::Shutdown;
 
 use conformance::{Scratch, wait_until};
+use thadam_core::runtime::status::State;
 
 use crate::support::*;
 
@@ -99,8 +100,8 @@ fn a_changed_token_counts_on_a_connection_that_is_open() {
     assert_eq!(client.ask(&with("first")).unwrap().status, 401);
 }
 
-#[test]
-fn a_full_wal_defers_a_request_and_stores_nothing_of_it() {
+/// A listener whose WAL is full, what holds its sink up, and how many requests it has taken.
+fn with_a_full_wal() -> (Listening, std::path::PathBuf, i32) {
     // The sink cannot make its file while this is where its folder should be.
     let folder = Scratch::default();
     let obstacle = folder.write("out", "");
@@ -117,12 +118,21 @@ fn a_full_wal_defers_a_request_and_stores_nothing_of_it() {
     assert_eq!(deferred.status, 503);
     assert!(deferred.head.contains("retry-after: 5"), "{deferred:?}");
     assert_eq!(listening.counter("requests_deferred"), 1);
+    (listening, obstacle, taken)
+}
 
-    std::fs::remove_file(&obstacle).unwrap();
-    std::fs::create_dir(obstacle).unwrap();
-    let Listening { running, folder, .. } = listening;
-    // It is ready again with no further request.
-    running.wait_status(|status| status.ready);
+#[test]
+fn it_is_no_longer_blocked_once_there_is_room_though_no_request_has_come() {
+    let (Listening { running, folder: _folder, .. }, ..) = with_a_full_wal();
+    running.wait_status(|status| status.sources[0].plugin.state == State::Blocked);
+    running.operator().skip("out", None).unwrap();
+    running.wait_status(|status| status.sources[0].plugin.state == State::Running);
+}
+
+#[test]
+fn a_full_wal_defers_a_request_and_stores_nothing_of_it() {
+    let (Listening { running, folder, .. }, obstacle, taken) = with_a_full_wal();
+    std::fs::remove_file(obstacle).unwrap();
     // A stop stores whatever is pending, whether or not there is room.
     running.stop();
     let listening = Listening::start_in(folder, "");
