@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import pathlib
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from decimal import Decimal
 
 import cbor2
@@ -39,7 +39,7 @@ for value, expected in [
     add("cbor", cbor2.dumps(value), expected)
     add("msgpack", msgpack.packb(value), expected)
 
-noon = datetime(2026, 1, 15, 12, tzinfo=timezone.utc)
+noon = datetime(2026, 1, 15, 12, tzinfo=UTC)
 add("cbor", cbor2.dumps({"t": noon}), {"t": "2026-01-15T12:00:00Z"})
 add("cbor", cbor2.dumps({"t": noon}, datetime_as_timestamp=True), {"t": 1768478400})
 add("cbor", cbor2.dumps({"n": [2**70, -(2**70), -(2**64)]}), {"n": [2**70, -(2**70), -(2**64)]})
