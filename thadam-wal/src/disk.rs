@@ -6,6 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, fch
 use std::path::Path;
 
 use memmap2::{Advice, Mmap};
+use rustix::fs::{AtFlags, StatxFlags, statx};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -157,7 +158,8 @@ impl File for fs::File {
     }
 
     fn has_name(&self) -> io::Result<bool> {
-        Ok(self.metadata()?.nlink() > 0)
+        // Asking for the times as well would make Linux update them at every later write.
+        Ok(statx(self, "", AtFlags::EMPTY_PATH, StatxFlags::NLINK)?.stx_nlink > 0)
     }
 
     fn map(&self) -> io::Result<Mapping> {
