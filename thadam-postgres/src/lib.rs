@@ -1,0 +1,3 @@
+//! Thadam's `postgres` sink.
+
+#![warn(missing_docs)]
