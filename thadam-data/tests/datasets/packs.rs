@@ -156,20 +156,16 @@ fn settled_events_are_left_out_and_one_with_no_destination_is_rejected() {
 }
 
 #[test]
-fn a_refused_pack_is_halved_until_one_event_is_to_blame() {
+fn halves_and_parts_of_a_pack_hold_its_events_in_order() {
     for config in every_layout().map(|layout| config(&layout)) {
-        let mut batch = readings(20, |_| 0);
-        let (mut unsent, mut taken) = (packs(&mut batch, &config, Payload::Record), Vec::new());
-        while let Some(pack) = unsent.pop() {
-            if unpack(&pack, &config).iter().any(|item| item.starts_with(r#"{"n":13,"#)) {
-                unsent.extend(pack.refuse(batch.progress(), "no").unwrap().into_iter().rev());
-            } else {
-                taken.extend(pack.events().iter().map(|event| event.message));
-            }
-        }
-        assert_eq!(taken, Vec::from_iter((0..20).filter(|&n| n != 13)));
-        let [rejection] = batch.progress().finish().try_into().unwrap();
-        assert!(rejection.refused && rejection.event.message == 13);
+        let [pack] = packs(&mut readings(21, |_| 0), &config, Payload::Record).try_into().unwrap();
+        let items = unpack(&pack, &config);
+        let halves = pack.halves().unwrap();
+        let halves = Vec::from_iter(halves.iter().map(|half| unpack(half, &config)));
+        assert_eq!(halves, [&items[..10], &items[10..]]);
+        let part = pack.part(13..15).unwrap();
+        assert_eq!(unpack(&part, &config), items[13..15]);
+        assert_eq!(part.events(), &pack.events()[13..15]);
     }
 }
 

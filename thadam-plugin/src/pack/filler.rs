@@ -1,13 +1,14 @@
 //! A pack that knows its events, and the filling of one after another.
 
 use std::io;
+use std::ops::Range;
 
 use thadam_data::compression::Inflater;
 use thadam_data::event::EventKey;
 use thadam_data::pack::{PackConfig, PackWriter};
+use thadam_data::units::Size;
 
 use crate::progress::Progress;
-use crate::rejection::Rejection;
 
 /// One or more events of one dataset and destination, in their order, ready to send.
 #[derive(Debug, Default)]
@@ -41,36 +42,36 @@ impl Pack {
         self.events.iter().for_each(|&event| progress.accept(event));
     }
 
-    /// The destination refused it. Gives its halves, to be sent in that order; or, if it has one
-    /// event, rejects that as refused and gives nothing.
-    pub fn refuse(self, progress: &mut Progress, reason: &str) -> io::Result<Vec<Self>> {
-        if let [event] = self.events[..] {
-            progress.reject(Rejection::refused(event, reason));
-        }
-        self.halves()
+    /// Those of its events, in a pack of their own: see [`Search`](crate::Search).
+    pub fn part(&self, range: Range<usize>) -> io::Result<Self> {
+        // Fewer events may compress a little worse, and must still make one pack.
+        let mut config = self.config;
+        config.max_bytes = Size(u64::MAX);
+        Ok(self.repack(&config, &[range])?.pop().unwrap_or_default())
     }
 
     /// Its events in two packs, in order, or in more if a half would be over `max_bytes`. A pack of
     /// one event has no halves.
     pub fn halves(&self) -> io::Result<Vec<Self>> {
-        let mut halves = Vec::new();
-        if self.events.len() < 2 {
-            return Ok(halves);
+        match self.events.len() {
+            ..2 => Ok(Vec::new()),
+            count => self.repack(&self.config, &[0..count / 2, count / 2..count]),
         }
+    }
+
+    fn repack(&self, config: &PackConfig, ranges: &[Range<usize>]) -> io::Result<Vec<Self>> {
         let mut plain = Vec::new();
-        let inflated =
-            Inflater::default().inflate(self.config.compression, &self.bytes, &mut plain);
+        let inflated = Inflater::default().inflate(config.compression, &self.bytes, &mut plain);
         inflated.map_err(io::Error::other)?;
-        let mut filler = Filler::new(&self.config)?;
-        let items = self.config.format.items(&plain, &self.lengths);
-        for (index, (&event, item)) in self.events.iter().zip(items).enumerate() {
-            if index == self.events.len() / 2 {
-                halves.extend(filler.finish()?);
+        let (mut filler, mut packs) = (Filler::new(config)?, Vec::new());
+        for range in ranges {
+            let items = self.events.iter().zip(config.format.items(&plain, &self.lengths));
+            for (&event, item) in items.take(range.end).skip(range.start) {
+                packs.extend(filler.add(event, &self.destination, item)?);
             }
-            halves.extend(filler.add(event, &self.destination, item)?);
+            packs.extend(filler.finish()?);
         }
-        halves.extend(filler.finish()?);
-        Ok(halves)
+        Ok(packs)
     }
 }
 

@@ -3,24 +3,21 @@
 //! ```
 //! # use thadam_plugin::pack::{PackConfig, Packs, Payload};
 //! # use thadam_plugin::{Batch, Rejection};
-//! # fn send(topic: &str, bytes: &[u8]) -> Result<(), String> { Ok(()) }
+//! # fn send(topic: &str, bytes: &[u8]) -> std::io::Result<()> { Ok(()) }
 //! # fn write(batch: &mut Batch, config: PackConfig) -> std::io::Result<Vec<Rejection>> {
 //! let (mut packs, progress) = Packs::of(batch, &config, Payload::Json)?;
 //! while let Some(pack) = packs.read(progress, |event, topic| {
 //!     topic.push_str(event.dataset.id());
 //!     Ok(())
 //! })? {
-//!     let mut unsent = vec![pack];
-//!     while let Some(pack) = unsent.pop() {
-//!         match send(pack.destination(), pack.bytes()) {
-//!             Ok(()) => pack.accept(progress),
-//!             Err(reason) => unsent.extend(pack.refuse(progress, &reason)?.into_iter().rev()),
-//!         }
-//!     }
+//!     send(pack.destination(), pack.bytes())?;
+//!     pack.accept(progress);
 //! }
 //! Ok(progress.finish())
 //! # }
 //! ```
+//!
+//! Where a pack can be refused for one of its events, [`Search`](crate::Search) finds that one.
 
 mod filler;
 mod reader;
