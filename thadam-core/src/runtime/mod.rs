@@ -119,12 +119,7 @@ impl Running {
         let shared = Arc::new(Shared {
             quarantine,
             sources: sources.iter().map(|built| Health::new(built.monitor.clone())).collect(),
-            sinks: sinks
-                .iter()
-                .map(|built| {
-                    SinkShared::new(Health::new(built.monitor.clone()), built.sink.class())
-                })
-                .collect(),
+            sinks: sinks.iter().map(SinkShared::new).collect(),
             storage,
             dir,
             wal,

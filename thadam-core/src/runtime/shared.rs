@@ -13,8 +13,8 @@ use tokio_util::sync::CancellationToken;
 use super::forecast::{Forecast, Sample};
 use super::health::Health;
 use super::plugin_losses::PluginLosses;
-use super::status::{State, Status, Unmatched};
-use crate::config::StorageConfig;
+use super::status::{DatasetStatus, State, Status, Unmatched};
+use crate::config::{BuiltSink, StorageConfig};
 use crate::owed::Owed;
 use crate::quarantine::Quarantine;
 use thadam_plugin::ClockSteps;
@@ -52,6 +52,7 @@ pub struct Shared {
 pub struct SinkShared {
     pub health: Health,
     pub class: Class,
+    pub datasets: Vec<DatasetStatus>,
     /// Fires when there may be more to deliver, or more room in quarantine.
     pub wake: Notify,
     /// Nothing more will be captured or derived for it.
@@ -61,10 +62,11 @@ pub struct SinkShared {
 }
 
 impl SinkShared {
-    pub fn new(health: Health, class: Class) -> Self {
+    pub fn new(built: &BuiltSink) -> Self {
         Self {
-            health,
-            class,
+            health: Health::new(built.monitor.clone()),
+            class: built.sink.class(),
+            datasets: DatasetStatus::taken_by(built),
             wake: Notify::new(),
             input_ended: CancellationToken::new(),
             rejected: AtomicU64::new(0),
@@ -183,6 +185,7 @@ impl Shared {
         {
             sink.plugin = shared.health.status(label);
             sink.class = Some(shared.class);
+            sink.datasets = shared.datasets.clone();
             sink.delivered = shared.health.total();
             sink.rejected = shared.rejected.load(Relaxed);
             sink.filtered = shared.filtered.load(Relaxed);

@@ -1,11 +1,11 @@
 //! How a pipeline is doing, as `status` and the admin port tell it.
 
 use serde::{Deserialize, Serialize};
-use thadam_data::step::Derived;
+use thadam_data::step::{Derived, TICKS};
 use thadam_wal::Log;
 
 use super::plugin_losses::PluginLosses;
-use crate::config::{Label, StorageConfig};
+use crate::config::{BuiltSink, Label, StorageConfig};
 pub use crate::quarantine::DroppedMessages;
 use crate::quarantine::Quarantine;
 use thadam_plugin::{Class, Report};
@@ -69,6 +69,9 @@ pub struct SinkStatus {
     pub plugin: PluginStatus,
     /// `None` when the pipeline is not running.
     pub class: Option<Class>,
+    /// What it takes; for a stage, its one input. Empty when the pipeline is not running.
+    #[serde(default)]
+    pub datasets: Vec<DatasetStatus>,
     /// Messages in the WAL that it has yet to deliver. Those of no dataset of its own do not count.
     pub waiting: u64,
     /// `waiting` is an upper bound for now, as after a changed `match` over a long backlog.
@@ -108,6 +111,17 @@ pub struct SinkStatus {
     pub expired: u64,
     /// Events in the failed writes of an at-most-once sink.
     pub possibly_lost: u64,
+}
+
+/// A dataset that a sink takes, and where its messages come from.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DatasetStatus {
+    pub id: String,
+    /// `None` if it is derived, and so comes from the stage with its id.
+    pub source: Option<String>,
+    /// Its `match.topic`.
+    pub topic: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -159,6 +173,21 @@ impl SinkStatus {
     /// Whether it is the stage of a derived dataset, which delivers into the WAL.
     pub fn is_stage(&self) -> bool {
         Derived::STEPS.contains(&self.plugin.kind.as_str())
+    }
+}
+
+impl DatasetStatus {
+    pub(super) fn taken_by(sink: &BuiltSink) -> Vec<Self> {
+        let datasets = sink.datasets.iter().filter(|dataset| dataset.source() != TICKS);
+        let status = datasets.map(|dataset| {
+            let captured = Some(dataset).filter(|dataset| dataset.steps() == 0);
+            Self {
+                id: dataset.id().to_owned(),
+                source: captured.map(|it| it.source().to_owned()),
+                topic: captured.and_then(|it| it.topic()).map(|it| it.as_str().to_owned()),
+            }
+        });
+        status.collect()
     }
 }
 
