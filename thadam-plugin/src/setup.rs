@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use thadam_data::dataset::Dataset;
+use thadam_data::dataset::{Dataset, SourceFormat};
 use thadam_data::filter::TopicFilter;
 use thadam_data::template::{Piece, Template};
 
@@ -26,6 +26,7 @@ pub enum Note {
     Reads { endpoint: String, filter: TopicFilter },
     Writes { endpoint: String, topic: Template, only: Option<String>, guard: LoopGuard },
     DatasetDefaults(DatasetDefaults),
+    DatasetFormat(Arc<dyn SourceFormat>),
 }
 
 /// Keys for a source's datasets whose `match.topic` starts with `under`.
@@ -133,11 +134,19 @@ impl<'a> Setup<'a> {
     }
 
     /// For a sink whose `key` makes it send captured bytes: reports each of its datasets that is
-    /// derived, and so has none.
+    /// derived, and so has none, or whose bytes only its source can read.
     pub fn check_raw(&mut self, key: &str) {
-        for dataset in self.datasets().to_vec().iter().filter(|dataset| dataset.steps() > 0) {
+        for dataset in self.datasets {
+            let why = match dataset.steps() {
+                1.. => "is derived, so it has no raw bytes",
+                0 if dataset.has_source_format() => "has raw bytes that only its source can read",
+                0 => continue,
+            };
             let id = dataset.id();
-            self.error(key, format!("dataset `{id}` is derived, so it has no raw bytes; set `{key}: json`, or leave it out of `datasets`"));
+            self.error(
+                key,
+                format!("dataset `{id}` {why}; set `{key}: json`, or leave it out of `datasets`"),
+            );
         }
     }
 
@@ -180,6 +189,11 @@ impl<'a> Setup<'a> {
     ) {
         let (endpoint, only) = (endpoint.to_owned(), Some(dataset.id().to_owned()));
         self.note(key, Note::Writes { endpoint, topic: topic.clone(), only, guard: guard.clone() });
+    }
+
+    /// This source's datasets read its payloads through `format`, in place of a `decode`.
+    pub fn dataset_format(&mut self, format: Arc<dyn SourceFormat>) {
+        self.note("", Note::DatasetFormat(format));
     }
 
     /// Dataset keys, such as `identity` and `time`, for this source's JSON datasets that leave them out.

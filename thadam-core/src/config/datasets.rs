@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use thadam_data::dataset::Dataset;
+use thadam_data::dataset::{Dataset, SourceFormat};
 use thadam_data::step::Derived;
 use thadam_data::suggest;
 use thadam_plugin::host::DatasetDefaults;
@@ -17,8 +17,14 @@ use super::{reader, unresolved};
 const MOST_STAGES: usize = 256;
 const LONGEST_CHAIN: usize = 8;
 
-/// The dataset defaults of each source that could be built, by its id.
-pub(super) type Defaults = HashMap<String, DatasetDefaults>;
+/// What each source that could be built gives its datasets, by its id.
+pub(super) type Defaults = HashMap<String, FromSource>;
+
+#[derive(Default)]
+pub(super) struct FromSource {
+    pub defaults: DatasetDefaults,
+    pub format: Option<Arc<dyn SourceFormat>>,
+}
 
 pub(super) struct Datasets {
     declared: Vec<Declared>,
@@ -200,7 +206,8 @@ impl Declared {
         if is_derived(&node) {
             return Self { node, id, compiled: None, levels: None, is_taken: false, derived: None };
         }
-        let defaults = source_of(&node).and_then(|source| defaults.get(&source.text));
+        let given = source_of(&node).and_then(|source| defaults.get(&source.text));
+        let (defaults, format) = given.map(|it| (&it.defaults, it.format.clone())).unzip();
         let topic = node.get("match").and_then(|it| it.scalar("topic")).map_or("", |it| &it.text);
         let keys = defaults.filter(|it| topic.starts_with(it.under)).map(|it| &it.keys);
         // The defaults read the source's own JSON.
@@ -211,7 +218,7 @@ impl Declared {
                 }
             }
         }
-        let compiled = compile(&mut node, report).map(Arc::new);
+        let compiled = compile(&mut node, format.flatten(), report).map(Arc::new);
         if compiled.is_none() {
             unresolved::warn_if_cause(&node, &node, report);
         }
@@ -245,13 +252,17 @@ fn source_of(dataset: &Node) -> Option<&Node> {
 }
 
 /// Gives a dataset only if it is all that was written.
-fn compile(node: &mut Node, report: &mut Report) -> Option<Dataset> {
+fn compile(
+    node: &mut Node,
+    format: Option<Arc<dyn SourceFormat>>,
+    report: &mut Report,
+) -> Option<Dataset> {
     let errors = report.errors();
     let config = reader::read(node, report)?;
     if node.descendants().any(|part| part.is_omitted && part.is_unresolved) {
         return None;
     }
-    let compiled = Dataset::compile(config);
+    let compiled = Dataset::compile_with(config, format);
     for mistake in compiled.as_ref().err().into_iter().flatten() {
         report.relay(node, &mistake.key, false, &mistake.message);
     }

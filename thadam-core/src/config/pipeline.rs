@@ -226,7 +226,12 @@ impl Plugins {
                     report.warn(config.nearest(key), message);
                 }
             }
-            Note::DatasetDefaults(defaults) => _ = self.defaults.insert(id.clone(), defaults),
+            Note::DatasetDefaults(defaults) => {
+                self.defaults.entry(id.clone()).or_default().defaults = defaults;
+            }
+            Note::DatasetFormat(format) => {
+                self.defaults.entry(id.clone()).or_default().format = Some(format);
+            }
         }
     }
 }

@@ -8,6 +8,7 @@ use super::fields::RecordRule;
 use super::identity::{IdKey, Level};
 use super::map::ValueMap;
 use super::schema::Schema;
+use super::source_format::SourceFormat;
 use super::time::EventTime;
 use crate::compression::Compression;
 use crate::expr::Expression;
@@ -45,6 +46,8 @@ pub struct Dataset {
     pub(crate) decode: Decode,
     pub(crate) decompress: Compression,
     pub(crate) csv: CsvConfig,
+    /// Reads the payloads in place of `decode`.
+    pub(crate) source_format: Option<Arc<dyn SourceFormat>>,
     /// The message's built-in members, if its events keep them.
     pub(crate) kept: Option<[Node; 4]>,
     pub(crate) paths: Paths,
@@ -156,6 +159,11 @@ impl Dataset {
     /// The dataset that takes the messages behind its events: itself, unless it is derived.
     pub fn origin(&self) -> &Self {
         self.input.as_deref().map_or(self, Self::origin)
+    }
+
+    /// Whether its source decodes its payloads, which then mean nothing without that source's config.
+    pub fn has_source_format(&self) -> bool {
+        self.source_format.is_some()
     }
 
     /// The topics that it takes, unless it takes all.

@@ -11,13 +11,15 @@ pub(crate) mod csv;
 pub(crate) mod fields;
 pub(crate) mod identity;
 pub(crate) mod map;
-mod schema;
+pub(crate) mod schema;
 pub(crate) mod size;
+mod source_format;
 pub(crate) mod time;
 
 pub use compiled::{Dataset, ENVELOPE_START, Filter, Mistake};
 pub use config::{DatasetConfig, TEXT_OR_MAPPING};
 pub use schema::{FieldSchema, FieldType, Schema};
+pub use source_format::SourceFormat;
 
 pub use crate::json::paths::MAX_DEPTH;
 pub use crate::json::scanner::BOM;

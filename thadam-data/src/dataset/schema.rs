@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde_json::{Value, json};
+
 /// The names and types that every event of a dataset has.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -21,6 +23,13 @@ pub struct FieldSchema {
     pub name: String,
     /// What its value is, unless that is null.
     pub field_type: FieldType,
+}
+
+impl FieldSchema {
+    /// For a [`SourceFormat`](super::SourceFormat) to describe its records with.
+    pub fn new(name: impl Into<String>, field_type: FieldType) -> Self {
+        Self { name: name.into(), field_type }
+    }
 }
 
 /// A field's `type`. Displays as a config writes it.
@@ -70,4 +79,24 @@ impl fmt::Display for FieldType {
             Self::Json => f.write_str("json"),
         }
     }
+}
+
+pub(crate) fn fields_config(fields: &[FieldSchema]) -> Vec<Value> {
+    fields.iter().map(|field| field_config(&field.name, &field.field_type)).collect()
+}
+
+/// Reads a field as an envelope has it.
+pub(crate) fn field_config(name: &str, field_type: &FieldType) -> Value {
+    let mut config = json!({ "name": name, "type": field_type.to_string() });
+    let mut innermost = field_type;
+    while let FieldType::List(element) = innermost {
+        innermost = element;
+    }
+    match innermost {
+        FieldType::Bytes => config["encoding"] = "hex".into(),
+        FieldType::Time => config["unit"] = "rfc3339".into(),
+        FieldType::Record(fields) => config["fields"] = fields_config(fields).into(),
+        _ => {}
+    }
+    config
 }

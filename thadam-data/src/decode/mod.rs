@@ -213,6 +213,7 @@ impl Decoder {
         {
             *reason = format!("record {} (at byte {}): {reason}", record.number, record.start);
         }
+        self.builder.decoded.quality.lower_to(unpacker.quality);
         self.unpacking = Some(unpacker);
         found
     }

@@ -6,6 +6,7 @@ use crate::compression::{Compression, Inflater, advice_to_decompress};
 use crate::dataset::Dataset;
 use crate::dataset::size::MAX_REPEATED_BYTES;
 use crate::message::Message;
+use crate::quality::Quality;
 
 /// One of the records of a payload that has several.
 #[derive(Clone, Copy)]
@@ -26,6 +27,8 @@ pub(super) struct Unpacker {
     state: State,
     /// The record that was read last. `None` stands for the whole payload.
     pub record: Option<RecordPlace>,
+    /// What the format says of that record.
+    pub quality: Quality,
     /// What the payload's records have taken as JSON, each with the topic.
     given_bytes: usize,
 }
@@ -51,6 +54,7 @@ impl Unpacker {
                 json: Vec::new(),
                 state: State::Ended,
                 record: None,
+                quality: Quality::Good,
                 given_bytes: 0,
             })
         })
@@ -86,6 +90,10 @@ impl Unpacker {
                 return Some(
                     written.map_err(|reason| advice_to_decompress(payload).unwrap_or(reason)),
                 );
+            }
+            (State::Unread, Some(Format::Source(format))) => {
+                let written = format.write_record(message, &mut self.json);
+                return Some(written.map(|quality| self.quality = quality));
             }
             (State::Unread, Some(Format::Records(records))) => {
                 match advice_to_decompress(payload).map_or_else(|| records.start(payload), Err) {

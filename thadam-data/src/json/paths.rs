@@ -108,6 +108,13 @@ impl Paths {
         self.0[parent].children.get(key).copied().unwrap_or(NOWHERE)
     }
 
+    /// The key of the child of `parent` that `node` is, or is within.
+    pub fn key_towards(&self, parent: Node, node: Node) -> Option<&str> {
+        let mut way = std::iter::once(node).chain(self.ancestors(node));
+        let child = way.find(|&step| self.0[step].parent == parent)?;
+        self.0[parent].children.iter().find(|(_, it)| **it == child).map(|(key, _)| key.as_str())
+    }
+
     pub fn is_within(&self, node: Node, root: Node) -> bool {
         node == root || self.ancestors(node).any(|ancestor| ancestor == root)
     }

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use super::config::{AggregateConfig, DerivedConfig, OnChangeConfig, SampleConfig, SilenceConfig};
 use super::output::source_of;
 use super::tick::TICKS;
-use crate::dataset::{Dataset, FieldSchema, FieldType, Mistake};
+use crate::dataset::schema::{field_config, fields_config};
+use crate::dataset::{Dataset, FieldType, Mistake};
 use crate::suggest;
 use crate::units::Span;
 
@@ -254,24 +255,4 @@ fn level_config(name: &str, input: &Dataset) -> Value {
     } else {
         template.into()
     }
-}
-
-fn fields_config(fields: &[FieldSchema]) -> Vec<Value> {
-    fields.iter().map(|field| field_config(&field.name, &field.field_type)).collect()
-}
-
-/// Reads a field as an envelope has it.
-fn field_config(name: &str, field_type: &FieldType) -> Value {
-    let mut config = json!({ "name": name, "type": field_type.to_string() });
-    let mut innermost = field_type;
-    while let FieldType::List(element) = innermost {
-        innermost = element;
-    }
-    match innermost {
-        FieldType::Bytes => config["encoding"] = "hex".into(),
-        FieldType::Time => config["unit"] = "rfc3339".into(),
-        FieldType::Record(fields) => config["fields"] = fields_config(fields).into(),
-        _ => {}
-    }
-    config
 }

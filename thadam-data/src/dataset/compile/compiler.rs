@@ -4,6 +4,7 @@ use crate::dataset::compiled::{ExplodeStep, Mistake};
 use crate::dataset::config::Decode;
 use crate::json::paths::{MAX_DEPTH, MESSAGE, Node, Paths, Pointer};
 use crate::json::scanner::Scanner;
+use crate::suggest;
 
 /// Goes on after a mistake, with a stand-in, so that all are found at once.
 pub(super) struct Compiler {
@@ -16,6 +17,8 @@ pub(super) struct Compiler {
     /// What `^` and `../` read.
     pub repeated: Vec<Node>,
     pub decode: Decode,
+    /// All the members that a message can have, if its source says so.
+    pub members: Option<Vec<String>>,
     pub mistakes: Vec<Mistake>,
     pub warnings: Vec<Mistake>,
     /// For reading defaults.
@@ -26,8 +29,19 @@ impl Compiler {
     pub fn new(decode: Decode) -> Self {
         let paths = Paths::new();
         let scanner = Scanner::new(&paths);
-        let (steps, levels, repeated, mistakes, warnings) = Default::default();
-        Self { paths, root: MESSAGE, steps, levels, repeated, decode, mistakes, warnings, scanner }
+        let (steps, levels, repeated, members, mistakes, warnings) = Default::default();
+        Self {
+            paths,
+            root: MESSAGE,
+            steps,
+            levels,
+            repeated,
+            decode,
+            members,
+            mistakes,
+            warnings,
+            scanner,
+        }
     }
 
     /// Comes before any other pointer, since it moves the root.
@@ -73,7 +87,19 @@ impl Compiler {
             }
             Some(_) => self.outward_pointer(text)?,
         };
+        self.check_member(node)?;
         Ok(Pointer { node, text: text.to_owned() })
+    }
+
+    /// Refuses a node that is within a member which no message has.
+    pub fn check_member(&self, node: Node) -> Result<(), String> {
+        match (&self.members, self.paths.key_towards(MESSAGE, node)) {
+            (Some(members), Some(key)) if !members.iter().any(|member| member == key) => {
+                let known = Vec::from_iter(members.iter().map(String::as_str));
+                Err(suggest::unknown("field of the source", key, &known))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// `^/name`, `#`, or `../` before a name, a `#` or another `../`.

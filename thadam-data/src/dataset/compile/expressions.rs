@@ -74,6 +74,7 @@ impl Compiler {
             return Err(suggest::unknown("name", name, built_in));
         }
         let member = self.paths.add_keys(whole, &[&[name.to_owned()], keys].concat())?;
+        self.check_member(member)?;
         let may_be_whole = name == "value" && keys.is_empty();
         Ok(if may_be_whole { Slot::Value { member, whole } } else { Slot::Member(member) })
     }

@@ -4,7 +4,10 @@ mod compiler;
 mod expressions;
 mod fields;
 mod identity;
+mod source_format;
 mod time;
+
+use std::sync::Arc;
 
 use self::compiler::Compiler;
 use self::fields::Place;
@@ -14,6 +17,7 @@ use super::fields::{FieldRule, HiddenBy, RecordRule};
 use super::identity::Level;
 use super::map::ValueMap;
 use super::schema::Schema;
+use super::source_format::SourceFormat;
 use super::time::EventTime;
 use crate::compression::Compression;
 use crate::json::paths::MESSAGE;
@@ -23,7 +27,18 @@ use crate::suggest;
 impl Dataset {
     /// Checks `config`, and gives the dataset or every mistake in it.
     pub fn compile(config: DatasetConfig) -> Result<Self, Vec<Mistake>> {
+        Self::compile_with(config, None)
+    }
+
+    /// As [`compile`](Self::compile), with the format that its source lends it, if any.
+    pub fn compile_with(
+        mut config: DatasetConfig,
+        source_format: Option<Arc<dyn SourceFormat>>,
+    ) -> Result<Self, Vec<Mistake>> {
         let mut compiler = Compiler::new(config.decode);
+        if let Some(format) = &source_format {
+            compiler.adopt_format(format.as_ref(), &mut config);
+        }
         compiler.check_decode(&config);
 
         if let Some(explode) = &config.explode {
@@ -73,6 +88,7 @@ impl Dataset {
             decode,
             decompress: config.decompress,
             csv: config.csv.unwrap_or_default(),
+            source_format,
             paths,
             root,
             levels,

@@ -8,20 +8,26 @@ mod json_lines;
 mod msgpack;
 mod tree;
 
+use std::sync::Arc;
+
 use self::contract::Records;
-use crate::dataset::Dataset;
 use crate::dataset::config::Decode;
+use crate::dataset::{Dataset, SourceFormat};
 
 /// How a payload becomes JSON.
 pub(super) enum Format {
     /// It is one value, which this appends as JSON.
     Value(fn(&[u8], &mut Vec<u8>) -> Result<(), String>),
     Records(Box<dyn Records>),
+    Source(Arc<dyn SourceFormat>),
 }
 
 impl Format {
     /// `None` if the decoder reads the payload as it is.
     pub fn of(dataset: &Dataset) -> Option<Self> {
+        if let Some(format) = &dataset.source_format {
+            return Some(Self::Source(Arc::clone(format)));
+        }
         Some(match dataset.decode {
             Decode::Json | Decode::Text | Decode::Raw | Decode::ObjectRef => return None,
             Decode::JsonLines => Self::Records(Box::new(json_lines::JsonLines)),
