@@ -22,6 +22,9 @@ pub struct StoredEntry {
     /// `None` if no dataset could look at the message.
     pub dataset: Option<String>,
     pub element: Option<u32>,
+    /// The [layout](thadam_data::dataset::Dataset::layout) in which `element` has its number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layout: Option<u32>,
     pub reason: String,
     /// Whether it is marked to be sent again.
     pub retry: bool,
@@ -51,7 +54,7 @@ struct Head<Entries> {
 
 impl StoredEntry {
     pub fn new(dataset: Option<String>, element: Option<u32>, reason: String) -> Self {
-        Self { dataset, element, reason, retry: false, events: 1, requests: Vec::new() }
+        Self { dataset, element, layout: None, reason, retry: false, events: 1, requests: Vec::new() }
     }
 
     /// Identifies the event among those of all messages.

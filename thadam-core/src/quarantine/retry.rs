@@ -31,10 +31,13 @@ impl Retry {
     pub fn load(quarantine: &Quarantine, sink: &str, batch: &mut Batch) -> Option<Self> {
         let (serial, messages, _sending) = quarantine.next_to_retry(sink)?;
         let datasets = Vec::from_iter(batch.datasets().iter().map(|it| it.id().to_owned()));
+        let layouts = Vec::from_iter(batch.datasets().iter().map(|it| it.layout()));
         let part = |entry: &StoredEntry| {
             let Some(id) = &entry.dataset else { return Some(Part::default()) };
             let index = datasets.iter().position(|dataset| dataset == id)?;
-            Some(Part { dataset: Some(index as u32), element: entry.element })
+            // After a mend that moves the elements, any of them may be the one that failed.
+            let has_moved = entry.layout.is_some_and(|layout| layout != layouts[index]);
+            Some(Part { dataset: Some(index as u32), element: entry.element.filter(|_| !has_moved) })
         };
         let mut picked = HashMap::new();
         batch.clear();

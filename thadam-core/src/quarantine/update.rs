@@ -113,9 +113,11 @@ impl Update {
             let entry = |rejection: &mut Rejection| {
                 let Part { dataset, element } = rejection.event.part;
                 let dataset = dataset.and_then(|index| batch.datasets().get(index as usize));
+                let layout = element.and(dataset).map(|dataset| dataset.layout());
                 let dataset = dataset.map(|dataset| dataset.id().to_owned());
                 let reason = shortened(std::mem::take(&mut rejection.reason));
                 StoredEntry {
+                    layout,
                     events: rejection.events,
                     ..StoredEntry::new(dataset, element, reason)
                 }

@@ -51,6 +51,20 @@ fn an_element_that_a_mend_no_longer_makes_keeps_its_entry() {
     assert_eq!((fixture.quarantined("a").len(), fixture.a.numbers()), (48, vec![0, 1]));
 }
 
+#[test]
+fn a_mend_that_moves_the_elements_sends_also_those_that_had_no_entry() {
+    let mut fixture = Fixture::new(ELEMENTS);
+    let pipeline = fixture.start();
+    let wanted = numbered(0..5).join(",");
+    fixture.input.send([format!(r#"{{"list":[{{"n":1000}}],"wanted":[{wanted}]}}"#)]);
+    assert_eq!(pipeline.settled(1).sinks[0].quarantined, 1);
+    pipeline.stop();
+    fixture.datasets = "[{ id: all, match: { source: in }, explode: { path: /wanted } }]";
+    let pipeline = fixture.start();
+    assert_eq!(counts(&fixture, &pipeline, &request(&fixture)), [1, 0, 0, 0, 0]);
+    assert_eq!(fixture.a.numbers(), [0, 1, 2, 3, 4]);
+}
+
 /// Leaves `count` entries of sink `a`, which then takes everything.
 fn refused(count: u64) -> (Fixture, Started) {
     let fixture = Fixture::new(ANY);

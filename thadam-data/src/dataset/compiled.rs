@@ -43,6 +43,7 @@ pub struct Dataset {
     pub(crate) input: Option<Arc<Dataset>>,
     pub(super) schema: Schema,
     pub(super) warnings: Vec<Mistake>,
+    pub(super) layout: u32,
     pub(crate) decode: Decode,
     pub(crate) decompress: Compression,
     pub(crate) csv: CsvConfig,
@@ -197,6 +198,12 @@ impl Dataset {
             Filter::Event => &self.event_filter,
         };
         expression.as_ref().map(|expression| expression.text.as_str())
+    }
+
+    /// Differs between datasets that split a message into elements or records in different ways, so
+    /// that the same number may stand for different events.
+    pub fn layout(&self) -> u32 {
+        self.layout
     }
 
     /// What is allowed, but is unlikely to be meant.

@@ -40,6 +40,7 @@ impl Dataset {
             compiler.adopt_format(format.as_ref(), &mut config);
         }
         compiler.check_decode(&config);
+        let layout = layout(&config);
 
         if let Some(explode) = &config.explode {
             compiler.explode(&explode.path);
@@ -77,6 +78,7 @@ impl Dataset {
                 fields: record.as_ref().map(RecordRule::schema),
             },
             warnings,
+            layout,
             explode: (!steps.is_empty()).then(|| Explode {
                 steps,
                 repeated,
@@ -100,6 +102,14 @@ impl Dataset {
             event_filter,
         })
     }
+}
+
+/// Quarantine stores this. Were it to change between versions, a retry would only send more.
+fn layout(config: &DatasetConfig) -> u32 {
+    let path = config.explode.as_ref().map(|explode| &explode.path);
+    let rows = config.csv.as_ref().map(|csv| (csv.columns.is_some(), csv.delimiter));
+    let keys = format!("{:?}", (config.decode, config.decompress, path, rows));
+    xxhash_rust::xxh3::xxh3_64(keys.as_bytes()) as u32
 }
 
 impl Compiler {
