@@ -23,6 +23,11 @@ pub const OVERHEAD_BYTES: usize = 200;
 const FULL: Room = Room { weight: None, bytes: 384 << 10, messages: 3000 };
 const GATHERED: Room = Room { weight: None, bytes: 768 << 10, messages: 10_000 };
 
+/// More sinks than this share the memory of so many full batches.
+const FULL_BATCHES: usize = 3;
+const FULL_WEIGHT: usize = FULL.bytes + FULL.messages * OVERHEAD_BYTES;
+const LEAST_SHARE: usize = 128 << 10;
+
 /// Under `live_first`, what has waited this long beyond `max_wait` is backlog.
 const LIVE_FOR: Duration = Duration::from_secs(2);
 
@@ -137,11 +142,15 @@ impl<'a> Feed<'a> {
         cursor: Cursor,
     ) -> Self {
         let mut room = if needs.max_wait.is_zero() { FULL } else { GATHERED };
+        if needs.max_wait.is_zero() && shared.sinks.len() > FULL_BATCHES {
+            room.weight = Some((FULL_WEIGHT * FULL_BATCHES / shared.sinks.len()).max(LEAST_SHARE));
+        }
         if let Some(throttle) = config.throttle().filter(|_| !needs.throttles_itself) {
             // The pauses come between batches, so a batch holds a second's worth at most.
             let most =
                 |cap: Option<u64>| cap.and_then(|it| it.try_into().ok()).unwrap_or(usize::MAX);
-            room.weight = Some(most(throttle.bytes_per_second()));
+            let share = room.weight.unwrap_or(usize::MAX);
+            room.weight = Some(share.min(most(throttle.bytes_per_second())));
             room.messages = room.messages.min(most(throttle.messages_per_second()));
         }
         Self {
