@@ -45,4 +45,11 @@ impl BrokerUrl {
             Address::of(&url, default_port).map_err(|mistake| format!("{mistake}: {form}"))?;
         Ok(Self { address, encrypted, websocket: is_websocket.then_some(url) })
     }
+
+    /// What a TLS 1.3 record and a WebSocket's frame add to a write.
+    pub fn framing_bytes(&self) -> usize {
+        let record = if self.encrypted { 22 } else { 0 };
+        let frame = if self.websocket.is_some() { 8 } else { 0 };
+        record + frame
+    }
 }

@@ -144,6 +144,7 @@ impl ClientKeys<'_> {
             }
             _ => Some(None),
         };
+        let framing_bytes = url.as_ref()?.framing_bytes();
         let BrokerUrl { address, websocket, .. } = url?;
         Some(Client {
             address,
@@ -158,7 +159,7 @@ impl ClientKeys<'_> {
             monitor: setup.monitor(),
             loop_guard: LoopGuard::default(),
             will: None,
-            framing_bytes: framing_bytes(self.url),
+            framing_bytes,
             connected: None,
             unreachable: None,
         })
@@ -203,17 +204,6 @@ fn client_id(id: &str) -> Result<String, &'static str> {
     valid
         .then(|| id.to_owned())
         .ok_or("a client id has 1 to 256 characters, none of them a control")
-}
-
-/// What a TLS 1.3 record and a WebSocket's frame add to a write.
-fn framing_bytes(url: &str) -> usize {
-    let (record, frame) = (22, 8);
-    match url.split(':').next().unwrap_or_default().to_lowercase().as_str() {
-        "mqtts" => record,
-        "ws" => frame,
-        "wss" => record + frame,
-        _ => 0,
-    }
 }
 
 fn is_text(text: &str) -> bool {
