@@ -54,7 +54,15 @@ struct Head<Entries> {
 
 impl StoredEntry {
     pub fn new(dataset: Option<String>, element: Option<u32>, reason: String) -> Self {
-        Self { dataset, element, layout: None, reason, retry: false, events: 1, requests: Vec::new() }
+        Self {
+            dataset,
+            element,
+            layout: None,
+            reason,
+            retry: false,
+            events: 1,
+            requests: Vec::new(),
+        }
     }
 
     /// Identifies the event among those of all messages.

@@ -37,7 +37,10 @@ impl Retry {
             let index = datasets.iter().position(|dataset| dataset == id)?;
             // After a mend that moves the elements, any of them may be the one that failed.
             let has_moved = entry.layout.is_some_and(|layout| layout != layouts[index]);
-            Some(Part { dataset: Some(index as u32), element: entry.element.filter(|_| !has_moved) })
+            Some(Part {
+                dataset: Some(index as u32),
+                element: entry.element.filter(|_| !has_moved),
+            })
         };
         let mut picked = HashMap::new();
         batch.clear();

@@ -45,9 +45,13 @@ impl<T> ValueMap<T> {
             return None;
         }
         let text = value.text_bytes(json, buffer);
+        self.of_text(text).or_else(|| Some(&self.entries[self.find_number(value.kind, text)?].1))
+    }
+
+    #[inline]
+    pub fn of_text(&self, text: &[u8]) -> Option<&T> {
         let index = self.entries.binary_search_by(|(listed, _)| listed.as_bytes().cmp(text));
-        let index = index.ok().or_else(|| self.find_number(value.kind, text))?;
-        Some(&self.entries[index].1)
+        Some(&self.entries[index.ok()?].1)
     }
 
     #[inline]

@@ -32,6 +32,8 @@ pub(crate) struct TimeFormat {
     pub unit: Unit,
     /// How text is written, if not as in RFC 3339.
     pub layout: Option<String>,
+    /// How long that text must be, if the layout depends on it.
+    pub length: Option<usize>,
     pub zone: Option<TimeZone>,
 }
 
@@ -105,6 +107,9 @@ impl TimeFormat {
         captured_ns: i64,
     ) -> Result<Time, &'static str> {
         const MISFIT: &str = "does not fit the `format`";
+        if self.length.is_some_and(|length| length != text.len()) {
+            return Err(MISFIT);
+        }
         let mut room = [0; MAX_CUT_BYTES];
         let cut = if layout.contains(['f', 'N']) { cut_decimals(text, &mut room) } else { None };
         let parts = BrokenDownTime::parse(layout, cut.unwrap_or(text)).map_err(|_| MISFIT)?;

@@ -43,7 +43,8 @@ pub(super) fn of_field(
 ) -> Result<Quality, String> {
     let value = scanner.found[field.node];
     if value.is_absent() {
-        return Ok(Quality::Good);
+        let meant = map.of_text(b"null").filter(|_| value.kind == Kind::Null);
+        return Ok(meant.copied().unwrap_or(Quality::Good));
     }
     if let Some(&meant) = map.get(value, json, &mut scanner.buffer) {
         return Ok(meant);
@@ -73,7 +74,7 @@ pub(super) fn of_envelope(nodes: EnvelopeNodes, json: &[u8], scanner: &mut Scann
 fn is_envelope(nodes: EnvelopeNodes, json: &[u8], scanner: &mut Scanner) -> bool {
     let (id, time) = (scanner.found[nodes.id], scanner.found[nodes.ingest_time]);
     let is_id = |text: &str| text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    let format = TimeFormat { unit: Unit::Rfc3339, layout: None, zone: None };
+    let format = TimeFormat { unit: Unit::Rfc3339, layout: None, length: None, zone: None };
     id.kind == Kind::String
         && is_id(id.text(json, &mut scanner.buffer))
         && format.read(time, json, &mut scanner.buffer, 0).is_ok()

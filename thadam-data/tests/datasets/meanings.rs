@@ -71,6 +71,13 @@ fn a_map_gives_the_quality_that_a_device_means() {
 }
 
 #[test]
+fn a_quality_of_null_means_what_the_map_lists_for_it() {
+    let keys = "quality: { field: /q, map: { 'null': bad } }";
+    assert_eq!(member(keys, r#"{"q":null}"#, "_quality_status"), "bad");
+    assert_eq!(member(keys, "{}", "_quality_status"), "good");
+}
+
+#[test]
 fn a_scaled_number_has_no_digit_that_its_inputs_do_not_imply() {
     let celsius = "type: f64, scale: 0.1, offset: -40";
     for (sent, meant) in [

@@ -98,6 +98,15 @@ fn a_zone_in_the_text_wins_over_the_configured_one() {
 }
 
 #[test]
+fn numbers_with_nothing_between_them_need_every_digit() {
+    for (format, value) in [("%Y%m%d%H%M%S", "2027010208065"), ("%Y%m%d %H%M%S", "2027112 080656")]
+    {
+        let keys = format!("time: {{ field: /t, format: '{format}', timezone: UTC }}");
+        assert_has(&reason(&keys, format!(r#"{{"t":"{value}"}}"#)), "does not fit the `format`");
+    }
+}
+
+#[test]
 fn a_format_reads_other_layouts_in_a_zone_or_at_an_offset() {
     for (format, value, fraction) in [
         ("%Y-%b-%d %H:%M:%S%.f", r#""2027-Jan-02 08:06:56.976""#, "976000000"),

@@ -11,6 +11,8 @@ use super::compiler::Compiler;
 use crate::dataset::config::Unit;
 use crate::dataset::time::TimeFormat;
 
+const SAMPLE: Timestamp = Timestamp::constant(1_798_876_016, 976_000_000);
+
 impl Compiler {
     pub fn time_format(
         &mut self,
@@ -44,8 +46,19 @@ impl Compiler {
             };
             zone.inspect_err(|_| self.mistake(&key, message)).ok()
         });
-        TimeFormat { unit, layout: layout.map(str::to_owned), zone }
+        let length = layout.and_then(fixed_length);
+        TimeFormat { unit, layout: layout.map(str::to_owned), length, zone }
     }
+}
+
+/// Where numbers follow each other with nothing between, only their widths tell them apart, and the
+/// parser would take a last one that is short.
+fn fixed_length(layout: &str) -> Option<usize> {
+    let specifiers = Vec::from_iter(layout.split('%').skip(1));
+    let is_fixed =
+        specifiers.iter().all(|it| it.starts_with(['Y', 'y', 'm', 'd', 'j', 'H', 'M', 'S']));
+    let has_neighbours = specifiers.iter().rev().skip(1).any(|it| it.len() == 1);
+    (is_fixed && has_neighbours).then(|| strtime::format(layout, SAMPLE).ok().map(|it| it.len()))?
 }
 
 /// A layout will do if it reads a whole date back from what it writes.
@@ -70,8 +83,7 @@ fn check_layout(layout: &str, has_zone: bool) -> Result<(), String> {
                 .to_owned(),
         );
     }
-    let sample = Timestamp::from_nanosecond(1_798_876_016_976_000_000).map_err(advise)?;
-    let text = strtime::format(layout, sample).map_err(advise)?;
+    let text = strtime::format(layout, SAMPLE).map_err(advise)?;
     let parts = BrokenDownTime::parse(layout, text).map_err(advise)?;
     if parts.timestamp().is_some() {
         return Ok(());
