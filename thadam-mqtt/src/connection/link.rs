@@ -5,15 +5,13 @@
 
 use std::future::poll_fn;
 use std::io;
-use std::os::fd::AsRawFd;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
-use thadam_plugin::net::Stream;
+use thadam_plugin::net::{Stream, unconfirmed_bytes, unsent_bytes};
 use thadam_plugin::units::Span;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep};
 
 use crate::wire::{DISCONNECT, Framer, Malformed, PINGREQ, Packet, Reason, Remarks};
@@ -168,7 +166,7 @@ impl Link {
     /// Looks at how the output moves. A write only reaches the kernel, whose buffer can hold
     /// minutes of a slow link, so this asks the kernel, and sees movement from one look to the next.
     pub fn outflow(&mut self) -> Outflow {
-        let in_kernel = queued_bytes(self.transport.socket(), libc::TIOCOUTQ);
+        let in_kernel = unconfirmed_bytes(self.transport.socket());
         if in_kernel < std::mem::replace(&mut self.in_kernel, in_kernel) {
             self.saw_draining(Instant::now());
         }
@@ -177,7 +175,7 @@ impl Link {
 
     /// What the kernel has yet to send for the first time.
     pub fn unsent_bytes(&self) -> usize {
-        queued_bytes(self.transport.socket(), libc::SIOCOUTQNSD as libc::Ioctl)
+        unsent_bytes(self.transport.socket())
     }
 
     /// The other end is taking bytes, and a ping may be far back in the queue.
@@ -332,13 +330,4 @@ impl Link {
     fn ping_interval(&self) -> Duration {
         self.keep_alive * 3 / 4
     }
-}
-
-/// Of the bytes that were written to `socket`, those that TCP has yet to confirm (`TIOCOUTQ`) or to
-/// send (`SIOCOUTQNSD`). 0 if it will not say.
-fn queued_bytes(socket: &TcpStream, request: libc::Ioctl) -> usize {
-    let mut bytes: libc::c_int = 0;
-    // SAFETY: the socket is open while it is borrowed, and either request writes one `c_int`.
-    unsafe { libc::ioctl(socket.as_raw_fd(), request, &raw mut bytes) };
-    usize::try_from(bytes).unwrap_or(0)
 }
