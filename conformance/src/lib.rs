@@ -11,11 +11,13 @@
 //! | Publish and subscribe independently | [`Publisher`], [`Subscriber`] |
 //! | Cut, freeze or delay a link, or put TLS on it | [`Relay`], [`Authority`] |
 //! | Have an HTTP proxy | [`Tinyproxy`] |
+//! | Have a database | [`Postgres`] |
+//! | Have a disk to fill | [`Mounted`] |
 //! | Wait | [`wait_until`], [`wait_for`] |
 //!
 //! Calls block, so tests are plain `#[test]` functions. What this crate defines panics with its
-//! cause when it cannot do its job; [`Broker`], and what it takes from `thadam-loopback`, return
-//! errors.
+//! cause when it cannot do its job; [`Broker`], and what it takes from `thadam-loopback` but for
+//! [`Postgres`], return errors.
 
 mod binary;
 mod broker;
@@ -24,6 +26,7 @@ mod container;
 mod in_process;
 mod json;
 mod mosquitto;
+mod mounted;
 mod process;
 mod scratch;
 pub mod scripted;
@@ -38,10 +41,11 @@ pub use container::Container;
 pub use in_process::{InProcess, Quarantined};
 pub use json::json;
 pub use mosquitto::{Mosquitto, MosquittoSetup};
+pub use mounted::Mounted;
 pub use process::Process;
 pub use scratch::Scratch;
 pub use thadam_loopback::{
-    Direction, Handshake, PATIENCE, Port, Publisher, QoS, Received, Relay, Subscriber,
+    Direction, Handshake, PATIENCE, Port, Postgres, Publisher, QoS, Received, Relay, Subscriber,
 };
 pub use tinyproxy::Tinyproxy;
 pub use wait::{holds_for, wait_for, wait_until, wait_within};

@@ -4,9 +4,9 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use conformance::Output;
+use crate::binary::Output;
 
-/// It is unmounted on drop.
+/// A tmpfs, which is unmounted on drop. It needs root.
 pub struct Mounted(PathBuf);
 
 impl Mounted {

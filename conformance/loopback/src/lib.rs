@@ -1,14 +1,16 @@
-//! A publisher, a subscriber and a faulty link, all on loopback.
+//! A publisher, a subscriber, a faulty link and a database, all on loopback.
 //!
-//! Every call blocks. Each tool works on a thread of its own, and stops when it is dropped.
+//! Every call blocks. Each tool works on a thread or in a process of its own, and stops when it is dropped.
 
 mod background;
 mod client;
 mod port;
+mod postgres;
 mod relay;
 
 pub use background::{Background, PATIENCE};
 pub use client::{Publisher, Received, Subscriber};
 pub use port::Port;
+pub use postgres::Postgres;
 pub use relay::{Direction, Handshake, Relay};
 pub use rumqttc::QoS;

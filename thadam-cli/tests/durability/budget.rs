@@ -5,10 +5,9 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
-use conformance::{Process, Thadam, holds_for};
+use conformance::{Mounted, Process, Thadam, holds_for};
 
 use crate::fixture::{BULKY, Fixture, files_under, without_repeats};
-use crate::mounted::Mounted;
 use crate::{numbers, numbers_in};
 
 const BUDGET: u64 = 4 << 20;

@@ -10,7 +10,6 @@ mod fixture;
 mod formats;
 mod inspecting;
 mod kills;
-mod mounted;
 mod offline;
 mod slow_link;
 mod syncs;
