@@ -1,6 +1,7 @@
 //! Numbers as a person reads them.
 
 use indicatif::HumanCount;
+use jiff::Timestamp;
 
 /// `1 entry`, or `1,200 entries`.
 pub fn counted(count: u64, one: &str, many: &str) -> String {
@@ -41,6 +42,11 @@ pub fn duration(seconds: u64) -> String {
         3600..86_400 => format!("{hours}h {}m", minutes % 60),
         _ => format!("{days}d {}h", hours % 24),
     }
+}
+
+/// How long before `now` it was, as a [`duration`].
+pub fn age(time: Timestamp, now: Timestamp) -> String {
+    duration(now.duration_since(time).as_secs().max(0) as u64)
 }
 
 /// One bar for each value, scaled to the largest. Only zero gets the lowest bar.

@@ -11,6 +11,7 @@
 //! ```
 
 mod admin;
+mod causes;
 mod commands;
 mod exit;
 mod figures;
@@ -19,9 +20,11 @@ mod pipeline;
 mod plugins;
 mod progress;
 mod question;
+mod recent;
 mod signals;
 mod terminal;
 mod times;
+mod topics;
 
 use std::process::ExitCode;
 

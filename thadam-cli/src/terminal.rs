@@ -38,6 +38,11 @@ pub fn even_if_unread(printed: io::Result<()>) -> io::Result<()> {
     }
 }
 
+/// The width of the terminal on standard output. A file or a pipe takes lines of any length.
+pub fn columns() -> usize {
+    console::Term::stdout().size_checked().map_or(usize::MAX, |(_, columns)| columns.into())
+}
+
 /// The name that this binary was run by, for a command that we suggest.
 pub fn program() -> String {
     let path = std::env::args_os().next().unwrap_or_default();

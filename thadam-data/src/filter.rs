@@ -42,6 +42,14 @@ impl TryFrom<String> for TopicFilter {
     }
 }
 
+impl std::str::FromStr for TopicFilter {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.to_owned().try_into()
+    }
+}
+
 impl TopicFilter {
     /// As it was written.
     pub fn as_str(&self) -> &str {

@@ -12,6 +12,7 @@ mod run;
 mod schema;
 mod skip;
 mod status;
+mod topics;
 mod validate;
 mod wal;
 
@@ -38,6 +39,8 @@ enum Command {
     Run(run::Args),
     /// Show whether data is flowing, and why not
     Status(status::Args),
+    /// List the recent topics, and which of them have fallen silent
+    Topics(topics::Args),
     /// List, retry or purge the events that could not be delivered
     Quarantine(quarantine::Args),
     /// Send retained events again
@@ -83,6 +86,7 @@ impl Command {
             Self::Preview(args) => preview::run(args, registry),
             Self::Run(args) => run::run(args, registry),
             Self::Status(args) => status::run(args),
+            Self::Topics(args) => topics::run(args, registry),
             Self::Quarantine(args) => quarantine::run(args),
             Self::Replay(args) => replay::run(args),
             Self::Skip(args) => skip::run(args),

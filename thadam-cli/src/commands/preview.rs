@@ -16,6 +16,7 @@ use thadam_core::runtime::preview_stage;
 
 use crate::exit::Usage;
 use crate::terminal::{printable, write_json};
+use crate::topics::takes;
 
 const MAX_PAYLOAD_BYTES: u64 = 16 << 20;
 
@@ -101,10 +102,6 @@ pub fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
         (.., true) => anyhow::bail!("nothing would be sent: all of it is filtered out"),
         _ => anyhow::bail!(why_nothing(&pipeline, &source, &args.topic)),
     }
-}
-
-fn takes(dataset: &Dataset, source: &str, topic: &str) -> bool {
-    dataset.source() == source && dataset.topic().is_none_or(|filter| filter.matches(topic))
 }
 
 fn choose_source(pipeline: &Pipeline, args: &Args) -> Result<String, Usage> {

@@ -1,6 +1,7 @@
 //! What an operator sees and does, on the real binary.
 
 mod admin;
+mod causes;
 mod demo;
 mod fixture;
 mod logs;
@@ -11,3 +12,4 @@ mod replay;
 mod run;
 mod status;
 mod terminal;
+mod topics;

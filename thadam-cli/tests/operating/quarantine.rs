@@ -53,7 +53,8 @@ fn a_long_payload_is_shown_whole_only_for_one_entry() {
     thadam.exec(&["run", CONFIG]).expect_code(0);
     let all = thadam.exec(&["quarantine", "list", CONFIG]).stdout;
     assert_has(&all, "é...(4,000 bytes)");
-    assert_has(&thadam.exec(&["quarantine", "list", CONFIG, "--id", &all[..8]]).stdout, &payload);
+    let id = &all.split("\n\n").nth(1).unwrap()[..8];
+    assert_has(&thadam.exec(&["quarantine", "list", CONFIG, "--id", id]).stdout, &payload);
 }
 
 #[test]

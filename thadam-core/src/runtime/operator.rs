@@ -81,6 +81,11 @@ impl Operator {
         }
     }
 
+    /// Whether a pipeline listens for commands. It takes no lock, so it never hinders a start.
+    pub fn is_running(&self) -> bool {
+        socket::connect(&self.storage.data_dir).is_ok()
+    }
+
     /// Shows `visit` each selected entry, oldest first within a sink, until it breaks. Returns what
     /// could not be read.
     pub fn quarantined(

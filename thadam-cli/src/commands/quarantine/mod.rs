@@ -4,6 +4,7 @@ pub mod advice;
 mod list;
 mod purge;
 mod retry;
+mod summary;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -20,8 +21,19 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Show each entry, with its reason and its payload
-    List(Scope),
+    /// Sum up the entries by sink and cause, with an example of each
+    #[command(after_help = "\
+Examples:
+  thadam quarantine list thadam.yaml
+  thadam quarantine list thadam.yaml --id 5f3c9a1e
+  thadam quarantine list thadam.yaml --sink uplink --all")]
+    List {
+        #[command(flatten)]
+        scope: Scope,
+        /// Show every entry after the summary, as --json always does
+        #[arg(long)]
+        all: bool,
+    },
     /// Send entries again, through today's config; exits 1 if any is rejected again
     Retry {
         #[command(flatten)]
@@ -56,11 +68,12 @@ struct Scope {
 }
 
 pub fn run(Args { action }: Args) -> anyhow::Result<ExitCode> {
-    let (Action::List(scope) | Action::Retry { scope, .. } | Action::Purge { scope, .. }) = &action;
+    let (Action::List { scope, .. } | Action::Retry { scope, .. } | Action::Purge { scope, .. }) =
+        &action;
     let target = Target::open(&scope.config)?;
     let selection = Selection { sink: scope.sink.clone(), id: scope.id.clone() };
     match &action {
-        Action::List(_) => list::run(&target, &selection, scope.json),
+        Action::List { all, .. } => list::run(&target, &selection, scope.json, *all),
         Action::Retry { to, .. } => retry::run(&target, &selection, to.as_deref(), scope.json),
         Action::Purge { yes, .. } => purge::run(&target, &selection, scope.json, *yes),
     }
