@@ -9,6 +9,7 @@
 //! | Have a broker | [`Broker`] (embedded), [`Mosquitto`] (a local process), [`Container`] |
 //! | Have a broker that misbehaves on demand | [`scripted`] |
 //! | Publish and subscribe independently | [`Publisher`], [`Subscriber`] |
+//! | Write Sparkplug B payloads | [`sparkplug`] |
 //! | Cut, freeze or delay a link, or put TLS on it | [`Relay`], [`Authority`] |
 //! | Have an HTTP proxy | [`Tinyproxy`] |
 //! | Have a database | [`Postgres`] |
@@ -30,6 +31,7 @@ mod mounted;
 mod process;
 mod scratch;
 pub mod scripted;
+pub mod sparkplug;
 pub mod suite;
 mod tinyproxy;
 mod wait;

@@ -20,6 +20,18 @@ pub fn is_set_apart(topic: &str) -> bool {
 /// What the topics start with that Thadam gives messages itself. No client may publish under it.
 pub const OWN_TOPICS: &str = "$thadam/";
 
+const SOURCE_START: &str = "derived:";
+
+/// The source under which a derived dataset's events are stored. No configured source has a colon.
+pub fn source_of(dataset: &str) -> String {
+    format!("{SOURCE_START}{dataset}")
+}
+
+/// The derived dataset whose events are stored under `source`, if there is one.
+pub fn dataset_of(source: &str) -> Option<&str> {
+    source.strip_prefix(SOURCE_START)
+}
+
 /// The start of 2020, in nanoseconds since 1970. A box whose clock reads less has not had it set.
 pub const CLOCK_SET_NS: i64 = 1_577_836_800_000_000_000;
 

@@ -3,6 +3,7 @@
 mod connection;
 mod listen;
 mod publish;
+mod rebirth;
 mod source;
 pub mod wire;
 

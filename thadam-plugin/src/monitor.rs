@@ -5,9 +5,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
+use crate::rebirths::Rebirths;
+
 /// A plugin's own part of `status` and of the metrics. Names are static, so labels stay bounded.
 #[derive(Clone, Default)]
-pub struct Monitor(Arc<Mutex<Report>>);
+pub struct Monitor {
+    report: Arc<Mutex<Report>>,
+    rebirths: Rebirths,
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -57,7 +62,13 @@ impl Monitor {
         self.lock().clone()
     }
 
+    /// The runtime's end of [`Setup::rebirths`](crate::Setup::rebirths).
+    #[doc(hidden)]
+    pub fn rebirths(&self) -> Rebirths {
+        self.rebirths.clone()
+    }
+
     fn lock(&self) -> MutexGuard<'_, Report> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.report.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -10,6 +10,7 @@ use thadam_data::template::{Piece, Template};
 
 use crate::loop_guard::LoopGuard;
 use crate::monitor::Monitor;
+use crate::rebirths::Rebirths;
 use crate::secret::CredentialFile;
 
 /// Says whether a thing is among those claimed.
@@ -86,6 +87,11 @@ impl<'a> Setup<'a> {
 
     pub fn monitor(&self) -> Monitor {
         self.monitor.clone()
+    }
+
+    /// For a source that can ask a Sparkplug node for its birth: gives the nodes to ask.
+    pub fn rebirths(&self) -> Rebirths {
+        self.monitor.rebirths().enabled()
     }
 
     /// Resolves a path against the config file's folder.

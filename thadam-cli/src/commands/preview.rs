@@ -33,6 +33,9 @@ pub struct Args {
     /// An attribute for {meta.NAME}: client_id, username, file, or an MQTT user property
     #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
     meta: Vec<(String, String)>,
+    /// The payload of a Sparkplug birth of the same node or device, to put before the message
+    #[arg(long, value_name = "FILE")]
+    birth: Option<PathBuf>,
     /// The message's payload, or a file source's CSV; standard input if left out or `-`
     file: Option<PathBuf>,
     /// Print one JSON object for each event and sink
@@ -73,7 +76,11 @@ pub fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
     let mut meta = AttributeWriter::default();
     let too_long = || Usage("a name or value of --meta has at most 65535 bytes".to_owned());
     meta.push_named(&args.meta).ok_or_else(too_long)?;
-    let captured = capture(&pipeline, &source, &args.topic, &payload)?;
+    let mut captured = capture(&pipeline, &source, &args.topic, &payload)?;
+    if let Some(file) = &args.birth {
+        let (topic, payload) = (birth_topic(&args.topic)?, read_payload(Some(file))?);
+        captured.insert(0, Captured { topic, payload, fault: None });
+    }
     let messages: Vec<_> =
         captured.iter().map(|it| it.message().with_attributes(meta.attributes())).collect();
 
@@ -104,10 +111,25 @@ pub fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
     }
 }
 
+fn birth_topic(topic: &str) -> Result<String, Usage> {
+    let mut levels: Vec<&str> = topic.split('/').collect();
+    match levels.as_mut_slice() {
+        ["spBv1.0", _, kind, _] => *kind = "NBIRTH",
+        ["spBv1.0", _, kind, _, _] => *kind = "DBIRTH",
+        _ => return Err(Usage("--birth needs a --topic such as spBv1.0/GROUP/NDATA/NODE".into())),
+    }
+    Ok(levels.join("/"))
+}
+
+/// The datasets that have a `match`. That of a Sparkplug dataset is its stage's input.
+fn with_match(pipeline: &Pipeline) -> impl Iterator<Item = &Dataset> {
+    pipeline.datasets.iter().filter(|it| it.origin().id() == it.id()).map(|it| it.origin())
+}
+
 fn choose_source(pipeline: &Pipeline, args: &Args) -> Result<String, Usage> {
     let all: Vec<&str> = pipeline.storage.sources.iter().map(|label| label.id.as_str()).collect();
     let mut likely = all.clone();
-    likely.retain(|id| pipeline.datasets.iter().any(|dataset| takes(dataset, id, &args.topic)));
+    likely.retain(|id| with_match(pipeline).any(|dataset| takes(dataset, id, &args.topic)));
     let listed = all.join(", ");
     match (args.source.as_deref(), likely.as_slice(), all.as_slice()) {
         (Some(id), ..) if all.contains(&id) => Ok(id.to_owned()),
@@ -167,7 +189,8 @@ fn capture(
     let divided =
         index.map_or(Ok(false), |at| pipeline.sources[at].source.preview(input, &mut keep));
     if !divided.map_err(|failure| anyhow::anyhow!("cannot read it: {failure}"))? {
-        keep(Message::new(topic, without_line_ending(input)));
+        let is_binary = topic.starts_with("spBv1.0/");
+        keep(Message::new(topic, if is_binary { input } else { without_line_ending(input) }));
     }
     anyhow::ensure!(!all.is_empty(), "nothing would be sent: it has no rows");
     Ok(all)
@@ -235,7 +258,7 @@ fn preview_sink(
 }
 
 fn why_nothing(pipeline: &Pipeline, source: &str, topic: &str) -> String {
-    let matching = pipeline.datasets.iter().filter(|dataset| takes(dataset, source, topic));
+    let matching = with_match(pipeline).filter(|dataset| takes(dataset, source, topic));
     let is_sent = |id| pipeline.sinks.iter().flat_map(|sink| &sink.datasets).any(|d| d.id() == id);
     let is_stepped =
         |id| pipeline.datasets.iter().any(|it| it.steps() > 0 && it.origin().id() == id);
@@ -255,7 +278,7 @@ fn why_nothing(pipeline: &Pipeline, source: &str, topic: &str) -> String {
             "" => format!("no dataset matches a message of `{source}` with no topic; give --topic"),
             _ => format!("no dataset matches the topic `{topic}` of the source `{source}`"),
         });
-        reasons.extend(pipeline.datasets.iter().filter(|it| it.steps() == 0).map(|dataset| {
+        reasons.extend(with_match(pipeline).map(|dataset| {
             let topics = dataset.topic().map_or("every topic".to_owned(), |f| format!("`{f}`"));
             format!("  dataset `{}` takes {topics} of `{}`", dataset.id(), dataset.source())
         }));

@@ -139,3 +139,21 @@ fn packaging_line() {
     });
     assert_eq!(envelope(&minute), expected);
 }
+
+#[test]
+fn sparkplug() {
+    let folder = format!("{}/../examples/sparkplug", env!("CARGO_MANIFEST_DIR"));
+    let [config, birth, data] =
+        ["pipeline.yaml", "birth.bin", "data.bin"].map(|name| format!("{folder}/{name}"));
+    let topic = "spBv1.0/bakery/DDATA/line-1/oven";
+    let words = ["preview", &config, "--topic", topic, "--birth", &birth, &data, "--json"];
+    let lines = Thadam::new(BINARY).exec(&words).expect_code(0).json_lines();
+    let [_, _, reading] = lines.try_into().unwrap();
+    assert_eq!(reading["topic"], "plant/bakery/line-1/oven/Oven/Temperature");
+    let expected = json!({
+        "_event_time": "2026-01-15T12:00:01.500000000Z", "_quality_status": "good",
+        "group": "bakery", "node": "line-1", "device": "oven", "metric": "Oven/Temperature",
+        "value": 181.5,
+    });
+    assert_eq!(envelope(&reading), expected);
+}

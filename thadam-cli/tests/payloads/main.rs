@@ -5,6 +5,7 @@ mod examples;
 mod pipes;
 mod preview;
 mod records;
+mod sparkplug;
 
 use conformance::Thadam;
 

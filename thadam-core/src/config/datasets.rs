@@ -84,17 +84,24 @@ impl Datasets {
     /// Compiles the derived datasets, each after the one that it takes.
     fn derive(&mut self, sinks: &[Entry], report: &mut Report) {
         let mut waiting: Vec<usize> = (0..self.declared.len()).collect();
-        waiting.retain(|&index| is_derived(&self.declared[index].node));
+        waiting.retain(|&index| self.declared[index].has_stage());
+        for Declared { node, id, .. } in waiting.iter().map(|&index| &self.declared[index]) {
+            if sinks.iter().any(|sink| sink.label.id.eq_ignore_ascii_case(id)) {
+                let message = "a sink has this id, and a derived or Sparkplug dataset needs its own in `status` and in quarantine";
+                report.error(node.nearest("id"), message);
+            }
+        }
         if let Some(&extra) = waiting.get(MOST_STAGES) {
             let message =
                 format!("there are more derived datasets than the limit of {MOST_STAGES}");
             return report.error(&self.declared[extra].node, message);
         }
+        waiting.retain(|&index| is_derived(&self.declared[index].node));
         for _ in 0..LONGEST_CHAIN {
             let is_ready =
                 |index: &&usize| self.input_of(**index).is_none_or(|it| !waiting.contains(&it));
             let (ready, later): (Vec<usize>, _) = waiting.iter().partition(is_ready);
-            ready.into_iter().for_each(|index| self.derive_one(index, sinks, report));
+            ready.into_iter().for_each(|index| self.derive_one(index, report));
             waiting = later;
         }
         for index in waiting {
@@ -109,15 +116,11 @@ impl Datasets {
         self.by_id.get(&self.declared[index].node.scalar("from")?.text).copied()
     }
 
-    fn derive_one(&mut self, index: usize, sinks: &[Entry], report: &mut Report) {
+    fn derive_one(&mut self, index: usize, report: &mut Report) {
         let (errors, input) = (report.errors(), self.input_of(index));
-        let Declared { node, id, .. } = &self.declared[index];
+        let node = &self.declared[index].node;
         if let (None, Some(from)) = (input, node.scalar("from")) {
             report_unknown(from, "dataset", self.declared.iter().map(|one| &*one.id), report);
-        }
-        if sinks.iter().any(|sink| sink.label.id.eq_ignore_ascii_case(id)) {
-            let message = "a sink has this id, and a derived dataset needs its own in `status` and in quarantine";
-            report.error(node.nearest("id"), message);
         }
         let input = input.and_then(|input| {
             self.declared[input].is_taken = true;
@@ -135,7 +138,7 @@ impl Datasets {
         *levels = compiled.as_ref().map(|dataset| dataset.schema().levels.clone());
     }
 
-    /// The derived datasets, in the order written.
+    /// The derived and Sparkplug datasets, in the order written.
     pub fn stages(&self) -> impl Iterator<Item = &Derived> {
         self.declared.iter().filter_map(|declared| declared.derived.as_ref())
     }
@@ -201,6 +204,10 @@ impl Datasets {
 }
 
 impl Declared {
+    fn has_stage(&self) -> bool {
+        self.derived.is_some() || is_derived(&self.node)
+    }
+
     fn read(mut node: Node, defaults: &Defaults, report: &mut Report) -> Self {
         let id = node.scalar("id").map(|id| id.text.clone()).unwrap_or_default();
         if is_derived(&node) {
@@ -222,14 +229,18 @@ impl Declared {
         if compiled.is_none() {
             unresolved::warn_if_cause(&node, &node, report);
         }
+        let derived = compiled.as_ref().and_then(Derived::behind);
         let levels = match node.get("identity") {
+            _ if node.scalar("decode").is_some_and(|it| it.text == Derived::SPARKPLUG) => {
+                compiled.as_ref().map(|dataset| dataset.schema().levels.clone())
+            }
             Some(identity) if identity.value == Value::Mapping => {
                 Some(identity.children.iter().map(|level| level.key.clone()).collect())
             }
             // A source that was not built might have given it some.
             _ => (compiled.is_some() && defaults.is_some()).then(Vec::new),
         };
-        Self { node, id, compiled, levels, is_taken: false, derived: None }
+        Self { node, id, compiled, levels, is_taken: false, derived }
     }
 }
 

@@ -24,17 +24,19 @@ pub struct Label {
 }
 
 impl Label {
-    /// Whether it names a derived dataset. Its `kind` is then the step.
+    /// Whether it names a derived or Sparkplug dataset. Its `kind` is then the step, or `sparkplug`.
     pub fn is_stage(&self) -> bool {
-        Derived::STEPS.contains(&self.kind.as_str())
+        Derived::is_kind(&self.kind)
     }
 }
 
-/// The labels of the derived datasets.
+/// The labels of the datasets that a stage runs.
 pub(super) fn stages(root: &Node) -> Vec<Label> {
     let datasets = root.get("datasets").into_iter().flat_map(|list| &list.children);
     let label = |dataset: &Node| {
-        let step = Derived::STEPS.into_iter().find(|step| dataset.get(step).is_some())?;
+        let step = Derived::STEPS.into_iter().find(|step| dataset.get(step).is_some());
+        let decode = dataset.scalar("decode").map(|decode| &*decode.text);
+        let step = step.or(decode.filter(|decode| *decode == Derived::SPARKPLUG))?;
         Some(Label { id: dataset.scalar("id")?.text.clone(), kind: step.to_owned() })
     };
     datasets.filter_map(label).collect()

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use thadam_plugin::{Failure, Monitor, Severity};
+use thadam_plugin::{Failure, Monitor, Rebirths, Severity};
 use tokio::time::Instant;
 
 use super::plugin_losses::Counts;
@@ -57,6 +57,10 @@ impl Health {
     /// The same count, for a batch to add to as its events are accepted.
     pub fn counter(&self) -> Arc<AtomicU64> {
         Arc::clone(&self.total)
+    }
+
+    pub fn rebirths(&self) -> Rebirths {
+        self.monitor.rebirths()
     }
 
     pub fn total(&self) -> u64 {

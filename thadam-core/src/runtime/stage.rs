@@ -9,8 +9,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
 
 use thadam_data::body::BodyWriter;
-use thadam_data::message::{Message, nanoseconds};
-use thadam_data::step::{Derived, Output, Stepper, TICKS, Tick};
+use thadam_data::message::{Captured, Message, nanoseconds};
+use thadam_data::step::{Derived, Findings, Output, Stepper, TICKS, Tick};
 use thadam_plugin::{Batch, Class, Failure, Monitor, Needs, Rejection, Sink, async_trait};
 use thadam_wal::{Appender, Error, NewFrame};
 use tokio::time::{Instant, sleep_until, timeout};
@@ -23,6 +23,9 @@ use super::shared::Shared;
 const GATHER_FOR: Duration = Duration::from_millis(100);
 const FRAME_BYTES: usize = 192 << 10;
 const LOOK_FOR_ROOM_EVERY: Duration = Duration::from_millis(250);
+
+/// A birth that older messages lack may have come since, so it is not asked for.
+const RECENT_NS: i64 = 60_000_000_000;
 
 /// Stores frames that the runtime makes itself.
 pub struct OwnFrames {
@@ -170,6 +173,21 @@ impl Stage {
         }
     }
 
+    fn report(&self, findings: Findings, batch: &Batch) {
+        self.monitor.count_loss("sequence_gaps", findings.sequence_gaps);
+        self.monitor.count("stale_deaths", findings.stale_deaths);
+        if let Some(gap) = findings.last_gap {
+            tracing::warn!("a node's messages were lost or came out of order: `seq` of {gap}");
+            self.monitor.detail("last_gap", gap);
+        }
+        let now_ns = nanoseconds(SystemTime::now());
+        let is_recent = |it: Captured<'_>| now_ns.saturating_sub(it.time_ns) < RECENT_NS;
+        if !findings.missing_births.is_empty() && batch.messages().any(is_recent) {
+            let rebirths = self.ticks.shared.sources[self.place.source].rebirths();
+            findings.missing_births.iter().for_each(|node| rebirths.ask(node));
+        }
+    }
+
     /// Writes a tick if one is due. Returns when the next is, while something waits for one.
     fn keep_time(&mut self) -> Option<Instant> {
         let now = Instant::now();
@@ -263,9 +281,12 @@ impl Sink for Stage {
             self.monitor.count("evictions", evictions);
             tracing::warn!(evictions, "there are more keys than `max_keys`, so some give way");
         }
+        if let Some(findings) = stepper.take_findings() {
+            self.report(findings, batch);
+        }
         self.state = Some((stepper, checkpoints));
         self.keep_time();
-        Ok(progress.finish())
+        Ok(batch.progress().finish())
     }
 
     async fn idle(&mut self) -> Failure {

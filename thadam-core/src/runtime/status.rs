@@ -172,7 +172,7 @@ impl PluginStatus {
 impl SinkStatus {
     /// Whether it is the stage of a derived dataset, which delivers into the WAL.
     pub fn is_stage(&self) -> bool {
-        Derived::STEPS.contains(&self.plugin.kind.as_str())
+        Derived::is_kind(&self.plugin.kind)
     }
 }
 

@@ -48,7 +48,7 @@ pub struct Input(Arc<(Mutex<Queue>, Notify)>);
 #[derive(Default)]
 pub struct Queue {
     /// Each with its topic.
-    frames: VecDeque<(String, Vec<String>)>,
+    frames: VecDeque<(String, Vec<Vec<u8>>)>,
     /// What every message comes with.
     pub attributes: AttributeWriter,
     /// Each payload, and how many operations the disk had seen by then.
@@ -67,7 +67,11 @@ impl Input {
     }
 
     pub fn send_on(&self, topic: &str, payloads: impl IntoIterator<Item = impl ToString>) {
-        let payloads = payloads.into_iter().map(|payload| payload.to_string()).collect();
+        let payloads = payloads.into_iter().map(|payload| payload.to_string().into());
+        self.send_bytes(topic, payloads.collect());
+    }
+
+    pub fn send_bytes(&self, topic: &str, payloads: Vec<Vec<u8>>) {
         self.queue().frames.push_back((topic.to_owned(), payloads));
         self.0.1.notify_one();
     }
@@ -94,14 +98,15 @@ impl Source for Input {
                 Some((topic, frame)) => {
                     let attributes = self.queue().attributes.clone();
                     for payload in &frame {
-                        let message = Message::new(&topic, payload.as_bytes());
+                        let message = Message::new(&topic, payload);
                         capture.push(message.with_attributes(attributes.attributes()));
                     }
                     capture.commit().await;
                     let mut queue = self.queue();
                     queue.frames.pop_front();
                     let now = operations(&queue.disk);
-                    queue.acknowledged.extend(frame.into_iter().map(|payload| (payload, now)));
+                    let texts = frame.iter().map(|payload| String::from_utf8_lossy(payload).into());
+                    queue.acknowledged.extend(texts.map(|text| (text, now)));
                 }
                 None if ended => return Ok(()),
                 None => self.0.1.notified().await,

@@ -39,7 +39,7 @@ pub struct Dataset {
     pub(super) id: String,
     pub(super) source: String,
     pub(super) topic: Option<TopicFilter>,
-    /// The dataset that it is derived from.
+    /// The dataset that it is derived from, or that gives its stage Sparkplug's messages.
     pub(crate) input: Option<Arc<Dataset>>,
     pub(super) schema: Schema,
     pub(super) warnings: Vec<Mistake>,
@@ -59,7 +59,7 @@ pub struct Dataset {
     /// `None` lets the members pass through.
     pub(crate) record: Option<RecordRule>,
     pub(crate) time: Option<EventTime>,
-    pub(crate) quality: Option<QualityRule>,
+    pub(crate) quality: Vec<QualityRule>,
     /// For when the value at `root` is itself an envelope.
     pub(crate) envelope: EnvelopeNodes,
     pub(crate) key: Option<IdKey>,
@@ -165,6 +165,12 @@ impl Dataset {
     /// Whether its source decodes its payloads, which then mean nothing without that source's config.
     pub fn has_source_format(&self) -> bool {
         self.source_format.is_some()
+    }
+
+    /// Whether each of its messages is its event's envelope, as a step has stored it.
+    #[inline]
+    pub(crate) fn is_stored_whole(&self) -> bool {
+        self.input.is_some() && self.decode == Decode::Envelope
     }
 
     /// The topics that it takes, unless it takes all.

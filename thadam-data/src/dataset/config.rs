@@ -90,6 +90,8 @@ pub(crate) enum Decode {
     Msgpack,
     /// What another Thadam sent, alone or packed. Each event keeps its id, times and quality.
     Envelope,
+    /// Sparkplug B. Each metric is an event, with the levels `group`, `node`, `device` and `metric`.
+    Sparkplug,
     /// UTF-8 text, which becomes the record `{"value": "..."}`.
     Text,
     /// Bytes, left untouched. These events have no envelope.

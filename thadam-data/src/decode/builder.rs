@@ -85,7 +85,7 @@ impl EventBuilder {
             quality.lower_to(quality::of_event_time(read, rule, captured.time_ns));
             *time = Some(read);
         }
-        if let Some(field) = &dataset.quality {
+        for field in &dataset.quality {
             quality.lower_to(quality::of_field(field, json, scanner)?);
         }
         quality.lower_to(quality::of_envelope(dataset.envelope, json, scanner));

@@ -157,11 +157,12 @@ impl Decoder {
     ) -> Event<'a> {
         let (dataset, scanner) = &self.datasets[self.current as usize];
         let decoded = &self.builder.decoded;
-        let envelope = (with_envelope && dataset.has_records()).then(|| match dataset.input {
-            // The step may have changed since, and given its results other levels and fields.
-            Some(_) => captured.message.payload,
-            None => self.envelope.write(dataset, decoded, captured.time_ns),
-        });
+        let envelope =
+            (with_envelope && dataset.has_records()).then(|| match dataset.is_stored_whole() {
+                // The step may have changed since, and given its results other levels and fields.
+                true => captured.message.payload,
+                false => self.envelope.write(dataset, decoded, captured.time_ns),
+            });
         Event { key, id: decoded.id, dataset, captured, envelope, decoded, scanner }
     }
 

@@ -124,9 +124,9 @@ impl<'a> Event<'a> {
     pub fn write_levels_and_record(&self, out: &mut Vec<u8>) -> Result<(), String> {
         self.record()?;
         let start = out.len();
-        match self.dataset.input {
-            Some(_) => out.extend_from_slice(envelope::members_of(self.captured.message.payload)),
-            None => envelope::write_members(self.dataset, self.decoded, out),
+        match self.dataset.is_stored_whole() {
+            true => out.extend_from_slice(envelope::members_of(self.captured.message.payload)),
+            false => envelope::write_members(self.dataset, self.decoded, out),
         }
         enclose_members(start, out);
         Ok(())

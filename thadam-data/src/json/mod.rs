@@ -14,3 +14,4 @@ pub(crate) mod scalar;
 pub(crate) mod scanner;
 pub(crate) mod syntax;
 pub(crate) mod value;
+pub(crate) mod write;

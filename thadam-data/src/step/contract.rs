@@ -1,11 +1,12 @@
 //! What a step implements. It deals with one key at a time.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::output::Emitter;
+use super::output::{Emitter, Output};
 use crate::event::Event;
 
 pub(super) trait Step: Send + 'static {
@@ -29,6 +30,78 @@ pub(super) trait Step: Send + 'static {
     }
 
     fn close(&self, _state: &mut Self::State, _why: Closing, _out: &mut Emitter<'_>) {}
+}
+
+/// A step with the state of all its keys, whatever their type.
+pub(super) trait AllKeys: Send {
+    fn count(&self) -> usize;
+
+    /// Whether a key must give way, however few there are.
+    fn is_too_large(&self) -> bool {
+        false
+    }
+
+    fn quiet_after(&self) -> Option<Duration> {
+        None
+    }
+
+    fn closes_at_end(&self) -> bool {
+        false
+    }
+
+    fn quietest(&self) -> Option<u64> {
+        None
+    }
+
+    /// As [`Step::read`].
+    fn read(&mut self, _event: &Event<'_>) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// An error is one that depends on the state. A part of the event may still give results.
+    fn push(
+        &mut self,
+        key: &[u8],
+        event: &Event<'_>,
+        clock: Clock,
+        output: &mut Output,
+    ) -> Result<(), String>;
+
+    /// Fails for an event whose `push` failed.
+    fn check_repeat(&mut self, _event: &Event<'_>) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Gives a few more of the last event's results, and returns whether there were any.
+    fn give_some(&mut self, _output: &mut Output) -> bool {
+        false
+    }
+
+    fn close_quietest(&mut self, _why: Closing, _now_ns: i64, _output: &mut Output) {}
+
+    fn evict(&mut self, now_ns: i64, output: &mut Output);
+
+    fn take_findings(&mut self) -> Option<Findings> {
+        None
+    }
+
+    fn save(&mut self, all: bool, out: &mut Vec<u8>) -> postcard::Result<()>;
+
+    fn restore(&mut self, bytes: &[u8]) -> postcard::Result<()>;
+}
+
+/// What the stage of a Sparkplug dataset has noticed.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Findings {
+    /// How often a node's `seq` has skipped.
+    pub sequence_gaps: u64,
+    /// The node and the numbers of the last of those.
+    pub last_gap: Option<String>,
+    /// How many deaths were of an earlier connection, and were ignored.
+    pub stale_deaths: u64,
+    /// `GROUP/NODE` of each node of which a birth is missing, or may have been missed.
+    pub missing_births: BTreeSet<String>,
 }
 
 /// The time for which the source has been running, as the ticks tell it, in milliseconds.

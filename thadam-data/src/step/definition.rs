@@ -7,14 +7,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::config::{AggregateConfig, DerivedConfig, OnChangeConfig, SampleConfig, SilenceConfig};
-use super::output::source_of;
 use super::tick::TICKS;
+use crate::dataset::config::Decode;
 use crate::dataset::schema::{field_config, fields_config};
 use crate::dataset::{Dataset, FieldType, Mistake};
+use crate::message::source_of;
 use crate::suggest;
 use crate::units::Span;
 
 const OWN_TOPICS: &str = "$thadam/";
+
+const MOST_SPARKPLUG_NODES: usize = 100_000;
 
 const SHORTEST: Span = Span(Duration::from_millis(1));
 
@@ -28,6 +31,7 @@ pub(super) enum StepConfig {
     Sample(SampleConfig),
     Aggregate(AggregateConfig),
     Silence(SilenceConfig),
+    Sparkplug,
 }
 
 /// All that a step's state depends on. State that was made under another is of no use.
@@ -55,6 +59,27 @@ pub struct Derived {
 impl Derived {
     /// The keys that name a step.
     pub const STEPS: [&str; 4] = ["on_change", "sample", "aggregate", "silence"];
+
+    /// The kind of stage that `decode: sparkplug` runs as.
+    pub const SPARKPLUG: &str = "sparkplug";
+
+    /// Whether this is a kind of stage, and not of sink.
+    pub fn is_kind(kind: &str) -> bool {
+        Self::STEPS.contains(&kind) || kind == Self::SPARKPLUG
+    }
+
+    /// The stage that a dataset with `match` needs, if it reads Sparkplug.
+    pub fn behind(dataset: &Arc<Dataset>) -> Option<Self> {
+        let input = dataset.input.as_ref().filter(|_| dataset.decode == Decode::Sparkplug)?;
+        // Births hold whatever is edited, so the definition names nothing of the config.
+        let step = StepConfig::Sparkplug;
+        Some(Self {
+            definition: Definition { from: String::new(), by: Vec::new(), step },
+            max_keys: MOST_SPARKPLUG_NODES,
+            inputs: [Arc::clone(input), ticks(dataset.id()).ok()?.into()],
+            dataset: Arc::clone(dataset),
+        })
+    }
 
     /// Checks `config` against its `input`, and gives the dataset or every mistake in it.
     pub fn compile(config: DerivedConfig, input: &Arc<Dataset>) -> Result<Self, Vec<Mistake>> {
@@ -99,14 +124,17 @@ impl Derived {
         }
         let mut dataset = compile(stored)?;
         dataset.input = Some(Arc::clone(input));
-        let ticks = json!({ "id": id, "match": { "source": TICKS, "topic": id }, "decode": "raw" });
         Ok(Self {
             definition: Definition { from, by, step },
             max_keys: max_keys.get() as usize,
-            inputs: [Arc::clone(input), compile(ticks)?.into()],
+            inputs: [Arc::clone(input), ticks(&id)?.into()],
             dataset: dataset.into(),
         })
     }
+}
+
+fn ticks(id: &str) -> Result<Dataset, Vec<Mistake>> {
+    compile(json!({ "id": id, "match": { "source": TICKS, "topic": id }, "decode": "raw" }))
 }
 
 fn compile(config: Value) -> Result<Dataset, Vec<Mistake>> {
@@ -150,6 +178,7 @@ impl Checker<'_> {
                 self.check_length("sample.every", config.every);
                 return passed;
             }
+            StepConfig::Sparkplug => return passed,
             StepConfig::Aggregate(config) => ("aggregate", self.figures(config)),
             StepConfig::Silence(config) => {
                 self.check_length("silence.after", config.after);

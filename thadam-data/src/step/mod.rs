@@ -11,6 +11,7 @@
 //! | `contract` | What a step implements |
 //! | `on_change`, `sample`, `aggregate`, `silence` | The steps |
 //! | `keys` | Each key's state, and which one gives way |
+//! | `sparkplug` | The step behind `decode: sparkplug` |
 //! | `definition` | The list of steps, and the datasets that read their results and their ticks |
 //! | `stepper` | Runs a step over all its keys, and saves and restores it |
 
@@ -24,11 +25,15 @@ mod output;
 mod sample;
 mod series;
 mod silence;
+mod sparkplug;
 mod stepper;
 mod tick;
 
 pub use config::DerivedConfig;
+pub use contract::Findings;
 pub use definition::{Definition, Derived};
-pub use output::{Output, dataset_of, source_of};
+pub use output::Output;
 pub use stepper::Stepper;
 pub use tick::{TICKS, Tick};
+
+pub use crate::message::{dataset_of, source_of};

@@ -1,25 +1,13 @@
-//! Writes a step's events as messages. Each payload is the event's envelope.
+//! Writes a step's events as messages. Each payload is the event's envelope, or a metric's record.
 
 use super::series;
 use crate::body::BodyWriter;
 use crate::dataset::ENVELOPE_START;
 use crate::event::Event;
 use crate::id::EventId;
-use crate::message::Message;
+use crate::message::{Message, source_of};
 use crate::quality::Quality;
 use crate::time::{Time, TimeWriter};
-
-const SOURCE_START: &str = "derived:";
-
-/// The source under which a derived dataset's events are stored. No configured source has a colon.
-pub fn source_of(dataset: &str) -> String {
-    format!("{SOURCE_START}{dataset}")
-}
-
-/// The derived dataset whose events are stored under `source`, if there is one.
-pub fn dataset_of(source: &str) -> Option<&str> {
-    source.strip_prefix(SOURCE_START)
-}
 
 /// The events that a step has given, as the body of a frame.
 pub struct Output {
@@ -57,6 +45,17 @@ impl Output {
     /// As [`body`](Self::body), when no more will come.
     pub fn into_body(self) -> BodyWriter {
         self.body
+    }
+
+    /// Adds a message, under the next id of its series.
+    #[inline]
+    pub(super) fn push(&mut self, time_ns: i64, message: Message<'_>) {
+        let next_id = if self.is_late { &mut self.next_late_id } else { &mut self.next_id };
+        if self.body.count() == 0 {
+            self.body.start(&self.source, *next_id);
+        }
+        self.body.push(time_ns, message);
+        *next_id = next_id.wrapping_add(1);
     }
 
     /// Forgets them, once they are stored.
@@ -122,12 +121,8 @@ impl Emitter<'_> {
     }
 
     fn finish(&mut self) {
-        let Output { source, body, next_id, next_late_id, is_late, envelope, .. } = self.output;
-        let next_message_id = if *is_late { next_late_id } else { next_id };
-        if body.count() == 0 {
-            body.start(source, *next_message_id);
-        }
-        body.push(self.now_ns, Message::new(self.topic, envelope));
-        *next_message_id = next_message_id.wrapping_add(1);
+        let envelope = std::mem::take(&mut self.output.envelope);
+        self.output.push(self.now_ns, Message::new(self.topic, &envelope));
+        self.output.envelope = envelope;
     }
 }

@@ -5,14 +5,16 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::aggregate::Aggregate;
-use super::contract::{Clock, Closing, Step, time_of};
+use super::contract::{AllKeys, Clock, Closing, Findings, Step, time_of};
 use super::definition::{Definition, StepConfig};
 use super::keys::{Entry, Keys};
 use super::on_change::OnChange;
 use super::output::{Emitter, Output};
 use super::series::{self, Taken};
+use super::sparkplug::Sparkplug;
 use super::tick::Tick;
 use crate::event::Event;
+use crate::message::Captured;
 
 /// With `max_keys`, this bounds the state.
 const LONGEST_KEY: usize = 1024;
@@ -33,6 +35,8 @@ pub struct Stepper {
     /// Every key is being closed.
     closing: Option<Closing>,
     key: Vec<u8>,
+    /// The number of the last message of another stage that was new.
+    last_new: Option<u64>,
     evictions: u64,
 }
 
@@ -63,6 +67,7 @@ impl Stepper {
                 StepConfig::Sample(config) => all_keys(config.clone()),
                 StepConfig::Aggregate(config) => all_keys(Aggregate::new(config)),
                 StepConfig::Silence(config) => all_keys(config.clone()),
+                StepConfig::Sparkplug => Box::<Sparkplug>::default(),
             },
             definition: definition.clone(),
             max_keys,
@@ -70,6 +75,7 @@ impl Stepper {
             now_ns: 0,
             closing: None,
             key: Vec::new(),
+            last_new: None,
             evictions: 0,
         }
     }
@@ -101,6 +107,7 @@ impl Stepper {
     /// Makes the messages before `next` count as taken, and no others.
     pub fn set_next_message(&mut self, next: u64) {
         self.progress.next = next;
+        self.last_new = None;
     }
 
     /// Whether it passes events on, and so must be given them with their envelopes.
@@ -118,6 +125,11 @@ impl Stepper {
         std::mem::take(&mut self.evictions)
     }
 
+    /// What it has noticed since this was last asked, if it reads Sparkplug.
+    pub fn take_findings(&mut self) -> Option<Findings> {
+        self.keys.take_findings()
+    }
+
     /// How often it wants a tick, for as long as something waits for one.
     pub fn tick_every(&self) -> Option<Duration> {
         self.keys.quietest().and(self.tick_length())
@@ -129,7 +141,7 @@ impl Stepper {
     }
 
     /// Takes an event of the input, or a tick, or says why it belongs in quarantine. Then call
-    /// [`close_one`](Self::close_one) until it has no more to do.
+    /// [`close_one`](Self::close_one) until it has no more to do, also after an error.
     ///
     /// An event that it has taken before is only checked, unless it `is_late`: one that is retried,
     /// or that could not be read in its turn.
@@ -145,7 +157,7 @@ impl Stepper {
             self.keys.read(event)?;
         }
         if !is_late && !self.is_new(event) {
-            return Ok(());
+            return if tick.is_none() { self.keys.check_repeat(event) } else { Ok(()) };
         }
         if self.progress.next_result.is_none() {
             let description = format!("{} {:?}", out.dataset, self.definition);
@@ -162,23 +174,35 @@ impl Stepper {
                 let time_ns = time_of(event).min(self.now_ns.into()).try_into().unwrap_or(i64::MIN);
                 self.progress.latest_ns = self.progress.latest_ns.max(time_ns);
                 let clock = self.clock();
-                self.numbered(out, |it, out| it.keys.push(&it.key, event, clock, out));
+                self.numbered(out, |it, out| it.keys.push(&it.key, event, clock, out))?;
             }
         }
         Ok(())
     }
 
     fn is_new(&mut self, event: &Event<'_>) -> bool {
-        event.captured.sequence >= self.progress.next
-            && (event.dataset.input.is_none() || self.progress.taken.take(event.captured.id))
+        let Captured { sequence, id, .. } = event.captured;
+        if sequence < self.progress.next || event.dataset.input.is_none() {
+            return sequence >= self.progress.next;
+        }
+        // With `explode`, one result gives several events.
+        if self.last_new != Some(sequence) {
+            self.last_new = self.progress.taken.take(id).then_some(sequence);
+        }
+        self.last_new.is_some()
     }
 
     /// Makes the results of `work` the next of its series.
     #[inline]
-    fn numbered(&mut self, out: &mut Output, work: impl FnOnce(&mut Self, &mut Output)) {
+    fn numbered<T>(
+        &mut self,
+        out: &mut Output,
+        work: impl FnOnce(&mut Self, &mut Output) -> T,
+    ) -> T {
         out.next_id = self.progress.next_result.unwrap_or_default();
-        work(self, out);
-        self.progress.next_result = Some(out.next_id);
+        let done = work(self, out);
+        self.progress.next_result = self.progress.next_result.map(|_| out.next_id);
+        done
     }
 
     /// Has every window closed, since no more will come for it.
@@ -192,11 +216,14 @@ impl Stepper {
         self.closing = Some(Closing::CutShort);
     }
 
-    /// Closes one key that is due, so that the caller can store the output in between. Returns
-    /// whether there was one.
+    /// Gives a few more of the last event's results, or closes one key that is due, so that the
+    /// caller can store the output in between. Returns whether there was anything to do.
     #[inline]
     pub fn close_one(&mut self, out: &mut Output) -> bool {
-        if self.keys.count() > self.max_keys {
+        if self.numbered(out, |it, out| it.keys.give_some(out)) {
+            return true;
+        }
+        if self.keys.count() > self.max_keys || self.keys.is_too_large() {
             self.numbered(out, |it, out| it.keys.evict(it.now_ns, out));
             self.evictions += 1;
             self.progress.forgot_ns = Some(self.progress.latest_ns);
@@ -268,20 +295,6 @@ impl Stepper {
     }
 }
 
-/// A step with the state of all its keys, whatever their type.
-trait AllKeys: Send {
-    fn count(&self) -> usize;
-    fn quiet_after(&self) -> Option<Duration>;
-    fn closes_at_end(&self) -> bool;
-    fn quietest(&self) -> Option<u64>;
-    fn read(&mut self, event: &Event<'_>) -> Result<(), String>;
-    fn push(&mut self, key: &[u8], event: &Event<'_>, clock: Clock, output: &mut Output);
-    fn close_quietest(&mut self, why: Closing, now_ns: i64, output: &mut Output);
-    fn evict(&mut self, now_ns: i64, output: &mut Output);
-    fn save(&mut self, all: bool, out: &mut Vec<u8>) -> postcard::Result<()>;
-    fn restore(&mut self, bytes: &[u8]) -> postcard::Result<()>;
-}
-
 struct WithKeys<S: Step> {
     step: S,
     keys: Keys<S::State>,
@@ -323,7 +336,13 @@ impl<S: Step> AllKeys for WithKeys<S> {
         self.step.read(event)
     }
 
-    fn push(&mut self, key: &[u8], event: &Event<'_>, clock: Clock, output: &mut Output) {
+    fn push(
+        &mut self,
+        key: &[u8],
+        event: &Event<'_>,
+        clock: Clock,
+        output: &mut Output,
+    ) -> Result<(), String> {
         let (topic, now_ns) = (event.captured.message.topic, event.captured.time_ns);
         self.keys.hear(key, |entry| {
             entry.heard = clock.now;
@@ -338,6 +357,7 @@ impl<S: Step> AllKeys for WithKeys<S> {
                 &mut Emitter { output, key, topic, now_ns },
             );
         });
+        Ok(())
     }
 
     fn close_quietest(&mut self, why: Closing, now_ns: i64, output: &mut Output) {

@@ -16,6 +16,7 @@ mod path_levels;
 mod payloads;
 mod quality;
 mod routing;
+mod sparkplug;
 mod steps;
 mod strict;
 mod times;

@@ -19,6 +19,7 @@ use super::broker::Settings;
 use super::retained::Retained;
 use super::serve::serve;
 use crate::connection::config::{message_limit, sixteen_mebibytes};
+use crate::rebirth::RebirthCommands;
 
 /// Is the broker that devices publish to, and acknowledges each message once it is on disk.
 #[derive(Deserialize, JsonSchema)]
@@ -52,6 +53,9 @@ pub struct MqttListenConfig {
     /// Captures each connect, disconnect, subscribe and unsubscribe, under `$thadam/events/`.
     #[serde(default)]
     client_events: bool,
+    /// Asks a Sparkplug node for its birth when a dataset with `decode: sparkplug` lacks it.
+    #[serde(default)]
+    rebirth: bool,
 }
 
 fn loopback() -> String {
@@ -98,6 +102,7 @@ impl SourceConfig for MqttListenConfig {
             topics: self.topics,
             largest_payload: largest_payload?.min(MAX_PAYLOAD_BYTES),
             client_events: self.client_events,
+            rebirth: self.rebirth.then(|| RebirthCommands::new(setup)),
             monitor: setup.monitor(),
         };
         let retained_bytes = usize::try_from(self.max_retained_bytes.0).unwrap_or(usize::MAX);

@@ -16,6 +16,7 @@ use super::broker::{Broker, Settings};
 use super::connection::{self, READ_BYTES, Shared};
 use super::recorder::Recorder;
 use super::retained::Retained;
+use crate::rebirth::RebirthCommands;
 
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 
@@ -41,6 +42,7 @@ pub async fn serve(
 ) {
     let recorder = Recorder::new(capture.clone(), settings.client_events, clocks());
     let budget = Budget::new(settings.largest_payload);
+    let rebirth = settings.rebirth.clone();
     let broker = Broker::new(settings, recorder, retained, acceptor.log(), Instant::now());
     let shared = Rc::new(Shared {
         broker: RefCell::new(broker),
@@ -59,6 +61,9 @@ pub async fn serve(
     spawn_local(hand_out_room(Rc::clone(&shared)));
     spawn_local(sweep(Rc::clone(&shared)));
     spawn_local(keep_saving(Rc::clone(&shared)));
+    if let Some(commands) = rebirth {
+        spawn_local(ask_for_births(Rc::clone(&shared), commands));
+    }
     while let Some(accepted) = capture.until_stopping(acceptor.accept()).await {
         spawn_local(connection::run(Rc::clone(&shared), Box::new(accepted)));
     }
@@ -76,6 +81,13 @@ async fn acknowledge(shared: Rc<Shared>) {
     loop {
         shared.broker.borrow_mut().synced(Instant::now());
         shared.capture.next_sync().await;
+    }
+}
+
+async fn ask_for_births(shared: Rc<Shared>, commands: RebirthCommands) {
+    loop {
+        let command = commands.next().await;
+        shared.broker.borrow_mut().publish_own(command.publication(), Instant::now());
     }
 }
 

@@ -19,13 +19,13 @@ macro_rules! source_config {
         }
 
         impl $name {
-            fn subscriber(
+            fn subscriber<D: $crate::source::dialect::Dialect>(
                 &self,
                 setup: &mut thadam_plugin::Setup<'_>,
                 topics: &[$crate::source::topics::Topic],
                 retained: $crate::source::retained::Retained,
-                dialect: impl $crate::source::dialect::Dialect,
-            ) -> Option<Box<dyn thadam_plugin::Source>> {
+                dialect: D,
+            ) -> Option<$crate::source::subscriber::Subscriber<D>> {
                 let client = self.client(setup);
                 let limits = (self.session_expiry, self.max_message_bytes);
                 $crate::source::subscriber::Subscriber::build(setup, client, limits, topics, retained, dialect)

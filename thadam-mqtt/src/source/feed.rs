@@ -31,6 +31,6 @@ impl FeedConfig {
         filter: &str,
         dialect: impl Dialect,
     ) -> Option<Box<dyn Source>> {
-        self.subscriber(setup, &[Topic::new(filter)], Retained::Skip, dialect)
+        Some(Box::new(self.subscriber(setup, &[Topic::new(filter)], Retained::Skip, dialect)?))
     }
 }

@@ -30,6 +30,8 @@ pub use feed::FeedConfig;
 use retained::Retained;
 use topics::Topic;
 
+use crate::rebirth::RebirthCommands;
+
 source_config! {
     /// Subscribes to an MQTT broker, and acknowledges each message once it is on disk.
     pub struct MqttSourceConfig {
@@ -41,6 +43,9 @@ source_config! {
         /// broker), `skip` (never) or `always` (at every connect).
         #[serde(default)]
         retained: Retained,
+        /// Asks a Sparkplug node for its birth when a dataset with `decode: sparkplug` lacks it.
+        #[serde(default)]
+        rebirth: bool,
     }
 }
 
@@ -52,6 +57,8 @@ impl SourceConfig for MqttSourceConfig {
     const KIND: &'static str = "mqtt";
 
     fn build(self, setup: &mut Setup<'_>) -> Option<Box<dyn Source>> {
-        self.subscriber(setup, &self.topics, self.retained, Plain)
+        let mut subscriber = self.subscriber(setup, &self.topics, self.retained, Plain)?;
+        subscriber.rebirth = self.rebirth.then(|| RebirthCommands::new(setup));
+        Some(Box::new(subscriber))
     }
 }

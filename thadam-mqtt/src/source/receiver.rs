@@ -13,7 +13,7 @@ use super::negotiation::{Action, Negotiation};
 use super::recorder::Recorder;
 use super::repeats::Repeats;
 use crate::connection::{Link, Lost};
-use crate::wire::{Malformed, Packet, Publish, Reply};
+use crate::wire::{Malformed, Packet, Publication, Publish, Reply, Version};
 
 /// As many as a broker may have in flight.
 const MOST_REPLIES: usize = u16::MAX as usize;
@@ -115,6 +115,14 @@ impl Receiver {
             }
         }
         Ok(())
+    }
+
+    /// Sends a message at QoS 0.
+    pub fn publish(&mut self, message: Publication<'_>, version: Version) -> Result<(), Lost> {
+        let mut packet = Vec::new();
+        message.write_head(version, 0, &mut packet);
+        packet.extend_from_slice(message.payload);
+        self.link.reply(&packet)
     }
 
     /// Records a gap if the dialect finds one, once all that has come is acknowledged. Cancel-safe.

@@ -22,12 +22,14 @@ use super::saved::SavedSession;
 use super::topics::{Topic, Topics};
 use crate::connection::config::{message_limit, whole_seconds};
 use crate::connection::{Client, Grant, Link, Lost, Persistence};
+use crate::rebirth::RebirthCommands;
 use crate::wire::{Reason, Remarks, Version};
 
 /// A refused filter is asked for again after `keep_alive`, or after this if it is sooner.
 const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(60);
 
 pub(crate) struct Subscriber<D> {
+    pub rebirth: Option<RebirthCommands>,
     client: Client,
     persistence: Persistence,
     topics: Arc<Topics>,
@@ -66,7 +68,7 @@ impl<D: Dialect> Subscriber<D> {
         topics: &[Topic],
         retained: Retained,
         dialect: D,
-    ) -> Option<Box<dyn Source>> {
+    ) -> Option<Self> {
         let expiry = whole_seconds(setup, "session_expiry", session_expiry, 0..=u32::MAX.into());
         if session_expiry.0.is_zero() {
             let loss =
@@ -91,7 +93,8 @@ impl<D: Dialect> Subscriber<D> {
             client.broker(),
             monitor.clone(),
         );
-        Some(Box::new(Self {
+        Some(Self {
+            rebirth: None,
             client,
             persistence,
             topics,
@@ -102,7 +105,7 @@ impl<D: Dialect> Subscriber<D> {
             warnings: Vec::new(),
             connection: None,
             last: LastConnection::default(),
-        }))
+        })
     }
 
     /// Captures until `is_done`, and connects first if need be.
@@ -112,7 +115,7 @@ impl<D: Dialect> Subscriber<D> {
         is_done: fn(&Negotiation) -> bool,
     ) -> Result<(), Failure> {
         loop {
-            let Some(Connection { receiver, .. }) = &mut self.connection else {
+            let Some(Connection { receiver, grant, .. }) = &mut self.connection else {
                 self.connection = Some(self.connect(capture).await?);
                 continue;
             };
@@ -140,7 +143,14 @@ impl<D: Dialect> Subscriber<D> {
                     continue;
                 }
                 Ok(()) if is_done(&receiver.negotiation) => return Ok(()),
-                Ok(()) => receiver.wait(capture).await,
+                Ok(()) => match &self.rebirth {
+                    None => receiver.wait(capture).await,
+                    Some(commands) => tokio::select! {
+                        biased;
+                        command = commands.next() => receiver.publish(command.publication(), grant.version),
+                        outcome = receiver.wait(capture) => outcome,
+                    },
+                },
             };
             if let Err(lost) = outcome {
                 return self.give_up(&lost, capture).await;

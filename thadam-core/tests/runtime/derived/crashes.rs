@@ -24,18 +24,18 @@ fn start_on(disk: &SimDisk, taken: &'static str) -> (Plant, Started) {
     (plant, started)
 }
 
-fn finish(plant: &Plant, pipeline: Started) -> Vec<Value> {
+pub fn finish(plant: &Plant, pipeline: Started) -> Vec<Value> {
     plant.input.end();
     pipeline.ended().unwrap();
     plant.arrived()
 }
 
-fn arrived_by(plant: &Plant, operation: u64) -> Vec<Value> {
+pub fn arrived_by(plant: &Plant, operation: u64) -> Vec<Value> {
     let count = plant.output.get().arrivals.partition_point(|arrival| *arrival <= operation);
     plant.arrived()[..count].to_vec()
 }
 
-fn readings_held(disk: &SimDisk) -> u64 {
+pub fn readings_held(disk: &SimDisk) -> u64 {
     let found = Found::in_dir(&disk.before(disk.operations()).dir()).unwrap();
     let options = Options { max_disk: 64 << 20, on_full: OnFull::Block, retain_for: None };
     let (_wal, mut cursors) =
@@ -49,7 +49,7 @@ fn readings_held(disk: &SimDisk) -> u64 {
 }
 
 /// One event for each id, sorted, and without what differs from one capture to the next.
-fn deduplicated(events: Vec<Value>) -> Vec<String> {
+pub fn deduplicated(events: Vec<Value>) -> Vec<String> {
     let mut by_id = BTreeMap::new();
     for mut event in events {
         let (id, _) = (event["_event_id"].take(), event["_ingest_time"].take());
@@ -59,6 +59,15 @@ fn deduplicated(events: Vec<Value>) -> Vec<String> {
     let mut events = Vec::from_iter(by_id.into_values());
     events.sort();
     events
+}
+
+pub fn at_each_operation(disk: &SimDisk, recover: impl Fn(u64) + Sync) {
+    std::thread::scope(|scope| {
+        for first in 0..4 {
+            let (recover, last) = (&recover, disk.operations());
+            scope.spawn(move || (first..=last).step_by(4).for_each(recover));
+        }
+    });
 }
 
 #[test]
@@ -82,12 +91,7 @@ fn a_power_cut_at_any_point_of_a_chains_work_changes_no_result() {
         let events = [arrived_by(&uncut, operation), finish(&plant, pipeline)].concat();
         assert_eq!(deduplicated(events), expected, "power cut before operation {operation}");
     };
-    std::thread::scope(|scope| {
-        for first in 0..4 {
-            let (recover, last) = (&recover, disk.operations());
-            scope.spawn(move || (first..=last).step_by(4).for_each(recover));
-        }
-    });
+    at_each_operation(&disk, recover);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Derived datasets in a running pipeline.
 
 mod crashes;
+mod sparkplug;
 mod time;
 
 use std::ops::Range;

@@ -5,6 +5,7 @@ mod expressions;
 mod fields;
 mod identity;
 mod source_format;
+mod sparkplug;
 mod time;
 
 use std::sync::Arc;
@@ -40,6 +41,7 @@ impl Dataset {
             compiler.adopt_format(format.as_ref(), &mut config);
         }
         compiler.check_decode(&config);
+        let input = compiler.split_sparkplug(&mut config).map(Self::compile).transpose()?;
         let layout = layout(&config);
 
         if let Some(explode) = &config.explode {
@@ -61,6 +63,7 @@ impl Dataset {
             .and_then(|it| compiler.event_expression(Filter::Event.key(), &it, fields));
         let time = config.time.map(|time| compiler.event_time(time));
         let quality = config.quality.map(|quality| compiler.quality(quality));
+        let quality = quality.into_iter().chain(compiler.sparkplug_quality()).collect();
         let key = config.event_id.map(|id| compiler.key(&id.key, &levels, record.as_ref()));
 
         let Compiler { mut paths, steps, repeated, decode, mistakes, mut warnings, .. } = compiler;
@@ -72,7 +75,7 @@ impl Dataset {
             id: config.id,
             source: config.matches.source,
             topic: config.matches.topic,
-            input: None,
+            input: input.map(Into::into),
             schema: Schema {
                 levels: levels.iter().map(|level| level.name.clone()).collect(),
                 fields: record.as_ref().map(RecordRule::schema),

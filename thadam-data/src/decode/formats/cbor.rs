@@ -4,8 +4,9 @@ use minicbor::Decoder;
 use minicbor::data::Type;
 use minicbor::decode::Error;
 
-use super::tree::{self, CUT_SHORT, Item, Items, write_bytes, write_float, write_integer};
+use super::tree::{self, CUT_SHORT, Item, Items};
 use crate::json::value::write_string;
+use crate::json::write::{write_bytes, write_float, write_integer};
 
 const BIG_POSITIVE: u64 = 2;
 const BIG_NEGATIVE: u64 = 3;

@@ -30,6 +30,8 @@ impl Format {
         }
         Some(match dataset.decode {
             Decode::Json | Decode::Text | Decode::Raw | Decode::ObjectRef => return None,
+            // Its stage has stored JSON.
+            Decode::Sparkplug => return None,
             Decode::JsonLines => Self::Records(Box::new(json_lines::JsonLines)),
             Decode::Envelope => Self::Records(Box::<envelope::Envelopes>::default()),
             Decode::Csv => Self::Records(Box::new(csv::Csv::new(&dataset.csv))),

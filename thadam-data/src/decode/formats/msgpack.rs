@@ -2,8 +2,9 @@
 
 use rmp::{Marker, decode};
 
-use super::tree::{self, CUT_SHORT, Item, Items, write_bytes, write_float, write_integer};
+use super::tree::{self, CUT_SHORT, Item, Items};
 use crate::json::value::write_string;
+use crate::json::write::{write_bytes, write_float, write_integer};
 use crate::time::{BILLION, Time, TimeWriter};
 
 /// The extension that the specification gives to times.

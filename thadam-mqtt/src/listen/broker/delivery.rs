@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::Broker;
 use crate::listen::acl::Action;
 use crate::listen::stored::Stored;
-use crate::wire::Reason;
+use crate::wire::{Publication, Reason};
 
 impl Broker {
     /// Called after each sync.
@@ -26,6 +26,12 @@ impl Broker {
             }
             client.held.is_waiting()
         });
+    }
+
+    /// Gives subscribers a message of the listener's own, which is not captured.
+    pub fn publish_own(&mut self, message: Publication<'_>, now: Instant) {
+        // The serials of clients start at 1.
+        self.deliver(0, &Rc::new(Stored::new(message)), now);
     }
 
     /// Retains a message if it asks for that, and queues it once for each client that subscribes.

@@ -28,6 +28,7 @@ use super::recorder::Recorder;
 use super::retained::Retained;
 use super::stored::Stored;
 use super::subscriptions::{self, Subscriptions};
+use crate::rebirth::RebirthCommands;
 use crate::wire::{Connect, Options, Reason, response};
 
 /// What a packet may hold beside its payload. Any packet but a PUBLISH has at most this.
@@ -41,6 +42,7 @@ pub struct Settings {
     pub topics: Option<Vec<TopicFilter>>,
     pub largest_payload: usize,
     pub client_events: bool,
+    pub rebirth: Option<RebirthCommands>,
     pub monitor: Monitor,
 }
 
