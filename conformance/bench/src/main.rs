@@ -21,6 +21,7 @@ mod process;
 mod readings;
 mod scenario;
 mod soak;
+mod sparkplug;
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -64,6 +65,7 @@ fn main() -> Result<()> {
             listeners::scenarios(most),
             keys::scenarios(most),
             derived::scenarios(most),
+            sparkplug::scenarios(most),
         ]
         .into_iter()
         .flatten()
