@@ -11,6 +11,7 @@
 //! | Publish and subscribe independently | [`Publisher`], [`Subscriber`] |
 //! | Write Sparkplug B payloads | [`sparkplug`] |
 //! | Cut, freeze or delay a link, or put TLS on it | [`Relay`], [`Authority`] |
+//! | Have a Modbus device, sound or not | [`modbus`] |
 //! | Have an HTTP proxy | [`Tinyproxy`] |
 //! | Have a database | [`Postgres`] |
 //! | Have a disk to fill | [`Mounted`] |
@@ -48,6 +49,7 @@ pub use process::Process;
 pub use scratch::Scratch;
 pub use thadam_loopback::{
     Direction, Handshake, PATIENCE, Port, Postgres, Publisher, QoS, Received, Relay, Subscriber,
+    modbus,
 };
 pub use tinyproxy::Tinyproxy;
 pub use wait::{holds_for, wait_for, wait_until, wait_within};

@@ -30,6 +30,12 @@ pub fn plugins() -> Registry {
     #[cfg(not(feature = "http"))]
     let registry = registry.source_left_out("http_listen", "http");
 
+    #[cfg(feature = "modbus")]
+    let registry =
+        registry.source::<thadam_modbus::ModbusConfig>().command::<thadam_modbus::ModbusCommand>();
+    #[cfg(not(feature = "modbus"))]
+    let registry = registry.source_left_out("modbus", "modbus");
+
     #[cfg(feature = "kafka")]
     let registry = registry.sink::<thadam_kafka::KafkaConfig>();
     #[cfg(not(feature = "kafka"))]

@@ -15,6 +15,7 @@ mod keys;
 mod link;
 mod listeners;
 mod load;
+mod modbus;
 mod mqtt;
 mod plot;
 mod process;
@@ -62,6 +63,7 @@ fn main() -> Result<()> {
             mqtt::scenarios(),
             files::scenarios(),
             kafka::scenarios(),
+            modbus::scenarios(most),
             listeners::scenarios(most),
             keys::scenarios(most),
             derived::scenarios(most),

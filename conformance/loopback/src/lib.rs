@@ -1,9 +1,10 @@
-//! A publisher, a subscriber, a faulty link and a database, all on loopback.
+//! A publisher, a subscriber, a faulty link, a database and a Modbus device, all on loopback.
 //!
 //! Every call blocks. Each tool works on a thread or in a process of its own, and stops when it is dropped.
 
 mod background;
 mod client;
+pub mod modbus;
 mod port;
 mod postgres;
 mod relay;

@@ -35,6 +35,7 @@ fn the_package_holds_a_service_that_its_own_binary_and_config_can_run() {
         "doc/thadam/copyright",
         "doc/thadam/docs/operating.md",
         "doc/thadam/examples",
+        "thadam/serial.conf",
     ] {
         assert!(scratch.path(format!("root/usr/share/{file}")).exists(), "{file} is missing");
     }
@@ -66,4 +67,28 @@ fn the_service_is_started_again_within_a_second_however_often_it_ends() {
 fn the_service_may_open_a_socket_for_each_of_ten_thousand_devices() {
     assert!(setting("LimitNOFILE").parse::<u32>().unwrap() >= 10_000 + 256);
     assert!(setting("RestrictAddressFamilies").contains("AF_INET AF_INET6"));
+}
+
+#[test]
+#[ignore = "needs systemd-analyze"]
+fn the_drop_in_for_serial_ports_lets_the_service_open_them() {
+    let (scratch, binary) = (thadam(), env!("CARGO_BIN_EXE_thadam"));
+    let unit = include_str!("../../../packaging/thadam.service").replace("/usr/bin/thadam", binary);
+    let unit = scratch.write("thadam.service", unit);
+    scratch.write("thadam.service.d/serial.conf", include_str!("../../../packaging/serial.conf"));
+    let mut verify = Command::new("systemd-analyze");
+    verify.args(["verify", "--man=no"]).arg(unit);
+    let complaints = Output::of(&mut verify, "").expect_code(0).stderr;
+    assert!(!complaints.contains("thadam.service"), "{complaints}");
+
+    // At this level it prints the settings that are in force.
+    let settings = stdout_of(verify.env("SYSTEMD_LOG_LEVEL", "debug"));
+    for setting in [
+        "PrivateDevices: no",
+        "DevicePolicy: closed",
+        "DeviceAllow: char-ttyUSB rw",
+        "SupplementaryGroups: dialout",
+    ] {
+        assert!(settings.contains(setting), "`{setting}` is not in:\n{settings}");
+    }
 }

@@ -157,3 +157,14 @@ fn sparkplug() {
     });
     assert_eq!(envelope(&reading), expected);
 }
+
+#[test]
+#[cfg(feature = "modbus")]
+fn modbus() {
+    let [reading, minute] = preview("modbus", "message.json", "meters/main").try_into().unwrap();
+    let expected = json!({
+        "_event_time": null, "_quality_status": "good", "meter": "main",
+        "kw": 12.5, "volts": 230.4, "alarm": true, "running": true,
+    });
+    assert_eq!((envelope(&reading), &envelope(&minute)["kw_mean"]), (expected, &json!(12.5)));
+}

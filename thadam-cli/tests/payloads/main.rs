@@ -2,6 +2,8 @@
 
 mod derived;
 mod examples;
+#[cfg(feature = "modbus")]
+mod modbus;
 mod pipes;
 mod preview;
 mod records;

@@ -1,0 +1,8 @@
+//! From a stored poll to a record of points.
+
+mod format;
+pub mod stored;
+mod value;
+
+pub use format::{Point, PointFormat};
+pub use value::{Order, Reading, ValueType};
