@@ -46,6 +46,7 @@ pub use json::json;
 pub use mosquitto::{Mosquitto, MosquittoSetup};
 pub use mounted::Mounted;
 pub use process::Process;
+pub use rustix::process::Signal;
 pub use scratch::Scratch;
 pub use thadam_loopback::{
     Direction, Handshake, PATIENCE, Port, Postgres, Publisher, QoS, Received, Relay, Subscriber,

@@ -30,10 +30,11 @@ impl<'a> Target<'a> {
     }
 
     /// Whether the config was saved after the running pipeline read it.
-    pub fn needs_restart(&self, status: &Status) -> bool {
+    pub fn needs_reload(&self, status: &Status) -> bool {
         let saved = self.config.metadata().and_then(|file| file.modified()).ok();
         let age = saved.and_then(|saved| saved.elapsed().ok());
-        age.zip(status.uptime_seconds).is_some_and(|(age, up)| age < Duration::from_secs(up))
+        age.zip(status.config_age_seconds)
+            .is_some_and(|(age, read)| age < Duration::from_secs(read))
     }
 }
 

@@ -9,7 +9,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use thadam_plugin::dataset::ENVELOPE_START;
-use thadam_plugin::{Batch, Class, Failure, Rejection, Setup, Sink, SinkConfig, async_trait};
+use thadam_plugin::{
+    Batch, Class, Failure, Needs, Rejection, Setup, Sink, SinkConfig, async_trait,
+};
 
 use crate::failure::failure;
 use crate::path::{self, folder_of, is_at, is_stream, unbuffered};
@@ -52,6 +54,12 @@ struct FileSink {
 impl Sink for FileSink {
     fn class(&self) -> Class {
         Class::AtLeastOnce
+    }
+
+    fn needs(&self) -> Needs {
+        let mut needs = Needs::default();
+        needs.follows_dataset_edits = true;
+        needs
     }
 
     async fn open(&mut self) -> Result<(), Failure> {

@@ -226,10 +226,12 @@ impl Sink for KafkaSink {
     }
 
     fn needs(&self) -> Needs {
-        match self.records.has_key() {
+        let mut needs = match self.records.has_key() {
             true => Needs::in_order("consumers rely on the order of each `key`; leave that out"),
             false => Needs::default(),
-        }
+        };
+        needs.follows_dataset_edits = true;
+        needs
     }
 
     async fn open(&mut self) -> Result<(), Failure> {

@@ -107,6 +107,9 @@ pub struct Needs {
     /// It keeps to [`Batch::throttle`] itself, as it knows what goes on the wire. Otherwise the
     /// runtime pauses between batches, and counts each event as a message the size of its envelope.
     pub throttles_itself: bool,
+    /// Of [`Setup::datasets`] it keeps at most the ids and their order, and it takes the rest from
+    /// each event. A reload that edits one of them then leaves it open. Otherwise it is built anew.
+    pub follows_dataset_edits: bool,
 }
 
 impl Needs {

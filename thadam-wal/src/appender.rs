@@ -30,7 +30,7 @@ pub struct NewFrame<'a> {
     pub count: u32,
     /// When the last of them was captured.
     pub time: SystemTime,
-    /// How many of them each cursor is owed, in the order of opening. One left out is owed all.
+    /// How many of them each cursor is owed, by its slot. One left out is owed all.
     pub owed: &'a [u32],
     /// A log that is at its `max_disk` takes it all the same, unless it is this many bytes beyond.
     pub beyond_budget: u64,

@@ -151,12 +151,25 @@ impl Cursor {
         self.with_position(|position| std::mem::take(&mut position.was_moved))
     }
 
+    /// Until [`end_sending`](Self::end_sending), a skip leaves what is in hand to the outcome of
+    /// its delivery. Returns `false`, and changes nothing, if the cursor [`was_moved`](Self::was_moved).
+    pub fn start_sending(&mut self) -> bool {
+        self.with_position(|position| {
+            position.set_sending(!position.was_moved);
+            !position.was_moved
+        })
+    }
+
+    pub fn end_sending(&mut self) {
+        self.with_position(|position| position.set_sending(false));
+    }
+
     /// Gives up what is in hand, so that it is read again.
     pub fn put_back(&mut self) {
         let messages = self.with_position(Position::put_back);
         if messages > 0 {
             let sink = &self.name;
-            warn!(sink, messages, "the full WAL dropped the batch that was being delivered");
+            warn!(sink, messages, "a full WAL or a skip took the batch that was being delivered");
         }
     }
 
@@ -205,7 +218,7 @@ impl Cursor {
             position.pass(except);
             position.unconfirmed = 0;
         });
-        self.log.save(self.slot).map(drop)
+        self.log.save(self.slot)
     }
 
     /// Durably passes what was read, but for `except`, ahead of its delivery, so that it never comes
@@ -213,13 +226,14 @@ impl Cursor {
     /// it is still waiting.
     pub fn advance_durably(&mut self, except: &Numbers) -> Result<()> {
         let pass = |position: &mut Position| position.unconfirmed = position.pass(except);
-        let mut file = self.log.file(self.slot);
-        let mut after = self.with_position(|position| position.clone());
-        pass(&mut after);
-        file.write(&after.saved())?;
-        file.sync()?;
-        self.with_position(pass);
-        Ok(())
+        self.log.with_file(self.slot, |file| {
+            let mut after = self.with_position(|position| position.clone());
+            pass(&mut after);
+            file.write(&after.saved())?;
+            file.sync()?;
+            self.with_position(pass);
+            Ok(())
+        })
     }
 
     /// How many messages `advance_durably` passed, in this run or the last, with no `advance` since.
@@ -238,7 +252,7 @@ impl Cursor {
 
     /// Makes the last `advance` outlive a power cut. Does nothing if it already would.
     pub fn sync(&mut self) -> Result<()> {
-        self.log.save(self.slot)?.sync()
+        self.log.save_durably(self.slot)
     }
 
     fn with_position<T>(&self, work: impl FnOnce(&mut Position) -> T) -> T {
@@ -250,5 +264,8 @@ impl Drop for Cursor {
     /// What was reclaimed after it was read has had its last chance of delivery.
     fn drop(&mut self) {
         self.put_back();
+        if self.with_position(|position| position.retired) {
+            self.log.with_file(self.slot, |file| file.close());
+        }
     }
 }

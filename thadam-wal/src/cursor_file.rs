@@ -153,6 +153,10 @@ impl CursorFile {
         Ok(())
     }
 
+    pub fn close(&mut self) {
+        self.file.close();
+    }
+
     /// No power cut can put the cursor back before this number.
     pub fn synced_position(&self) -> u64 {
         self.synced

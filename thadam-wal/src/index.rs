@@ -41,7 +41,7 @@ pub struct Index {
     /// The number after the last synced message.
     pub next: u64,
     pub cursors: Vec<Position>,
-    /// Rises with each rewind or skip, which outdates what was found out about the claims before it.
+    /// Rises with each rewind, skip or change of claims, which outdates what was found out before it.
     pub rewinds: u64,
     /// The size of all `segments`.
     bytes: u64,

@@ -33,19 +33,19 @@ pub(crate) fn believable(now: SystemTime) -> u64 {
 }
 
 pub struct Log {
-    data_dir: Dir,
+    pub(crate) data_dir: Dir,
     /// Where the segments are.
     pub(crate) dir: Dir,
     pub(crate) claims: Arc<dyn Claims>,
     index: Mutex<Index>,
     /// One for each of the index's cursors.
-    files: Vec<Mutex<CursorFile>>,
+    files: Mutex<Vec<Arc<Mutex<CursorFile>>>>,
 }
 
 impl Log {
     /// The log of a pipeline that is not running. Only `rewind` writes, and it needs the lock.
     pub fn stopped(found: Found, claims: Arc<dyn Claims>) -> Result<Log> {
-        let mut log = Log::new(&found.data_dir, found.index, claims);
+        let log = Log::new(&found.data_dir, found.index, claims);
         for cursor in found.cursors {
             // Only the next start knows where a cursor that cannot be read resumes.
             if let Ok(saved) = cursor.saved {
@@ -58,11 +58,17 @@ impl Log {
 
     pub(crate) fn new(data_dir: &Dir, index: Index, claims: Arc<dyn Claims>) -> Log {
         let dir = data_dir.join(segment::DIRECTORY);
-        Log { data_dir: data_dir.clone(), dir, claims, index: index.into(), files: Vec::new() }
+        Log {
+            data_dir: data_dir.clone(),
+            dir,
+            claims,
+            index: index.into(),
+            files: Mutex::default(),
+        }
     }
 
-    pub(crate) fn add_cursor(&mut self, name: &str, saved: &SavedCursor, file: CursorFile) {
-        self.files.push(file.into());
+    pub(crate) fn add_cursor(&self, name: &str, saved: &SavedCursor, file: CursorFile) {
+        lock(&self.files).push(Arc::new(file.into()));
         let mut index = self.index();
         let (held, mut saved) = (index.first()..index.next, saved.clone());
         let LeftOut { segment, messages } = saved.left_out;
@@ -77,16 +83,28 @@ impl Log {
         lock(&self.index)
     }
 
-    pub(crate) fn file(&self, slot: usize) -> MutexGuard<'_, CursorFile> {
-        lock(&self.files[slot])
+    pub(crate) fn with_file<T>(&self, slot: usize, work: impl FnOnce(&mut CursorFile) -> T) -> T {
+        let file = Arc::clone(&lock(&self.files)[slot]);
+        work(&mut lock(&file))
     }
 
-    /// Writes down where the cursor stands, and returns its file, ready to be synced.
-    pub(crate) fn save(&self, slot: usize) -> Result<MutexGuard<'_, CursorFile>> {
-        let mut file = self.file(slot);
+    /// Writes down where the cursor stands. That outlives the process, but not a power cut.
+    pub(crate) fn save(&self, slot: usize) -> Result<()> {
+        self.with_file(slot, |file| self.write_position(slot, file))
+    }
+
+    pub(crate) fn save_durably(&self, slot: usize) -> Result<()> {
+        self.with_file(slot, |file| self.write_position(slot, file).and_then(|()| file.sync()))
+    }
+
+    fn write_position(&self, slot: usize, file: &mut CursorFile) -> Result<()> {
         let saved = self.index().cursors[slot].saved();
-        file.write(&saved)?;
-        Ok(file)
+        file.write(&saved)
+    }
+
+    /// A cursor's place in [`NewFrame::owed`](crate::NewFrame::owed). It never changes.
+    pub fn slot_of(&self, cursor: &str) -> Option<usize> {
+        self.index().slot_of(cursor)
     }
 
     /// Puts an empty file in the place of a segment that somebody deleted, so that an inspection
@@ -191,7 +209,7 @@ impl Log {
         index.cursors[slot].rewind(target, terms);
         drop(index);
         self.count(COUNT_AT_ONCE_BYTES)?;
-        self.save(slot)?.sync()?;
+        self.save_durably(slot)?;
         Ok(again)
     }
 
@@ -229,7 +247,7 @@ impl Log {
             self.index().cursors[slot].count_again();
             self.count(COUNT_AT_ONCE_BYTES)?;
         }
-        self.save(slot)?.sync()?;
+        self.save_durably(slot)?;
         Ok(skipped)
     }
 

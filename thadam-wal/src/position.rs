@@ -48,6 +48,8 @@ struct InHand {
     /// Nobody knows which of the numbers were claimed, so the rest must be counted again.
     spoils_count: bool,
     last_time: Option<u64>,
+    /// A write of it is under way, and only its end tells whether it is delivered.
+    is_sending: bool,
 }
 
 #[derive(Clone, Default)]
@@ -248,6 +250,10 @@ impl Position {
         self.in_hand.expired += messages;
     }
 
+    pub fn set_sending(&mut self, is_sending: bool) {
+        self.in_hand.is_sending = is_sending;
+    }
+
     /// Passes what is in hand, but for `except`. Returns how many claimed messages that was.
     pub fn pass(&mut self, except: &Numbers) -> u64 {
         let in_hand = &mut self.in_hand;
@@ -292,9 +298,27 @@ impl Position {
         self.count_again();
     }
 
-    /// Passes every number before `end`, of which it claims `claimed`. Returns how many that skips.
+    /// Goes on under other terms. What is in hand was claimed under the old ones.
+    pub fn set_terms(&mut self, terms: Terms) {
+        if self.terms != terms {
+            self.terms = terms;
+            self.in_hand.spoils_count |= !self.in_hand.numbers.is_empty();
+            self.count_again();
+        }
+    }
+
+    /// Forgets what only its last reader knew.
+    pub fn change_reader(&mut self) {
+        self.was_moved = false;
+        self.live_from = None;
+    }
+
+    /// Passes every number before `end`, of which it claims `claimed`. Returns how many that skips,
+    /// but for those that are being sent: they are skipped only if that fails.
     pub fn skip(&mut self, end: u64, claimed: Numbers) -> u64 {
-        self.put_back();
+        if !self.in_hand.is_sending {
+            self.put_back();
+        }
         self.was_moved = true;
         let (_, skipped) = self.lose(&Claimed { history: claimed, ..Claimed::default() });
         self.forget(&numbers(0..end));

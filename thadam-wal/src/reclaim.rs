@@ -205,7 +205,7 @@ impl Reclaimer {
             let messages = count(&(&lost.history & cursor.pending()));
             cursor.left_out = LeftOut { segment: copy.id, messages };
             drop(index);
-            if messages > 0 || self.log.file(slot).synced_position() < end {
+            if messages > 0 || self.log.with_file(slot, |it| it.synced_position()) < end {
                 self.sync_cursor(slot);
             }
         }
@@ -217,7 +217,7 @@ impl Reclaimer {
     }
 
     fn sync_cursor(&self, slot: usize) {
-        let sync = || self.log.save(slot)?.sync();
+        let sync = || self.log.save_durably(slot);
         let _ = (0..SYNC_ATTEMPTS).any(|_| sync().is_ok());
     }
 
@@ -279,7 +279,7 @@ impl Reclaimer {
 
         for (slot, (sink, retired, noted, (dropped, skipped))) in costs.into_iter().enumerate() {
             // A cursor that was left behind the log's start would tell of a deleted segment.
-            let behind = !retired && log.file(slot).synced_position() < first;
+            let behind = !retired && log.with_file(slot, |it| it.synced_position()) < first;
             if behind || noted + dropped + skipped > 0 {
                 self.sync_cursor(slot);
             }

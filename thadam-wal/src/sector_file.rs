@@ -78,6 +78,11 @@ impl SectorFile {
         Ok(())
     }
 
+    /// Gives its file descriptor back, until it is next written.
+    pub(crate) fn close(&mut self) {
+        self.file = None;
+    }
+
     fn fits(&self) -> bool {
         self.stored_bytes == Some(self.content.len())
     }

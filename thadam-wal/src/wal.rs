@@ -1,6 +1,5 @@
 //! Opening a log, and what its owner can ask of it.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -12,24 +11,18 @@ use crate::cursor::Cursor;
 use crate::cursor_file::{CursorFile, FoundCursor, SavedCursor};
 use crate::disk::Mode;
 use crate::error::Result;
-use crate::format::Magic;
 use crate::found::Found;
 use crate::lock::lock;
 use crate::log::{COUNT_AT_ONCE_BYTES, Log};
-use crate::numbers::numbers;
+use crate::numbers::Numbers;
 use crate::options::{Options, Resume};
+use crate::readers::Readers;
 use crate::writer::Writer;
-
-/// Has a file for each cursor that resumes at the newest frame, to tell a lost one from a new one.
-const MARKS: &str = "sinks";
-const MARK: Magic = Magic::new(*b"THDSNK", 1);
 
 #[derive(Clone)]
 pub struct Wal {
     log: Arc<Log>,
     commits: Arc<Commits>,
-    /// The first so many cursors have readers.
-    readers: usize,
 }
 
 impl Wal {
@@ -46,24 +39,15 @@ impl Wal {
         for segment in index.segments.iter().filter(|it| it.header_damaged && it.bytes > 0) {
             warn!(segment = %segment.name, "a segment's header is damaged; its frames are still read");
         }
-        let mut log = Log::new(&data_dir, index, claims);
-        let marks = data_dir.join(MARKS);
-        let mut unmarked = Vec::new();
-        for &(name, resume) in cursors {
-            let mark = format!("{name}.seen");
-            let marked = resume == Resume::Newest && marks.names()?.contains(&mark);
-            unmarked.push((resume == Resume::Newest && !marked).then_some(mark));
-            let (saved, file) = match stored.extract_if(.., |it| it.name == name).next() {
+        let log = Log::new(&data_dir, index, claims);
+        let readers = Readers::look_up(&data_dir, cursors)?;
+        for reader in &readers.0 {
+            let name = &reader.name;
+            let (saved, file) = match stored.extract_if(.., |it| it.name == *name).next() {
                 Some(FoundCursor { saved, file, .. }) => (Some(saved), file),
                 None => (None, CursorFile::new(&data_dir, name)),
             };
-            let terms = log.claims.terms(name);
-            let first = terms.owed_from.min(terms.history_from).clamp(held.start, held.end);
-            log.add_cursor(
-                name,
-                &starting_point(name, saved, resume, marked, first..held.end),
-                file,
-            );
+            log.add_cursor(name, &reader.starting_point(&log, saved, &held), file);
         }
         let mut removed = Vec::new();
         for FoundCursor { name, saved, file } in stored {
@@ -88,13 +72,8 @@ impl Wal {
         let writer = Writer::recover(log.clone(), options, tail);
         log.count(COUNT_AT_ONCE_BYTES)?;
 
-        for (slot, mark) in unmarked.into_iter().enumerate() {
-            // The cursor comes first, or a crash would make a new sink pass for one that lost it.
-            let saved = log.save(slot).and_then(|mut file| file.sync());
-            despite_disk_fault(saved.and_then(|()| match mark {
-                Some(mark) => marks.create().and_then(|()| marks.store(&mark, MARK, &[])).map(drop),
-                None => Ok(()),
-            }))?;
+        for (slot, reader) in readers.0.iter().enumerate() {
+            despite_disk_fault(reader.save(&log, slot))?;
         }
         for (sink, slot) in removed {
             let undelivered = log.backlog(&sink).waiting;
@@ -102,13 +81,67 @@ impl Wal {
                 sink,
                 undelivered, "the sink was removed; its cursor no longer holds anything back"
             );
-            despite_disk_fault(log.save(slot).and_then(|mut file| file.sync()))?;
+            despite_disk_fault(log.save_durably(slot))?;
         }
         let readers = cursors.iter().zip(0..);
         let readers =
             Vec::from_iter(readers.map(|((name, _), slot)| Cursor::new(log.clone(), slot, name)));
         let commits = Arc::new(Commits::new(writer));
-        Ok((Wal { log, commits, readers: readers.len() }, readers))
+        Ok((Wal { log, commits }, readers))
+    }
+
+    /// Makes `readers` the cursors that have one, as opening the log again with them would.
+    /// `change_claims` is told what each cursor has yet to pass, and where the log ends. Nothing may
+    /// be appended or rewound meanwhile. It writes nothing: follow it with `save_readers`.
+    pub fn set_readers(
+        &self,
+        readers: &Readers,
+        options: Options,
+        change_claims: impl FnOnce(Vec<(String, Numbers)>, u64),
+    ) {
+        // Reclaiming works on a copy of the cursors, so it must wait.
+        let mut writer = lock(&self.commits.writer);
+        writer.set_options(options);
+        let (log, index) = (&self.log, self.log.index());
+        let pending = index.cursors.iter().map(|it| (it.name.clone(), it.pending().clone()));
+        let (pending, held) = (pending.collect(), index.first()..index.next);
+        drop(index);
+        change_claims(pending, held.end);
+
+        for reader in readers.0.iter().filter(|reader| log.slot_of(&reader.name).is_none()) {
+            let file = CursorFile::new(&log.data_dir, &reader.name);
+            log.add_cursor(&reader.name, &reader.starting_point(log, None, &held), file);
+        }
+        let mut index = log.index();
+        index.rewinds += 1;
+        for cursor in &mut index.cursors {
+            cursor.retired = readers.0.iter().all(|reader| reader.name != cursor.name);
+            cursor.set_terms(log.claims.terms(&cursor.name));
+        }
+    }
+
+    /// Makes [`set_readers`](Self::set_readers) durable for the `changed` cursors, and counts what
+    /// waits. It goes on past an error, and returns the first.
+    pub fn save_readers(&self, readers: &Readers, changed: &[&str]) -> Result<()> {
+        let mut result = self.log.count(COUNT_AT_ONCE_BYTES).map(drop);
+        for (name, slot) in changed.iter().filter_map(|it| Some((it, self.log.slot_of(it)?))) {
+            result = result.and(match readers.0.iter().find(|reader| reader.name == *name) {
+                Some(reader) => reader.save(&self.log, slot),
+                None => {
+                    let saved = self.log.save_durably(slot);
+                    self.log.with_file(slot, CursorFile::close);
+                    saved
+                }
+            });
+        }
+        result
+    }
+
+    /// A cursor for a new reader. Drop that of the last one first.
+    pub fn cursor(&self, name: &str) -> Option<Cursor> {
+        let slot = self.log.slot_of(name)?;
+        self.log.index().cursors[slot].change_reader();
+        Some(Cursor::new(self.log.clone(), slot, name))
     }
 
     pub fn appender(&self) -> Appender {
@@ -122,7 +155,11 @@ impl Wal {
     /// Writes down each cursor that has changed, without a sync. That of a sink which is down has
     /// a count of what waits, so the next start need not read it all.
     pub fn save_cursors(&self) -> Result<()> {
-        (0..self.readers).try_for_each(|slot| self.log.save(slot).map(drop))
+        let index = self.log.index();
+        let slots =
+            Vec::from_iter((0..index.cursors.len()).filter(|&it| !index.cursors[it].retired));
+        drop(index);
+        slots.into_iter().try_for_each(|slot| self.log.save(slot))
     }
 
     /// Reclaims delivered segments older than `retain_for`, short of the message `keep_from`.
@@ -134,35 +171,6 @@ impl Wal {
     pub fn reclaim(&self) -> Result<()> {
         lock(&self.commits.writer).reclaim_delivered()
     }
-}
-
-fn starting_point(
-    sink: &str,
-    found: Option<Result<SavedCursor>>,
-    resume: Resume,
-    marked: bool,
-    held: Range<u64>,
-) -> SavedCursor {
-    let at = |first| SavedCursor { pending: numbers(first..u64::MAX), ..SavedCursor::default() };
-    let problem = match found {
-        Some(Ok(saved)) => return SavedCursor { retired: false, ..saved },
-        None if !marked => return at(held.start),
-        None => "is gone".to_owned(),
-        Some(Err(error)) => format!("is unreadable ({error})"),
-    };
-    if resume == Resume::Oldest {
-        warn!(sink, "the cursor {problem}; resuming at the oldest frame");
-        return at(held.start);
-    }
-    let mut saved = at(held.end);
-    saved.losses.possibly_lost = held.end - held.start;
-    let at_most = saved.losses.possibly_lost;
-    warn!(
-        sink,
-        at_most,
-        "the cursor {problem}; resuming at the newest frame, so what was waiting is skipped"
-    );
-    saved
 }
 
 fn despite_disk_fault(result: Result<()>) -> Result<()> {

@@ -91,6 +91,10 @@ impl Writer {
         writer
     }
 
+    pub fn set_options(&mut self, options: Options) {
+        self.options = options;
+    }
+
     fn reopen(&self, name: Name, tail: Tail) -> Result<Option<Active>> {
         let file = self.log.dir.open(&name.to_string(), Mode::Write)?;
         if tail.torn_bytes > 0 {

@@ -7,6 +7,7 @@ mod from_plugin;
 mod init;
 mod preview;
 mod quarantine;
+mod reload;
 mod replay;
 mod run;
 mod schema;
@@ -37,6 +38,18 @@ enum Command {
     Preview(preview::Args),
     /// Run a pipeline
     Run(run::Args),
+    /// Apply an edited config to the running pipeline
+    ///
+    /// It applies all of the config or none of it, and says what changed. Sources and sinks that did
+    /// not change keep their connections. One that did is restarted, and may repeat a batch.
+    ///
+    /// It refuses a config with an error, a change to `pipeline`, `wal` or `admin`, which needs a
+    /// restart, and the removal of a sink that has something left to send. The pipeline then runs on
+    /// as it was, and the exit code is 2.
+    ///
+    /// The pipeline reads the file itself, with the environment that it was started in. SIGHUP does
+    /// the same, and puts the outcome only in the log.
+    Reload(reload::Args),
     /// Show whether data is flowing, and why not
     Status(status::Args),
     /// List the recent topics, and which of them have fallen silent
@@ -85,6 +98,7 @@ impl Command {
             Self::Validate(args) => validate::run(args, registry),
             Self::Preview(args) => preview::run(args, registry),
             Self::Run(args) => run::run(args, registry),
+            Self::Reload(args) => reload::run(args),
             Self::Status(args) => status::run(args),
             Self::Topics(args) => topics::run(args, registry),
             Self::Quarantine(args) => quarantine::run(args),

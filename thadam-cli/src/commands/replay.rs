@@ -50,9 +50,13 @@ pub fn run(Args { config, sink, since, json }: Args) -> anyhow::Result<ExitCode>
             writeln!(out, "Sink {sink} will send {count_again}, {period}.")?;
             writeln!(out, "Follow it: {} --watch", target.command("status"))?;
         }
-        if target.needs_restart(&status) {
-            writeln!(out, "The config has changed: this replay uses the old one until a restart.")?;
-            writeln!(out, "To send what only the new one takes, restart and replay again.")?;
+        if target.needs_reload(&status) {
+            writeln!(out, "The config has changed: this replay uses the old one until a reload.")?;
+            writeln!(
+                out,
+                "To send what only the new one takes, replay again after: {}",
+                target.command("reload")
+            )?;
         }
     } else if count == 0 && !target.operator.holds_since(from)? {
         writeln!(out, "Nothing to replay: the WAL holds nothing {period}.")?;

@@ -8,7 +8,8 @@ use std::time::Duration;
 use indicatif::HumanCount;
 use sd_notify::NotifyState;
 use thadam_core::config::{Pipeline, Problem, Registry, StorageConfig, Strictness};
-use thadam_core::runtime::{Observer, Running};
+use thadam_core::runtime::{Observer, Reloader, Running};
+use tokio::signal::unix::Signal;
 use tracing::{error, info, warn};
 
 use crate::pipeline::{self, captured, total};
@@ -27,11 +28,12 @@ pub struct Args {
 
 pub fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
     signals::catching(async |signals| {
+        let hangups = signals::hangups()?;
         let pipeline = Pipeline::load(&args.config, registry, Strictness::Run)?;
         let _log = logging::start(args.log, registry.crates())?;
         let with_bar = args.log.log_format == logging::Format::Text && can_draw(&args.config);
         // From here on a failure goes to the log, in the log's format.
-        let ending = serve(pipeline, signals, with_bar).await;
+        let ending = serve(pipeline, signals, hangups, with_bar).await;
         Ok(ending.map(|()| ExitCode::SUCCESS).unwrap_or_else(|error| {
             error!("{error:#}");
             exit::code(&error)
@@ -39,7 +41,12 @@ pub fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
     })
 }
 
-async fn serve(pipeline: Pipeline, mut signals: StopSignals, with_bar: bool) -> anyhow::Result<()> {
+async fn serve(
+    pipeline: Pipeline,
+    mut signals: StopSignals,
+    hangups: Signal,
+    with_bar: bool,
+) -> anyhow::Result<()> {
     let StorageConfig { name, data_dir, .. } = &pipeline.storage;
     let version = env!("CARGO_PKG_VERSION");
     info!("thadam {version} is starting {name}, with its data in {}", data_dir.display());
@@ -49,7 +56,7 @@ async fn serve(pipeline: Pipeline, mut signals: StopSignals, with_bar: bool) -> 
     }
     let admin = pipeline.admin.clone().map(admin::Port::bind);
     let running = Running::start(pipeline)?;
-    let observer = running.observer();
+    let (observer, reloader) = (running.observer(), running.reloader());
     if let Some(port) = admin {
         port.serve(observer.clone());
     }
@@ -58,6 +65,7 @@ async fn serve(pipeline: Pipeline, mut signals: StopSignals, with_bar: bool) -> 
     let stop = async {
         let signal = tokio::select! {
             signal = signals.next() => signal,
+            never = reload_on(hangups, &reloader) => never,
             never = show_progress(&observer), if with_bar => never,
         };
         info!("stopping on {signal}");
@@ -74,6 +82,14 @@ async fn serve(pipeline: Pipeline, mut signals: StopSignals, with_bar: bool) -> 
         "stopped"
     );
     Ok(ending?)
+}
+
+async fn reload_on<T>(mut hangups: Signal, reloader: &Reloader) -> T {
+    while hangups.recv().await.is_some() {
+        info!("reloading on SIGHUP");
+        reloader.request();
+    }
+    std::future::pending().await
 }
 
 fn notify(state: NotifyState<'_>) {

@@ -30,6 +30,7 @@ fn the_package_holds_a_service_that_its_own_binary_and_config_can_run() {
     );
     for file in [
         "man/man1/thadam-quarantine-retry.1.gz",
+        "man/man1/thadam-reload.1.gz",
         "bash-completion/completions/thadam",
         "doc/thadam/changelog.gz",
         "doc/thadam/copyright",
@@ -61,6 +62,11 @@ fn the_service_is_started_again_within_a_second_however_often_it_ends() {
     assert!(pause.as_millis() < 1000, "{pause:?}");
     assert_eq!(setting("Restart"), "always");
     assert_eq!(setting("StartLimitIntervalSec"), "0");
+}
+
+#[test]
+fn the_service_reloads_the_config_that_it_runs_through_the_command() {
+    assert_eq!(setting("ExecReload"), setting("ExecStart").replace(" run ", " reload "));
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! The `mqtt_listen` source in the real binary.
 
+mod reload;
+
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::process::Command;

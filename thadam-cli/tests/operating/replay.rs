@@ -28,7 +28,7 @@ fn a_replay_through_a_config_that_has_since_changed_says_so() {
     assert!(!replay().contains("has changed"));
     fixture.wait_status(|status| status["uptime_seconds"].as_u64() > Some(2));
     fixture.edit("type: i32", "type: str");
-    assert_has(&replay(), "uses the old one until a restart");
+    assert_has(&replay(), "uses the old one until a reload");
 }
 
 #[test]

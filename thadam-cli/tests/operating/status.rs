@@ -71,10 +71,10 @@ fn it_notices_a_config_that_was_changed_since_the_start() {
     let fixture = Fixture::new();
     let _running = fixture.start_ready();
     fixture.wait_status(|status| status["uptime_seconds"] != 0);
-    assert!(!fixture.ask("status", 0).stdout.contains("restart"));
-    wait_until("the status asks for a restart", || {
+    assert!(!fixture.ask("status", 0).stdout.contains("reload"));
+    wait_until("the status asks for a reload", || {
         fixture.edit("version: 1", "version: 1 ");
-        fixture.ask("status", 0).stdout.contains("restart")
+        fixture.ask("status", 0).stdout.contains("reload")
     });
 }
 

@@ -1,6 +1,6 @@
 //! The datasets of a config: compiling them, and finding those that each sink takes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use thadam_data::dataset::{Dataset, SourceFormat};
@@ -9,6 +9,7 @@ use thadam_data::suggest;
 use thadam_plugin::host::DatasetDefaults;
 
 use super::entries::{self, Entry};
+use super::fingerprint::Fingerprint;
 use super::node::{Node, Value};
 use super::report::Report;
 use super::{reader, unresolved};
@@ -191,6 +192,22 @@ impl Datasets {
         }
         let may_lack_some = ids.is_empty() || indexes.len() < seen.len();
         (indexes, may_lack_some)
+    }
+
+    /// Each covers what it is derived from, and a source that lends it a format.
+    pub fn fingerprints(
+        &self,
+        sources: &BTreeMap<String, Fingerprint>,
+    ) -> BTreeMap<String, Fingerprint> {
+        let of_chain = |index: usize| {
+            let chain = std::iter::successors(Some(index), |&index| self.input_of(index));
+            chain.take(LONGEST_CHAIN + 1).fold(Fingerprint::default(), |sum, index| {
+                let Declared { node, compiled, .. } = &self.declared[index];
+                let lent = compiled.as_ref().filter(|dataset| dataset.has_source_format());
+                sum.and_members(&node.children).and(lent.map(|it| sources.get(it.source())))
+            })
+        };
+        self.by_id.iter().map(|(id, &index)| (id.clone(), of_chain(index))).collect()
     }
 
     /// Warns of those that no sink took, and returns them all.

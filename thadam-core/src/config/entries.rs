@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use thadam_data::step::Derived;
 
+use super::fingerprint::Fingerprint;
 use super::node::{Node, Value};
 use super::reader;
 use super::report::Report;
@@ -49,6 +50,14 @@ pub(super) struct Entry {
     /// The entry, less its `config`.
     pub node: Node,
     pub config: Node,
+}
+
+impl Entry {
+    /// Of all but the key `left_out` of its `config`.
+    pub fn fingerprint(&self, left_out: Option<&str>) -> Fingerprint {
+        let config = self.config.children.iter().filter(|it| Some(&*it.key) != left_out);
+        Fingerprint::default().and_members(&self.node.children).and_members(config)
+    }
 }
 
 /// Takes the mappings of the list `section` out of `root`.

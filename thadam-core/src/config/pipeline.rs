@@ -17,6 +17,8 @@ use super::datasets::{Datasets, Defaults, Taken};
 use super::delivery::{self, DeliveryConfig};
 use super::entries::Entry;
 use super::feedback::{Flows, Reading};
+use super::fingerprint::{Fingerprint, Fingerprints};
+use super::origin::Origin;
 use super::problem::{Problem, Problems};
 use super::registry::{Builder, Registry};
 use super::report::{MOST_ERRORS, Report, Strictness};
@@ -34,6 +36,9 @@ pub struct Pipeline {
     /// In the order of `storage.sinks`.
     pub sinks: Vec<BuiltSink>,
     pub warnings: Vec<Problem>,
+    pub(crate) fingerprints: Fingerprints,
+    /// `None` unless it was loaded from a file.
+    pub(crate) origin: Option<Origin>,
 }
 
 pub struct BuiltSource {
@@ -56,7 +61,8 @@ impl Pipeline {
         registry: &Registry,
         strictness: Strictness,
     ) -> Result<Self, Problems> {
-        Self::parse(&file::read(file)?, file, registry, strictness)
+        let origin = Some(Origin { file: file.to_owned(), registry: registry.clone() });
+        Ok(Self { origin, ..Self::parse(&file::read(file)?, file, registry, strictness)? })
     }
 
     /// As `load`, for text that stands in for `file`.
@@ -76,7 +82,9 @@ impl Pipeline {
         // Sources come first, since they give datasets their defaults; and sinks take datasets.
         let mut plugins = Plugins::default();
         let mut sources = Vec::new();
+        let mut fingerprints = Fingerprints::default();
         for entry in &mut source_entries {
+            fingerprints.sources.insert(entry.label.id.clone(), entry.fingerprint(None));
             let builder = registry.sources.read(entry, &mut report);
             let (source, monitor) = plugins.build(entry, builder, &Taken::default(), &mut report);
             if source.is_some() {
@@ -93,9 +101,12 @@ impl Pipeline {
         );
         let mut sinks = Vec::new();
         for mut entry in sink_entries {
+            let written = entry.fingerprint(Some("datasets"));
             let builder = registry.sinks.read(&mut entry, &mut report);
             let taken = datasets.take(&mut entry.config, &mut report);
             let (sink, monitor) = plugins.build(&entry, builder, &taken, &mut report);
+            let guarded = std::mem::take(&mut plugins.guarded);
+            fingerprints.sinks.insert(entry.label.id.clone(), written.and(guarded));
             let sink = sink.unwrap_or(Box::new(Unresolved));
             let delivery = delivery::read(&mut entry.node, &sink.needs(), &mut report);
             sinks.push(BuiltSink {
@@ -113,9 +124,10 @@ impl Pipeline {
             delivery: DeliveryConfig::default(),
             stage: Some(derived.clone()),
         }));
+        fingerprints.datasets = datasets.fingerprints(&fingerprints.sources);
         let datasets = datasets.finish(&mut report);
         let (storage, warnings) = report.finish(storage)?;
-        Ok(Self { storage, admin, datasets, sources, sinks, warnings })
+        Ok(Self { storage, admin, datasets, sources, sinks, warnings, fingerprints, origin: None })
     }
 
     /// An empty batch for the sink at `index`.
@@ -135,6 +147,8 @@ struct Plugins {
     patterns: Vec<(Claimed, usize)>,
     flows: Flows,
     defaults: Defaults,
+    /// Of the sources that the sink being built must not feed, which it checks as it connects.
+    guarded: Fingerprint,
 }
 
 impl Plugins {
@@ -219,6 +233,7 @@ impl Plugins {
                     }
                     for reading in self.flows.loops_by_another_name(&endpoint, &topic, dataset) {
                         guard.add(&reading.source, &reading.endpoint, &reading.shown);
+                        self.guarded = self.guarded.and(&reading.endpoint);
                     }
                 }
                 if self.flows.is_exhausted() {

@@ -1,5 +1,7 @@
 //! The kinds of plugin that a program knows.
 
+use std::sync::Arc;
+
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use thadam_data::suggest;
@@ -12,6 +14,7 @@ use super::reader;
 use super::report::Report;
 
 /// The kinds of plugin that a config may name. A kind that is added again replaces the earlier one.
+#[derive(Clone)]
 pub struct Registry {
     pub(super) sources: Kinds<dyn Source>,
     pub(super) sinks: Kinds<dyn Sink>,
@@ -88,7 +91,7 @@ pub(super) struct Kind<P: ?Sized> {
     /// With `_` for any `-`.
     pub name: String,
     pub schema: fn(&mut SchemaGenerator) -> Schema,
-    read: Box<Read<P>>,
+    read: Arc<Read<P>>,
 }
 
 /// The kinds of source, or those of sink.
@@ -97,6 +100,18 @@ pub(super) struct Kinds<P: ?Sized> {
     pub known: Vec<Kind<P>>,
     /// Kinds that this build lacks, each with its cargo feature.
     left_out: Vec<(&'static str, &'static str)>,
+}
+
+// Deriving it would ask the plugins themselves to be `Clone`.
+impl<P: ?Sized> Clone for Kinds<P> {
+    fn clone(&self) -> Self {
+        let known = self.known.iter().map(|Kind { name, schema, read }| Kind {
+            name: name.clone(),
+            schema: *schema,
+            read: Arc::clone(read),
+        });
+        Self { role: self.role, known: known.collect(), left_out: self.left_out.clone() }
+    }
 }
 
 impl<P: ?Sized + 'static> Kinds<P> {
@@ -113,7 +128,7 @@ impl<P: ?Sized + 'static> Kinds<P> {
         };
         let name = name.replace('-', "_");
         self.known.retain(|kind| kind.name != name);
-        self.known.push(Kind { name, schema: C::json_schema, read: Box::new(read) });
+        self.known.push(Kind { name, schema: C::json_schema, read: Arc::new(read) });
     }
 
     /// Reads the entry's `config` as its kind has it.

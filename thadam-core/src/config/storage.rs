@@ -40,7 +40,7 @@ pub struct StorageConfig {
     pub sinks: Vec<Label>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Budget {
     pub max_disk: u64,
     pub on_full: QuarantineOnFull,

@@ -33,35 +33,64 @@ pub struct Owed {
     matchers: RwLock<BTreeMap<String, Arc<Matcher>>>,
 }
 
-impl Owed {
-    /// The rules that a start with this config puts in force. Changes nothing on the disk.
-    pub fn at_start(dir: &Dir, found: &Found, pipeline: &Pipeline) -> Result<Self> {
-        let storage = &pipeline.storage;
-        let sinks = storage.sinks.iter().zip(&pipeline.sinks).map(|(label, sink)| {
+/// What a config asks of the rules.
+pub struct Configured {
+    routes: BTreeMap<String, Routes>,
+    /// The sinks that, if they are new, begin with what is captured next.
+    from_now: BTreeSet<String>,
+}
+
+impl Configured {
+    pub fn by(pipeline: &Pipeline) -> Self {
+        let sinks = || pipeline.storage.sinks.iter().zip(&pipeline.sinks);
+        let routes = sinks().map(|(label, sink)| {
             let matches = sink.datasets.iter().map(|dataset| {
                 (dataset.source().to_owned(), dataset.topic().map(|it| it.as_str().to_owned()))
             });
             (label.id.clone(), Routes { matches: matches.collect(), sources_other_than: None })
         });
-        let configured: BTreeMap<String, Routes> = sinks.collect();
+        let from_now = sinks().filter(|(_, sink)| sink.delivery.start == Start::Now);
+        Self { routes: routes.collect(), from_now: from_now.map(|it| it.0.id.clone()).collect() }
+    }
 
-        let (held, mut pending) = (found.held(), Pending::new());
-        pending.extend(configured.keys().map(|sink| (sink.clone(), numbers(0..u64::MAX))));
-        pending
-            .extend(found.cursors().filter_map(|(sink, _, it)| Some((sink.into(), it?.clone()))));
+    /// `cursors` is what each cursor has yet to pass, in a log that ends at `end`.
+    fn apply(
+        &self,
+        accounts: &mut Accounts,
+        cursors: impl IntoIterator<Item = (String, Numbers)>,
+        end: u64,
+    ) {
+        let mut pending = Pending::new();
+        pending.extend(self.routes.keys().map(|sink| (sink.clone(), numbers(0..u64::MAX))));
+        pending.extend(cursors);
+        accounts.configure(&self.routes, |sink| self.from_now.contains(sink), &pending, end);
+    }
+}
 
+impl Owed {
+    /// The rules that a start with this config puts in force. Changes nothing on the disk.
+    pub fn at_start(dir: &Dir, found: &Found, pipeline: &Pipeline) -> Result<Self> {
+        let (configured, end) = (Configured::by(pipeline), found.held().end);
         let stored = load(dir)?;
         let mut accounts = stored.clone().unwrap_or_else(|| {
-            let sources: BTreeSet<_> = storage.sources.iter().map(|it| it.id.clone()).collect();
+            let sources = pipeline.storage.sources.iter().map(|it| it.id.clone()).collect();
             let cursors = found.cursors().filter(|(_, retired, _)| !retired);
-            Accounts::assumed(cursors.map(|(sink, ..)| sink), &configured, &sources, held.end)
+            Accounts::assumed(cursors.map(|(sink, ..)| sink), &configured.routes, &sources, end)
         });
-        let from_now = |id: &str| {
-            let mut sinks = storage.sinks.iter().zip(&pipeline.sinks);
-            sinks.any(|(label, sink)| label.id == id && sink.delivery.start == Start::Now)
-        };
-        accounts.configure(&configured, from_now, &pending, held.end);
+        let cursors = found.cursors().filter_map(|(sink, _, it)| Some((sink.into(), it?.clone())));
+        configured.apply(&mut accounts, cursors, end);
         Ok(Self::new(dir, stored.as_ref() == Some(&accounts), accounts))
+    }
+
+    /// Puts in force what a start with that config would. Changes nothing on the disk.
+    pub fn reconfigure(&self, configured: &Configured, cursors: Vec<(String, Numbers)>, end: u64) {
+        let mut accounts = self.accounts.lock().unwrap_or_else(PoisonError::into_inner);
+        let before = accounts.clone();
+        configured.apply(&mut accounts, cursors, end);
+        if *accounts != before {
+            self.is_saved.store(false, Relaxed);
+            *self.matchers.write().unwrap_or_else(PoisonError::into_inner) = compile(&accounts);
+        }
     }
 
     /// The log of a pipeline that is not running, under the rules of its last run.

@@ -88,7 +88,7 @@ impl Accounts {
         Self(cursors.map(account).collect())
     }
 
-    /// Applies a config, at a start that finds the log ending at `end`. A sink that is new or back
+    /// Applies a config, at a start or a reload that finds the log ending at `end`. A sink that is new or back
     /// gets what it has missed as history, unless it is `from_now`.
     pub fn configure(
         &mut self,

@@ -53,7 +53,7 @@ pub struct OfSink {
 
 pub struct Sinks {
     data_dir: Dir,
-    budget: Budget,
+    pub budget: Budget,
     pub by_id: BTreeMap<String, OfSink>,
     /// Why the folders of sinks that are no longer configured could not be found.
     pub unlisted: Option<Error>,
@@ -111,9 +111,15 @@ impl Sinks {
             unlisted: None,
             next_serial: 0,
         };
-        storage.sinks.iter().for_each(|sink| sinks.get(&sink.id).is_configured = true);
+        sinks.configure(storage);
         sinks.list();
         sinks
+    }
+
+    pub fn configure(&mut self, storage: &StorageConfig) {
+        self.budget = storage.quarantine;
+        self.by_id.values_mut().for_each(|sink| sink.is_configured = false);
+        storage.sinks.iter().for_each(|sink| self.get(&sink.id).is_configured = true);
     }
 
     /// Finds the sinks that have a folder.

@@ -15,7 +15,6 @@ use super::sinks::{AddError, NoRoom, OfSink, Sinks};
 use crate::config::{Budget, QuarantineOnFull, StorageConfig};
 
 pub struct Quarantine {
-    budget: Budget,
     /// Held for one file's worth of work at a time, so a long purge holds up no sink.
     sinks: Mutex<Sinks>,
     /// Replaced after each such piece of work, so that reading it never waits for the disk.
@@ -24,8 +23,8 @@ pub struct Quarantine {
 }
 
 /// Quarantine's figures at one moment.
-#[derive(Default)]
 pub struct Summary {
+    budget: Budget,
     /// Each sink that is configured or has a folder.
     pub sinks: BTreeMap<String, SinkSummary>,
     pub bytes: u64,
@@ -70,6 +69,7 @@ impl Summary {
         let all = sinks.by_id.values();
         let error = all.clone().find_map(|sink| sink.files.error().or(sink.counts.error()));
         Self {
+            budget: sinks.budget,
             sinks: sinks.by_id.iter().map(|(id, sink)| (id.clone(), of_sink(sink))).collect(),
             bytes: all.map(|sink| sink.files.totals().bytes).sum(),
             error: sinks.unlisted.as_ref().or(error).map(Error::to_string),
@@ -86,11 +86,15 @@ impl Quarantine {
     pub fn open(data_dir: &Dir, storage: &StorageConfig) -> Self {
         let sinks = Sinks::open(data_dir, storage);
         Self {
-            budget: storage.quarantine,
             summary: Mutex::new(Summary::of(&sinks).into()),
             sinks: sinks.into(),
             requests: Requests::default(),
         }
+    }
+
+    /// Takes on the budget and the sinks of a reloaded config.
+    pub fn configure(&self, storage: &StorageConfig) {
+        self.with_sinks(|sinks| sinks.configure(storage));
     }
 
     /// Makes each sink's file of counts while the disk has room for it, and tries again what could
@@ -115,8 +119,8 @@ impl Quarantine {
     }
 
     pub fn is_overdrawn(&self) -> bool {
-        self.budget.on_full == QuarantineOnFull::Block
-            && self.summary().bytes > self.budget.max_disk
+        let Summary { budget, bytes, .. } = *self.summary();
+        budget.on_full == QuarantineOnFull::Block && bytes > budget.max_disk
     }
 
     /// Every sink that is configured or has a folder, and why there may be more.
@@ -236,7 +240,7 @@ impl Quarantine {
     }
 
     pub(super) fn keeps_going(&self) -> bool {
-        self.budget.on_full == QuarantineOnFull::KeepGoing
+        self.summary().budget.on_full == QuarantineOnFull::KeepGoing
     }
 
     pub(super) fn drop_all(&self, sink: &str, messages: &mut VecDeque<RejectedMessage>) {

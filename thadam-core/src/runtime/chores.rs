@@ -39,8 +39,8 @@ impl Chores {
             shared.keep_plugin_losses();
             unblock_idle_sources(shared);
             self.maintain_quarantine(shared);
-            if shared.storage.sinks.iter().any(|it| wal.log().backlog(&it.id).unreadable.is_some())
-            {
+            let is_unreadable = |id: &str| wal.log().backlog(id).unreadable.is_some();
+            if shared.layout().storage.sinks.iter().any(|sink| is_unreadable(&sink.id)) {
                 shared.wake_sinks();
             }
             if shared.stop.run_until_cancelled(tokio::time::sleep(pause)).await.is_none() {
@@ -76,10 +76,11 @@ fn first_dropped(shared: &Shared) -> Option<u64> {
 /// A source that turned its sender away has no commit waiting, by which to learn that there is room
 /// again. A load balancer would send it nothing for as long as it is not ready.
 fn unblock_idle_sources(shared: &Shared) {
-    for source in shared.sources.iter().filter(|source| source.has_stopped_trying()) {
-        if shared.wal.log().usage().owed_bytes < shared.storage.wal.max_disk / 2 {
+    let layout = shared.layout();
+    for source in layout.sources.iter().filter(|source| source.health.has_stopped_trying()) {
+        if shared.wal.log().usage().owed_bytes < layout.storage.wal.max_disk / 2 {
             shared.wal_is_full.store(false, Relaxed);
-            source.running();
+            source.health.running();
         }
     }
 }

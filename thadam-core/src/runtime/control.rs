@@ -1,7 +1,7 @@
 //! How a running pipeline answers commands. A connection carries one JSON request and one JSON
 //! reply.
 //!
-//! A change runs on a thread of its own. Nothing else here waits for the disk, so `status` is
+//! A change or a reload runs on a thread of its own. Nothing else here waits for the disk, so `status` is
 //! answered while the disk hangs.
 
 use std::io::{self, BufReader, Write};
@@ -12,17 +12,17 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use thadam_wal::Lock;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use super::change::{Change, Changed};
+use super::change::Change;
 use super::error::Error;
-use super::shared::Shared;
 use super::socket::Listener;
+use super::supervisor::Supervisor;
+use crate::config::FileIdentity;
 
-const REQUEST_BYTES: u64 = 4096;
+const REQUEST_BYTES: u64 = 16 << 10;
 const MOST_CONNECTIONS: usize = 32;
 const MOST_CHANGES: usize = 8;
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -34,12 +34,17 @@ pub enum Request {
     /// What has become of the entries that the retry with this number marked.
     RetryCounts(u64),
     Change(Change),
+    Reload {
+        file: FileIdentity,
+        to_skip: Vec<String>,
+    },
 }
 
 pub fn ask<T: DeserializeOwned>(mut stream: UnixStream, request: &Request) -> Result<T, Error> {
     let mut exchange = || -> io::Result<Result<T, Error>> {
         // A change to a full quarantine on a slow disk may take as long as it needs.
-        stream.set_read_timeout((!matches!(request, Request::Change(_))).then_some(TIMEOUT))?;
+        let may_be_slow = matches!(request, Request::Change(_) | Request::Reload { .. });
+        stream.set_read_timeout((!may_be_slow).then_some(TIMEOUT))?;
         stream.write_all(&serde_json::to_vec(request)?)?;
         stream.shutdown(Shutdown::Write)?;
         Ok(serde_json::from_reader(BufReader::new(&stream))?)
@@ -52,16 +57,15 @@ pub fn ask<T: DeserializeOwned>(mut stream: UnixStream, request: &Request) -> Re
 }
 
 struct Server {
-    shared: Arc<Shared>,
-    /// A long change can outlast the stop, and no other process may start under it.
-    _lock: Arc<Lock>,
+    /// A long change can outlast the stop, and with this no other process starts under it.
+    supervisor: Arc<Supervisor>,
     changes: Semaphore,
 }
 
 /// Answers commands until the pipeline stops.
-pub async fn serve(shared: Arc<Shared>, lock: Arc<Lock>) {
-    let changes = Semaphore::new(MOST_CHANGES);
-    let server = Arc::new(Server { shared: Arc::clone(&shared), _lock: lock, changes });
+pub async fn serve(supervisor: Arc<Supervisor>) {
+    let shared = Arc::clone(&supervisor.shared);
+    let server = Arc::new(Server { supervisor, changes: Semaphore::new(MOST_CHANGES) });
     let listening = async {
         loop {
             if let Err(error) = listen(&server).await {
@@ -70,11 +74,20 @@ pub async fn serve(shared: Arc<Shared>, lock: Arc<Lock>) {
             tokio::time::sleep(LISTEN_AGAIN_AFTER).await;
         }
     };
-    shared.stop.run_until_cancelled(listening).await;
+    let reloading = async {
+        loop {
+            // Requests that come during a reload make one more.
+            shared.reload_request.notified().await;
+            let supervisor = Arc::clone(&server.supervisor);
+            // It logs its own outcome.
+            tokio::task::spawn_blocking(move || supervisor.reload_file(None, &[])).await.ok();
+        }
+    };
+    shared.stop.run_until_cancelled(async { tokio::join!(listening, reloading) }).await;
 }
 
 async fn listen(server: &Arc<Server>) -> io::Result<()> {
-    let listener = Listener::bind(&server.shared.storage.data_dir)?;
+    let listener = Listener::bind(&server.supervisor.shared.layout().storage.data_dir)?;
     let connections = Arc::new(Semaphore::new(MOST_CONNECTIONS));
     while let Ok(permit) = Arc::clone(&connections).acquire_owned().await {
         let (stream, server) = (listener.accept().await?, Arc::clone(server));
@@ -90,11 +103,12 @@ async fn listen(server: &Arc<Server>) -> io::Result<()> {
 async fn answer(server: Arc<Server>, mut stream: tokio::net::UnixStream) -> io::Result<()> {
     let mut request = Vec::new();
     timeout(TIMEOUT, (&mut stream).take(REQUEST_BYTES).read_to_end(&mut request)).await??;
-    let shared = &server.shared;
+    let shared = &server.supervisor.shared;
     let reply = match serde_json::from_slice(&request) {
         Ok(Request::Status) => encode(Ok(shared.status())),
         Ok(Request::RetryCounts(number)) => encode(Ok(shared.quarantine.requests.counts(number))),
-        Ok(Request::Change(change)) => encode(apply(&server, change).await),
+        Ok(Request::Change(change)) => encode(change_with(&server, move |it| it.change(&change)).await),
+        Ok(Request::Reload { file, to_skip }) => encode(change_with(&server, move |it| it.reload_file(Some(&file), &to_skip)).await),
         Err(_) => encode::<()>(Err(Error::Failed(
             "the running pipeline does not know this request; restart it, if it is of another release"
                 .to_owned(),
@@ -107,18 +121,16 @@ fn encode<T: Serialize>(reply: Result<T, Error>) -> serde_json::Result<Vec<u8>> 
     serde_json::to_vec(&reply)
 }
 
-async fn apply(server: &Arc<Server>, change: Change) -> Result<Changed, Error> {
+async fn change_with<T: Send + 'static>(
+    server: &Server,
+    work: impl FnOnce(&Supervisor) -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
     let Ok(_permit) = server.changes.try_acquire() else {
         return Err(Error::Failed(format!(
             "the pipeline is still busy with {MOST_CHANGES} other changes; wait for those, and check its disk"
         )));
     };
-    let server = Arc::clone(server);
-    let work = tokio::task::spawn_blocking(move || {
-        let shared = &server.shared;
-        let changed = change.apply(&shared.storage, &shared.quarantine, || Ok(shared.wal.log()));
-        shared.wake_sinks();
-        changed.inspect(|changed| change.log(changed.count))
-    });
+    let supervisor = Arc::clone(&server.supervisor);
+    let work = tokio::task::spawn_blocking(move || work(&supervisor));
     work.await.map_err(|error| Error::Failed(format!("the change was cut short: {error}")))?
 }

@@ -13,7 +13,8 @@ use thadam_plugin::{Batch, Class, Needs};
 use thadam_wal::{Cursor, Lane, Numbers, Read, Result, recycle};
 use tokio::time::Instant;
 
-use super::shared::{Shared, SinkShared};
+use super::layout::SinkShared;
+use super::shared::Shared;
 use crate::config::{DeliveryConfig, Order};
 
 /// About what an envelope and a protocol add to a message.
@@ -136,14 +137,15 @@ pub struct Feed<'a> {
 impl<'a> Feed<'a> {
     pub fn new(
         shared: &'a Shared,
-        index: usize,
+        own: &'a SinkShared,
         config: DeliveryConfig,
         needs: &Needs,
         cursor: Cursor,
     ) -> Self {
         let mut room = if needs.max_wait.is_zero() { FULL } else { GATHERED };
-        if needs.max_wait.is_zero() && shared.sinks.len() > FULL_BATCHES {
-            room.weight = Some((FULL_WEIGHT * FULL_BATCHES / shared.sinks.len()).max(LEAST_SHARE));
+        let sinks = shared.layout().sinks.len();
+        if needs.max_wait.is_zero() && sinks > FULL_BATCHES {
+            room.weight = Some((FULL_WEIGHT * FULL_BATCHES / sinks).max(LEAST_SHARE));
         }
         if let Some(throttle) = config.throttle().filter(|_| !needs.throttles_itself) {
             // The pauses come between batches, so a batch holds a second's worth at most.
@@ -155,9 +157,9 @@ impl<'a> Feed<'a> {
         }
         Self {
             shared,
-            sink: &shared.storage.sinks[index].id,
+            sink: &own.plugin.id,
             config,
-            own: &shared.sinks[index],
+            own,
             max_wait: needs.max_wait,
             room,
             cursor,
@@ -192,7 +194,9 @@ impl<'a> Feed<'a> {
     /// Until when the messages that wait should be left for others to join them.
     pub fn gathers_until(&mut self) -> Option<Instant> {
         let shared = self.shared;
-        let is_pressed = self.own.input_ended.is_cancelled() || shared.wal_is_full.load(Relaxed);
+        let is_pressed = self.own.input_ended.is_cancelled()
+            || shared.wal_is_full.load(Relaxed)
+            || shared.capture_is_held.load(Relaxed);
         if self.max_wait.is_zero() || is_pressed {
             return None;
         }
@@ -410,7 +414,7 @@ fn why_orphan(shared: &Shared, captured: &Captured<'_>) -> String {
         format!(
             "it is an event of the derived dataset `{dataset}`, which this sink no longer takes"
         )
-    } else if shared.storage.sources.iter().any(|label| label.id == source) {
+    } else if shared.layout().source(source).is_some() {
         "it was waiting for this sink when the config was changed, and no dataset of the sink \
          matches it now: mend `match` and retry it, or purge it"
             .to_owned()

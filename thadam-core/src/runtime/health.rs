@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use thadam_plugin::{Failure, Monitor, Rebirths, Severity};
+use thadam_plugin::{Failure, Monitor, Rebirths, Report, Severity};
 use tokio::time::Instant;
 
 use super::plugin_losses::Counts;
@@ -15,13 +15,16 @@ use crate::config::Label;
 /// A rate is taken over at least this long, from samples that are at least a second apart.
 const RATE_OVER: Duration = Duration::from_secs(4);
 
-/// A write to the WAL that takes this long means that the disk hangs.
+/// A write that takes this long means that the disk hangs.
 const HUNG_AFTER: Duration = Duration::from_secs(5);
 
 const TRIES_AGAIN_WITHIN: Duration = Duration::from_secs(1);
 
+/// It goes on through reloads, for each plugin that has the same id.
 pub struct Health {
-    monitor: Monitor,
+    /// A sink's events for quarantine, and those that its datasets leave out.
+    pub rejected: AtomicU64,
+    pub filtered: AtomicU64,
     /// Messages captured or events delivered.
     total: Arc<AtomicU64>,
     inner: Mutex<Inner>,
@@ -29,6 +32,9 @@ pub struct Health {
 
 #[derive(Default)]
 struct Inner {
+    monitor: Monitor,
+    /// What the plugins before this one counted, in this run.
+    replaced: Report,
     state: State,
     last_error: Option<String>,
     failures: u64,
@@ -36,17 +42,31 @@ struct Inner {
     running_since: Option<Instant>,
     /// When it last said that it is held.
     held_at: Option<Instant>,
-    writing_since: Option<Instant>,
+    /// To what, and since when.
+    writing: Option<(&'static str, Instant)>,
     samples: VecDeque<(Instant, u64)>,
-    /// What the plugin had counted as lost before this run.
-    earlier_losses: Counts,
+    /// What the plugin had counted as lost before this run, once that is known.
+    earlier_losses: Option<Counts>,
+}
+
+impl Default for Health {
+    fn default() -> Self {
+        let samples = [(Instant::now(), 0)].into();
+        let inner = Inner { state: State::Retrying, samples, ..Inner::default() };
+        let (rejected, filtered, total) = Default::default();
+        Self { rejected, filtered, total, inner: Mutex::new(inner) }
+    }
 }
 
 impl Health {
-    pub fn new(monitor: Monitor) -> Self {
-        let samples = [(Instant::now(), 0)].into();
-        let inner = Inner { state: State::Retrying, samples, ..Inner::default() };
-        Self { monitor, total: Arc::default(), inner: Mutex::new(inner) }
+    /// From now on it tells of the plugin with this `monitor`, which has yet to open.
+    pub fn begin(&self, monitor: Monitor) {
+        let mut inner = self.lock();
+        inner.replaced = inner.report();
+        inner.monitor = monitor;
+        inner.state = State::Retrying;
+        inner.last_error = None;
+        inner.troubled_since = None;
     }
 
     /// Counts messages captured or events delivered.
@@ -60,7 +80,7 @@ impl Health {
     }
 
     pub fn rebirths(&self) -> Rebirths {
-        self.monitor.rebirths()
+        self.lock().monitor.rebirths()
     }
 
     pub fn total(&self) -> u64 {
@@ -88,6 +108,17 @@ impl Health {
         inner.state == State::Running && inner.running_since.is_some_and(|it| it.elapsed() >= time)
     }
 
+    /// With the last error.
+    pub fn state(&self) -> (State, Option<String>) {
+        let inner = self.lock();
+        (inner.state, inner.last_error.clone())
+    }
+
+    /// Whether it has failed or been held, and has not recovered.
+    pub fn is_troubled(&self) -> bool {
+        self.lock().troubled_since.is_some()
+    }
+
     pub fn failed(&self, failure: &Failure) {
         self.lock().failures += 1;
         if failure.is_fatal() {
@@ -111,7 +142,7 @@ impl Health {
     /// Whether it is shown as blocked, but has not tried again for a while.
     pub fn has_stopped_trying(&self) -> bool {
         let inner = self.lock();
-        let is_idle = inner.writing_since.is_none()
+        let is_idle = inner.writing.is_none()
             && inner.held_at.is_some_and(|at| at.elapsed() > TRIES_AGAIN_WITHIN);
         inner.state == State::Blocked && is_idle
     }
@@ -121,38 +152,34 @@ impl Health {
     }
 
     /// Does `write`, and shows the plugin as blocked if that hangs.
-    pub fn while_writing<T>(&self, write: impl FnOnce() -> T) -> T {
-        self.lock().writing_since = Some(Instant::now());
+    pub fn while_writing<T>(&self, to: &'static str, write: impl FnOnce() -> T) -> T {
+        self.lock().writing = Some((to, Instant::now()));
         let result = write();
-        self.lock().writing_since = None;
+        self.lock().writing = None;
         result
     }
 
-    pub fn set_earlier_losses(&self, losses: Counts) {
-        self.lock().earlier_losses = losses;
+    /// Asks for `losses` only the first time.
+    pub fn know_earlier_losses(&self, losses: impl FnOnce() -> Counts) {
+        self.lock().earlier_losses.get_or_insert_with(losses);
     }
 
     /// What the plugin has counted as lost, in this run and before it.
     pub fn losses(&self) -> Counts {
-        let mut losses = self.lock().earlier_losses.clone();
-        for (name, count) in self.monitor.report().losses {
-            let total = losses.entry(name).or_default();
-            *total = total.saturating_add(count);
-        }
-        losses
+        self.lock().losses()
     }
 
     pub fn status(&self, label: &Label) -> PluginStatus {
-        let mut report = self.monitor.report();
-        report.losses = self.losses();
-        report.counters.extend(report.losses.clone());
         let mut inner = self.lock();
-        let hung = inner.writing_since.map(|since| since.elapsed()).filter(|it| *it > HUNG_AFTER);
-        let hung = hung.map(|took| {
+        let mut report = inner.report();
+        report.losses = inner.losses();
+        report.counters.extend(report.losses.clone());
+        let hung = inner.writing.filter(|(_, since)| since.elapsed() > HUNG_AFTER);
+        let hung = hung.map(|(to, since)| {
             format!(
-                "a write to the WAL has taken {} s so far: check the disk and the kernel's log. \
-                 Nothing is acknowledged meanwhile",
-                took.as_secs()
+                "a write to {to} has taken {} s so far, and all waits for it: check the disk and \
+                 the kernel's log",
+                since.elapsed().as_secs()
             )
         });
         let trouble = hung.or(report.trouble.clone());
@@ -181,7 +208,28 @@ impl Health {
     }
 }
 
+fn add(sums: &mut Counts, more: &Counts) {
+    for (name, count) in more {
+        let sum = sums.entry(name.clone()).or_default();
+        *sum = sum.saturating_add(*count);
+    }
+}
+
 impl Inner {
+    /// With the counts of this whole run.
+    fn report(&self) -> Report {
+        let mut report = self.monitor.report();
+        add(&mut report.counters, &self.replaced.counters);
+        add(&mut report.losses, &self.replaced.losses);
+        report
+    }
+
+    fn losses(&self) -> Counts {
+        let mut losses = self.earlier_losses.clone().unwrap_or_default();
+        add(&mut losses, &self.report().losses);
+        losses
+    }
+
     fn rate(&mut self, now: Instant, total: u64) -> f64 {
         if self.samples.back().is_none_or(|(at, _)| now - *at >= Duration::from_secs(1)) {
             self.samples.push_back((now, total));

@@ -10,6 +10,7 @@ use thadam_plugin::{Failure, async_trait};
 use thadam_wal::{Appender, Dir, Error, Magic, NewFrame};
 use tokio::time::{Instant, timeout};
 
+use super::layout::Plugin;
 use super::recipients::Recipients;
 use super::shared::Shared;
 use super::status::State;
@@ -17,23 +18,26 @@ use super::status::State;
 /// A WAL that is full for less than this is only pacing the source to its sinks.
 const BLOCKED_AFTER: Duration = Duration::from_millis(250);
 
+const WAL: &str = "the WAL";
+
 const SOURCE_STATE: Magic = Magic::new(*b"THDSRC", 1);
 
 pub struct Intake {
     shared: Arc<Shared>,
-    index: usize,
+    own: Arc<Plugin>,
     appender: Appender,
     recipients: Recipients,
     failing_since: Option<Instant>,
 }
 
 impl Intake {
-    pub fn new(shared: Arc<Shared>, index: usize, recipients: Recipients) -> Self {
-        Self { appender: shared.wal.appender(), shared, index, recipients, failing_since: None }
+    pub fn new(shared: Arc<Shared>, own: Arc<Plugin>) -> Self {
+        let recipients = Recipients::new(&own.id);
+        Self { appender: shared.wal.appender(), shared, own, recipients, failing_since: None }
     }
 
     fn state_file(&self) -> (Dir, String) {
-        let id = &self.shared.storage.sources[self.index].id;
+        let id = &self.own.id;
         (self.shared.dir.join("sources"), format!("{id}.state"))
     }
 
@@ -43,18 +47,19 @@ impl Intake {
         time: SystemTime,
         when_full: WhenFull,
     ) -> Result<(), Error> {
-        let Shared { owed, sources, .. } = &*self.shared;
+        let (owed, health) = (&self.shared.owed, &self.own.health);
+        let routing = health.while_writing(WAL, || self.recipients.hold(&self.shared));
         let unmatched = self.recipients.count(body);
         let frame = NewFrame {
             owed: &self.recipients.owed,
             beyond_budget: if when_full == WhenFull::Overdraw { u64::MAX } else { 0 },
             ..NewFrame::new(body.bytes(), body.count(), time)
         };
-        let health = &sources[self.index];
-        health.while_writing(|| {
+        health.while_writing(WAL, || {
             owed.save().inspect_err(|error| self.shared.make_room_after(error))?;
             self.appender.commit(frame)
         })?;
+        drop(routing);
 
         self.shared.wake_sinks();
         if let Some((count, topic)) = unmatched {
@@ -76,14 +81,15 @@ impl Intake {
         let cause = match error {
             Error::Full { .. } if failing_for < BLOCKED_AFTER => return,
             Error::Full { holder, .. } => format!(
-                "the WAL is full, held by sink `{holder}`: get that sink delivering, or raise wal.max_disk"
+                "the WAL is full, held by {}: get that delivering, or raise wal.max_disk",
+                self.shared.layout().name_of_sink(holder)
             ),
             _ => error.to_string(),
         };
         let message = format!(
-            "{cause}. Nothing is acknowledged meanwhile, so a broker may now be dropping messages"
+            "{cause}. Nothing is acknowledged meanwhile, so whatever sends to this source must keep its messages, or drop them"
         );
-        self.shared.sources[self.index].held(State::Blocked, message);
+        self.own.health.held(State::Blocked, message);
     }
 }
 
@@ -91,16 +97,19 @@ impl Intake {
 impl Log for Intake {
     async fn append(&mut self, body: &BodyWriter, time: SystemTime, when_full: WhenFull) {
         let shared = Arc::clone(&self.shared);
-        if shared.stop.is_cancelled() {
+        if self.own.stop.is_cancelled() {
             // A source that never has to wait must still give the runtime a turn to stop it.
             tokio::task::yield_now().await;
         }
         while body.count() > 0 {
             let delivery = shared.delivery.notified();
             let began = Instant::now();
-            match self.commit(body, time, when_full) {
-                Ok(()) => return,
-                Err(error) => self.report(&error, began),
+            // A source that is closing has only a second for what it holds.
+            if !shared.capture_is_held.load(Relaxed) || self.own.stop.is_cancelled() {
+                match self.commit(body, time, when_full) {
+                    Ok(()) => return,
+                    Err(error) => self.report(&error, began),
+                }
             }
             timeout(BLOCKED_AFTER, delivery).await.ok();
         }

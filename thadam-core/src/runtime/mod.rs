@@ -13,11 +13,15 @@ mod feed;
 mod forecast;
 mod health;
 mod intake;
+mod launch;
+mod layout;
 mod name;
 mod operator;
+mod plan;
 mod plugin_losses;
 mod recipients;
 mod rejected;
+mod reload;
 mod selection;
 mod shared;
 mod sink;
@@ -26,45 +30,38 @@ mod source;
 mod stage;
 mod stages;
 pub mod status;
+mod supervisor;
 mod threads;
 mod written;
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 pub use error::Error;
-use health::Health;
+use launch::STOP_WITHIN;
 pub use operator::{Entry, Operator, RetryRequest};
-use recipients::Recipients;
+pub use plan::{Difference, Effect, Part};
+pub use reload::Reloaded;
 pub use selection::{Selection, Unread};
-use shared::{Shared, SinkShared};
+use shared::Shared;
 pub use stage::preview_stage;
 use status::Status;
-use thadam_wal::{Dir, Found, Lock, Resume, Wal};
-use threads::{Role, Threads};
-use tokio_util::sync::{CancellationToken, DropGuard};
-use tracing::error_span;
+use supervisor::Supervisor;
+use thadam_wal::{Dir, Found, Lock, Wal};
+use threads::Threads;
+use tokio_util::sync::DropGuard;
 
-use crate::config::{BuiltSink, Pipeline};
+use crate::config::Pipeline;
 use crate::owed::Owed;
 use crate::quarantine::Quarantine;
 pub use crate::quarantine::RetryCounts;
-use thadam_data::step::Tick;
-use thadam_plugin::Capture;
-use thadam_plugin::Class;
-
-const STOP_WITHIN: Duration = Duration::from_secs(4);
 
 /// A command on a stopped pipeline holds the lock for a moment.
 const WAIT_FOR_LOCK: Duration = Duration::from_secs(1);
 
 /// A pipeline that has started. Dropping it tells it to stop, without waiting.
 pub struct Running {
-    shared: Arc<Shared>,
-    threads: Threads,
-    /// Of each sink and stage.
-    roles: Vec<Role>,
+    supervisor: Arc<Supervisor>,
     _stop_on_drop: DropGuard,
 }
 
@@ -75,6 +72,25 @@ pub struct Observer(Arc<Shared>);
 impl Observer {
     pub fn status(&self) -> Status {
         self.0.status()
+    }
+}
+
+/// Changes the config of a running pipeline from any thread.
+#[derive(Clone)]
+pub struct Reloader(Weak<Supervisor>);
+
+impl Reloader {
+    /// Puts `pipeline` in force, all or nothing, and blocks until it is. The plugins that it has in
+    /// common with the running one stay open, and its own copies of those are dropped.
+    pub fn apply(&self, pipeline: Pipeline) -> Result<Reloaded, Error> {
+        self.0.upgrade().ok_or_else(supervisor::has_stopped)?.reload(&[], || Ok(pipeline))
+    }
+
+    /// Has the pipeline load its config file again, without waiting. The outcome goes to the log.
+    pub fn request(&self) {
+        if let Some(supervisor) = self.0.upgrade() {
+            supervisor.shared.reload_request.notify_one();
+        }
     }
 }
 
@@ -89,139 +105,50 @@ impl Running {
     pub fn start_on(dir: Dir, pipeline: Pipeline) -> Result<Self, Error> {
         // Opening the WAL syncs the directory again, so here it only has to exist.
         let created = dir.create();
-        let lock = Arc::new(lock(&dir).or_else(|error| created.and(Err(error)))?);
-        let new_name =
-            name::check(&dir, &pipeline.storage, || operator::is_owed(&dir, &pipeline.storage))?;
-        let mut threads = Threads::new(Arc::clone(&lock));
-        let batches: Vec<_> = (0..pipeline.sinks.len())
-            .map(|index| [pipeline.batch_for(index), pipeline.batch_for(index)])
-            .collect();
+        let threads = Threads::new(lock(&dir).or_else(|error| created.and(Err(error)))?);
+        let storage = &pipeline.storage;
+        let new_name = name::check(&dir, storage, || operator::is_owed(&dir, storage))?;
         let found = Found::in_dir(&dir)?;
         let owed = Arc::new(Owed::at_start(&dir, &found, &pipeline)?);
-        let Pipeline { storage, sources, mut sinks, .. } = pipeline;
-
-        let resumes = sinks.iter().map(|built| match built.sink.class() {
-            Class::AtLeastOnce => Resume::Oldest,
-            Class::AtMostOnce => Resume::Newest,
-        });
-        let names: Vec<_> =
-            storage.sinks.iter().map(|sink| sink.id.as_str()).zip(resumes).collect();
-        let (wal, cursors) =
-            Wal::open(found, stages::wal_options(&storage, &sinks), &names, owed.clone())?;
+        let (options, cursors) = (stages::wal_options(&pipeline), launch::cursors(&pipeline));
+        let (wal, _) = Wal::open(found, options, &cursors, owed.clone())?;
         if let Err(error) = owed.save() {
             tracing::warn!("{error}; capture starts once that can be written");
         }
         if let Some(new_name) = new_name {
             new_name.remember();
         }
-        let quarantine = Quarantine::open(&dir, &storage);
+        let quarantine = Quarantine::open(&dir, storage);
         quarantine.maintain(wal.log());
-        let shared = Arc::new(Shared {
-            quarantine,
-            sources: sources.iter().map(|built| Health::new(built.monitor.clone())).collect(),
-            sinks: sinks.iter().map(SinkShared::new).collect(),
-            storage,
-            dir,
-            wal,
-            owed,
-            delivery: Default::default(),
-            stop: CancellationToken::new(),
-            started: tokio::time::Instant::now(),
-            unmatched: Default::default(),
-            forecast: Default::default(),
-            wal_is_full: false.into(),
-            clock_steps: Default::default(),
-            free_bytes: u64::MAX.into(),
-            plugin_losses: Default::default(),
-        });
-        shared.keep_plugin_losses();
+        let shared = Arc::new(Shared::new(storage.clone(), dir, wal, owed, quarantine));
         let stop_on_drop = shared.stop.clone().drop_guard();
 
-        // The spans are at the error level so that every line of a plugin's log names it.
-        for (index, built) in sources.into_iter().enumerate() {
-            let (id, shared) = (&shared.storage.sources[index].id, Arc::clone(&shared));
-            let recipients = Recipients::new(id, &sinks);
-            let log = Box::new(intake::Intake::new(Arc::clone(&shared), index, recipients));
-            let capture = Capture::new(log, id, built.monitor, shared.storage.linger, random_id()?);
-            let (mut ticks, own_stages) =
-                (stages::ticks(&shared, &sinks), stages::stages_of(id, &sinks));
-            threads.spawn(Role::Source, id, error_span!("source", id), async move || {
-                let ending = source::drive(built.source, capture, &shared, index).await;
-                if ending.is_ok()
-                    && !shared.stop.is_cancelled()
-                    && let Err(error) = ticks.tick(&own_stages, Tick::Ended)
-                {
-                    tracing::warn!("{error}; the last windows stay open until the next run");
-                }
-                shared.keep_plugin_losses();
-                ending
-            })?;
-        }
-        for index in 0..sinks.len() {
-            if let Some(derived) = sinks[index].stage.clone() {
-                sinks[index].sink =
-                    Box::new(stages::build(&shared, &sinks, index, derived, random_id()?));
-            }
-        }
-        let role_of = |built: &BuiltSink| {
-            built.stage.as_ref().map_or(Role::Sink, |stage| Role::Stage(stage.dataset.steps()))
-        };
-        let roles: Vec<Role> = sinks.iter().map(role_of).collect();
-        for (index, ((built, cursor), batches)) in
-            sinks.into_iter().zip(cursors).zip(batches).enumerate()
-        {
-            let (id, shared) = (&shared.storage.sinks[index].id, Arc::clone(&shared));
-            let span = match roles[index] {
-                Role::Sink => error_span!("sink", id),
-                _ => error_span!("stage", id),
-            };
-            threads.spawn(roles[index], id, span, async move || {
-                let driver = sink::Driver::new(&shared, index, built, cursor, batches);
-                let ending = driver.drive().await;
-                shared.keep_plugin_losses();
-                ending
-            })?;
-        }
-        let for_control = Arc::clone(&shared);
-        threads.spawn(Role::Control, "control", tracing::Span::none(), async move || {
-            control::serve(for_control, lock).await;
-            Ok(())
-        })?;
-        let for_chores = Arc::clone(&shared);
-        threads.spawn(Role::Control, "chores", tracing::Span::none(), async move || {
-            chores::Chores::default().run(&for_chores).await;
-            Ok(())
-        })?;
-        Ok(Self { shared, threads, roles, _stop_on_drop: stop_on_drop })
+        let supervisor = Arc::new(Supervisor::start(Arc::clone(&shared), threads, pipeline)?);
+        let (threads, for_control) = (&supervisor.threads, Arc::clone(&supervisor));
+        threads.spawn("control", async move || control::serve(for_control).await)?;
+        threads.spawn("chores", async move || chores::Chores::default().run(&shared).await)?;
+        Ok(Self { supervisor, _stop_on_drop: stop_on_drop })
     }
 
     pub fn observer(&self) -> Observer {
-        Observer(Arc::clone(&self.shared))
+        Observer(Arc::clone(&self.supervisor.shared))
+    }
+
+    pub fn reloader(&self) -> Reloader {
+        Reloader(Arc::downgrade(&self.supervisor))
     }
 
     /// Runs until `stop` resolves, or until every source has ended and all is delivered, and then
     /// stops within four seconds. Fails if every source has ended and a plugin has failed.
-    pub async fn until(mut self, stop: impl Future<Output = ()>) -> Result<(), Error> {
-        let to_the_end = async {
-            self.threads.join(Role::Source).await?;
-            // Each stage ends before those that take its events, and the sinks end last.
-            for role in BTreeSet::from_iter(self.roles.iter().copied()) {
-                let sinks = self.shared.sinks.iter().zip(&self.roles);
-                sinks
-                    .filter(|(_, own)| **own == role)
-                    .for_each(|(sink, _)| sink.input_ended.cancel());
-                self.shared.wake_sinks();
-                self.threads.join(role).await?;
-            }
-            self.threads.first_failure()
-        };
+    pub async fn until(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
+        let Supervisor { shared, threads, .. } = &*self.supervisor;
         let ending = tokio::select! {
-            ending = to_the_end => ending,
+            ending = self.supervisor.to_the_end() => ending,
             () = stop => Ok(()),
-            () = self.shared.stop.cancelled() => Ok(()),
+            () = shared.stop.cancelled() => Ok(()),
         };
-        self.shared.stop.cancel();
-        if tokio::time::timeout(STOP_WITHIN, self.threads.join_all()).await.is_err() {
+        shared.stop.cancel();
+        if tokio::time::timeout(STOP_WITHIN, threads.join_all()).await.is_err() {
             tracing::warn!("stopping without a plugin that is stuck; nothing acknowledged is lost");
         }
         ending
@@ -238,12 +165,4 @@ fn lock(dir: &Dir) -> thadam_wal::Result<Lock> {
             locked => return locked,
         }
     }
-}
-
-fn random_id() -> Result<u128, Error> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(|error| {
-        Error::Failed(format!("the kernel gave no randomness for event ids: {error}"))
-    })?;
-    Ok(u128::from_le_bytes(bytes))
 }

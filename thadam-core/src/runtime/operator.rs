@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 use std::ops::ControlFlow;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
 use thadam_wal::{Dir, Lock};
@@ -11,10 +12,11 @@ use super::change::{Change, Changed};
 use super::control::{self, Request};
 use super::error::Error;
 use super::plugin_losses::PluginLosses;
+use super::reload::Reloaded;
 use super::selection::{Selection, Unread};
 use super::status::Status;
 use super::{name, socket};
-use crate::config::StorageConfig;
+use crate::config::{FileIdentity, StorageConfig};
 use crate::owed::Owed;
 use crate::quarantine::{Quarantine, RejectedMessage, RetryCounts};
 use thadam_data::event::EventId;
@@ -163,6 +165,24 @@ impl Operator {
     /// messages.
     pub fn skip(&self, sink: &str, before: Option<SystemTime>) -> Result<u64, Error> {
         self.change(Change::Skip { sink: sink.to_owned(), before }).map(|changed| changed.count)
+    }
+
+    /// Has the running pipeline load its config again, and put it in force, all or nothing. `file`
+    /// must be the one that it was started with. The sinks `to_skip`, which it removes, give up
+    /// their backlog.
+    pub fn reload(&self, file: &Path, to_skip: &[String]) -> Result<Reloaded, Error> {
+        match self.access() {
+            Ok(Access::Running(stream)) => control::ask(
+                stream,
+                &Request::Reload { file: FileIdentity::of(file), to_skip: to_skip.to_vec() },
+            ),
+            Ok(Access::Stopped(_)) | Err(Error::Usage(_)) => Err(Error::Failed(format!(
+                "no pipeline is running on {}; start it with `thadam run`. If pipeline.data_dir \
+                 was changed, that needs a restart",
+                self.storage.data_dir.display()
+            ))),
+            Err(error) => Err(error),
+        }
     }
 
     /// Whether the WAL holds anything that was captured since then, whichever sink takes it.

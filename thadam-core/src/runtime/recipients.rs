@@ -1,13 +1,18 @@
 //! Counts how many of a source's new messages each sink is owed, in one pass for all sinks.
 
+use std::sync::{PoisonError, RwLockReadGuard};
+
 use thadam_data::body::BodyWriter;
 use thadam_data::message::is_set_apart;
 use thadam_data::router::Router;
 
-use crate::config::BuiltSink;
+use super::shared::Shared;
 
 pub struct Recipients {
-    /// For each sink, whether it takes every message that the source asked for.
+    source: String,
+    /// The value of [`Shared::routing`] that the rest was made under.
+    routing: Option<u64>,
+    /// For each sink, by its cursor's slot, whether it takes every message that the source asked for.
     takes_all: Vec<bool>,
     /// Leads from a topic to the sinks that have a filter for it.
     router: Router,
@@ -19,18 +24,43 @@ pub struct Recipients {
 }
 
 impl Recipients {
-    pub fn new(source: &str, sinks: &[BuiltSink]) -> Self {
-        let (mut takes_all, mut filters) = (Vec::new(), Vec::new());
-        for (index, sink) in (0..).zip(sinks) {
-            let own = sink.datasets.iter().filter(|dataset| dataset.source() == source);
-            let topics: Vec<_> = own.map(|dataset| dataset.topic()).collect();
-            takes_all.push(topics.contains(&None));
-            filters.extend(topics.into_iter().flatten().map(|topic| (index, Some(topic))));
+    pub fn new(source: &str) -> Self {
+        Self {
+            source: source.to_owned(),
+            routing: None,
+            takes_all: Vec::new(),
+            router: Router::new([]),
+            needs_topics: true,
+            found: Vec::new(),
+            owed: Vec::new(),
         }
-        let needs_topics = !takes_all.contains(&true)
+    }
+
+    /// Catches up with any reload. Keep the guard until the frame that is counted is committed.
+    pub fn hold<'a>(&mut self, shared: &'a Shared) -> RwLockReadGuard<'a, u64> {
+        let routing = shared.routing.read().unwrap_or_else(PoisonError::into_inner);
+        if self.routing.replace(*routing) != Some(*routing) {
+            self.route(shared);
+        }
+        routing
+    }
+
+    #[cold]
+    fn route(&mut self, shared: &Shared) {
+        let layout = shared.layout();
+        let (mut takes_all, mut filters) = (Vec::new(), Vec::new());
+        for (sink, datasets) in layout.sinks.iter().zip(&layout.datasets) {
+            let Some(slot) = shared.wal.log().slot_of(&sink.plugin.id) else { continue };
+            let own = datasets.iter().filter(|dataset| dataset.source() == self.source);
+            let topics: Vec<_> = own.map(|dataset| dataset.topic()).collect();
+            takes_all.resize(takes_all.len().max(slot + 1), false);
+            takes_all[slot] = topics.contains(&None);
+            filters.extend(topics.into_iter().flatten().map(|topic| (slot as u32, Some(topic))));
+        }
+        self.needs_topics = !takes_all.contains(&true)
             || filters.iter().any(|(sink, _)| !takes_all[*sink as usize]);
-        let router = Router::new(filters);
-        Self { takes_all, router, needs_topics, found: Vec::new(), owed: Vec::new() }
+        self.router = Router::new(filters);
+        self.takes_all = takes_all;
     }
 
     /// Sets `owed`. Returns how many messages no sink takes, and the last one's topic.

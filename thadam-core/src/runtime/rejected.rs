@@ -9,7 +9,8 @@ use thadam_plugin::{Batch, Rejection};
 use tokio::time::Instant;
 
 use super::feed::{Contents, Damage};
-use super::shared::{Shared, SinkShared};
+use super::health::Health;
+use super::shared::Shared;
 use super::written;
 use crate::quarantine::{AddError, NoRoom, Update};
 
@@ -21,7 +22,7 @@ const LASTING: Duration = Duration::from_secs(3);
 
 pub struct Rejected<'a> {
     shared: &'a Shared,
-    own: &'a SinkShared,
+    health: &'a Health,
     sink: &'a str,
     /// What must be in quarantine before the cursor may pass the batch.
     unstored: VecDeque<(Update, NoRoom)>,
@@ -34,11 +35,11 @@ pub struct Rejected<'a> {
 }
 
 impl<'a> Rejected<'a> {
-    pub fn new(shared: &'a Shared, own: &'a SinkShared, sink: &'a str) -> Self {
+    pub fn new(shared: &'a Shared, health: &'a Health, sink: &'a str) -> Self {
         let (unstored, failing_since, last_reason) = Default::default();
         Self {
             shared,
-            own,
+            health,
             sink,
             unstored,
             has_damage: false,
@@ -71,7 +72,7 @@ impl<'a> Rejected<'a> {
     pub fn count(&mut self, rejections: &[Rejection]) {
         if let Some(last) = rejections.last() {
             let events = written::events(rejections);
-            self.own.rejected.fetch_add(events, Relaxed);
+            self.health.rejected.fetch_add(events, Relaxed);
             self.unlogged += events;
             self.last_reason.clone_from(&last.reason);
             self.log_if_due();

@@ -1,10 +1,12 @@
 //! Keeps one sink delivering: does each step that `delivery` asks for, with the sink, the disk and
 //! the clock.
 
+mod retry;
+
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use thadam_plugin::{Batch, Class, Failure, Rejection, Severity, Sink};
+use thadam_plugin::{Batch, Class, Failure, Rejection, Severity, Sink, Throttle};
 use thadam_wal::{Cursor, Numbers, numbers};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
@@ -12,12 +14,14 @@ use super::backoff::Backoff;
 use super::caps::Caps;
 use super::delivery::{Delivery, Step, Verdict};
 use super::feed::{Feed, Filled};
-use super::rejected::{Rejected, lasts};
-use super::shared::{CLOSE_WITHIN, Shared, SinkShared};
+use super::health::Health;
+use super::layout::SinkShared;
+use super::rejected::Rejected;
+use super::shared::{CLOSE_WITHIN, Shared, lock};
 use super::status::State;
 use super::written::Written;
 use crate::config::BuiltSink;
-use crate::quarantine::{AddError, Retry};
+use crate::quarantine::AddError;
 
 /// A power cut repeats at most this much of delivery.
 const CURSOR_SYNC_AFTER: Duration = Duration::from_secs(1);
@@ -35,6 +39,7 @@ pub struct Driver<'a> {
     shared: &'a Shared,
     own: &'a SinkShared,
     id: &'a str,
+    health: &'a Health,
     sink: Box<dyn Sink>,
     delivery: Delivery,
     feed: Feed<'a>,
@@ -55,28 +60,27 @@ pub struct Driver<'a> {
 impl<'a> Driver<'a> {
     pub fn new(
         shared: &'a Shared,
-        index: usize,
+        own: &'a SinkShared,
         BuiltSink { sink, delivery: config, .. }: BuiltSink,
         cursor: Cursor,
-        [mut batch, mut retries]: [Batch; 2],
+        mut batches: [Batch; 2],
     ) -> Self {
-        let (own, id) = (&shared.sinks[index], &shared.storage.sinks[index].id);
+        let (id, health) = (&own.plugin.id, &*own.plugin.health);
         let (needs, throttle) = (sink.needs(), config.throttle());
-        for batch in [&mut batch, &mut retries] {
-            batch.count_into(own.health.counter());
-            batch.set_throttle(throttle.clone());
-        }
+        equip(&mut batches, health, throttle.clone());
+        let [batch, retries] = batches;
         let caps = Caps::new(throttle, &needs);
         Self {
             shared,
             own,
             id,
+            health,
             sink,
             delivery: Delivery::new(own.class, !needs.max_wait.is_zero(), caps.weight_per_second()),
-            feed: Feed::new(shared, index, config, &needs, cursor),
+            feed: Feed::new(shared, own, config, &needs, cursor),
             batch,
             retries,
-            rejected: Rejected::new(shared, own, id),
+            rejected: Rejected::new(shared, health, id),
             caps,
             backoff: Backoff::for_sink(),
             progressed: false,
@@ -86,13 +90,13 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// Returns when the pipeline stops, or when the sources have ended and all is delivered.
+    /// Returns when it is stopped, or when the sources have ended and all is delivered.
     /// If they have ended and this sink has failed, it returns that failure.
     pub async fn drive(mut self) -> Result<(), Failure> {
         self.count_unconfirmed();
-        let (shared, writing) = (self.shared, AtomicBool::new(false));
+        let (stop, writing) = (&self.own.plugin.stop, AtomicBool::new(false));
         let interrupted = async {
-            shared.stop.cancelled().await;
+            stop.cancelled().await;
             if writing.load(Relaxed) {
                 sleep(FINISH_WITHIN).await;
             }
@@ -117,7 +121,7 @@ impl<'a> Driver<'a> {
         }
         self.close().await;
         self.rejected.log();
-        self.own.health.stopped();
+        self.health.stopped();
         ending
     }
 
@@ -142,10 +146,11 @@ impl<'a> Driver<'a> {
             if self.shared.stops_on(&failure) {
                 return Ok(());
             }
-            self.own.health.failed(&failure);
+            self.health.failed(&failure);
             self.close().await;
             self.delivery.disconnected();
             self.shared.make_room_for(&failure);
+            self.put_back_if_outdated(false);
             self.pass_expired().await;
 
             let progressed = std::mem::take(&mut self.progressed);
@@ -153,7 +158,7 @@ impl<'a> Driver<'a> {
             if std::mem::take(&mut self.widened_in_vain) && failure.severity == Severity::Refused {
                 pause *= REFUSED_PATIENCE;
             }
-            let mut pause = std::pin::pin!(sleep(pause));
+            let mut pause = std::pin::pin!(self.shared.pause(pause));
             if self.own.input_ended.run_until_cancelled(&mut pause).await.is_none() {
                 if failure.is_fatal() {
                     return Err(failure);
@@ -182,15 +187,23 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// Forgets a batch that a replay or a skip has taken, or that has grown too old while it waited.
+    /// Forgets a batch that a replay or a skip has taken, that was decoded by datasets which a
+    /// reload has edited, or that has grown too old while it waited.
     fn put_back_if_outdated(&mut self, has_waited: bool) -> bool {
         let is_passed = self.own.class == Class::AtMostOnce && self.delivery.step() == Step::Store;
+        let edited = lock(&self.own.edited).take();
         let is_outdated = !is_passed
-            && (self.feed.cursor.was_moved() || has_waited && self.feed.holds_expired(&self.batch));
+            && (self.feed.cursor.was_moved()
+                || edited.is_some()
+                || has_waited && self.feed.holds_expired(&self.batch));
         if is_outdated {
             self.feed.put_back(&mut self.batch);
             self.rejected.discard();
             self.delivery.emptied();
+        }
+        if let Some(mut edited) = edited {
+            equip(&mut edited, self.health, self.batch.throttle());
+            [self.batch, self.retries] = edited;
         }
         is_outdated
     }
@@ -202,13 +215,13 @@ impl<'a> Driver<'a> {
         self.feed.go_live();
         if self.delivery.is_idle() {
             // Otherwise the sink has recovered only once that batch is through.
-            self.own.health.running();
+            self.health.running();
         }
-        while !self.shared.stop.is_cancelled() {
+        while !self.own.plugin.stop.is_cancelled() {
             let sources_had_ended = self.own.input_ended.is_cancelled();
             self.sync_if_due();
             if self.put_back_if_outdated(false) {
-                self.own.health.running();
+                self.health.running();
             }
             if let Some(ready) = self.caps.hold_until()
                 && self.delivery.step() != Step::Store
@@ -230,7 +243,7 @@ impl<'a> Driver<'a> {
                 Step::Fill(_) if self.awaits_room() => {
                     self.hold(&AddError::Full).await?;
                     if !self.awaits_room() {
-                        self.own.health.running();
+                        self.health.running();
                     }
                 }
                 Step::Fill(weight) => match self.fill(weight)? {
@@ -244,9 +257,15 @@ impl<'a> Driver<'a> {
                     self.widened_in_vain = widened.map_err(Failure::transient)?;
                     self.delivery.filled(self.feed.contents.weight);
                 }
-                Step::Write { pass_first } => self.deliver(pass_first, writing).await?,
+                Step::Write { pass_first } => {
+                    if self.feed.cursor.start_sending() {
+                        let delivered = self.deliver(pass_first, writing).await;
+                        self.feed.cursor.end_sending();
+                        delivered?;
+                    }
+                }
                 Step::Store => match self.store() {
-                    Ok(()) => self.own.health.running(),
+                    Ok(()) => self.health.running(),
                     Err(error) => self.hold(&error).await?,
                 },
             }
@@ -279,7 +298,7 @@ impl<'a> Driver<'a> {
     async fn deliver(&mut self, pass_first: bool, writing: &AtomicBool) -> Result<(), Failure> {
         if pass_first {
             let untaken = self.feed.untaken();
-            self.feed.cursor.advance_durably(&untaken).map_err(Failure::transient)?;
+            self.with_cursor(|it| it.advance_durably(&untaken)).map_err(Failure::transient)?;
         }
         let began = Instant::now();
         self.batch.set_clock_steps(self.shared.look_at_clock().1);
@@ -294,7 +313,7 @@ impl<'a> Driver<'a> {
         if self.delivery.step() == Step::Store {
             // Tried at once, so that a stop or a failure leaves nothing to be repeated.
             if self.store().is_ok() && ending.is_ok() {
-                self.own.health.running();
+                self.health.running();
             }
         }
         ending
@@ -312,7 +331,7 @@ impl<'a> Driver<'a> {
         };
         self.progressed |= ending.is_ok();
         if self.delivery.step() == Step::Store {
-            self.own.health.moved(written.uncounted);
+            self.health.moved(written.uncounted);
             self.conclude(written.rejections);
         }
         ending
@@ -337,7 +356,7 @@ impl<'a> Driver<'a> {
     fn conclude(&mut self, mut rejections: Vec<Rejection>) {
         rejections.retain(|rejection| self.batch.progress().is_in_turn(rejection.event));
         self.feed.cursor.expire(self.batch.expired());
-        self.own.filtered.fetch_add(self.batch.filtered_in_turn(), Relaxed);
+        self.health.filtered.fetch_add(self.batch.filtered_in_turn(), Relaxed);
         self.rejected.add(&mut self.batch, std::mem::take(&mut self.feed.contents), rejections);
         self.batch.clear();
     }
@@ -359,60 +378,20 @@ impl<'a> Driver<'a> {
     }
 
     fn advance_except(&mut self, kept: Numbers) {
-        if let Err(error) = self.feed.cursor.advance_except(&kept) {
+        if let Err(error) = self.with_cursor(|cursor| cursor.advance_except(&kept)) {
             tracing::warn!("{error}; delivery goes on, but a restart may repeat some of it");
         }
         self.sync_due.get_or_insert_with(|| Instant::now() + CURSOR_SYNC_AFTER);
         self.shared.delivery.notify_waiters();
     }
 
-    async fn hold(&mut self, error: &AddError) -> Result<(), Failure> {
-        self.own.health.held(State::Blocked, error.to_string());
-        self.wait(Some(Instant::now() + RECHECK)).await
+    fn with_cursor<T>(&mut self, write: impl FnOnce(&mut Cursor) -> T) -> T {
+        self.health.while_writing("its cursor's file", || write(&mut self.feed.cursor))
     }
 
-    /// Sends one file's worth of the entries that are marked for a retry, if there are any.
-    async fn retry(&mut self, writing: &AtomicBool) -> Result<bool, Failure> {
-        let quarantine = &self.shared.quarantine;
-        let Some(retry) = Retry::load(quarantine, self.id, &mut self.retries) else {
-            return Ok(false);
-        };
-        if self.own.class == Class::AtMostOnce {
-            retry.unmark(quarantine, self.id).map_err(Failure::transient)?;
-        }
-        self.retries.set_clock_steps(self.shared.look_at_clock().1);
-        self.caps.spend(&mut self.retries, Instant::now());
-        let written = write(&mut *self.sink, &mut self.retries, writing).await;
-        if let Err(failure) = &written
-            && (failure.severity == Severity::Refused || self.own.class == Class::AtMostOnce)
-        {
-            // Nothing waits behind a retry, so its entries stay as they were and the flow goes on.
-            retry.fail(failure.to_string(), quarantine, self.id).map_err(Failure::transient)?;
-        }
-        let Written { rejections, uncounted, .. } = Written::of(&mut self.retries, written?);
-        self.own.health.moved(uncounted);
-        self.progressed = true;
-        self.feed.cursor.expire(self.retries.expired());
-        self.own.filtered.fetch_add(self.retries.filtered_in_turn(), Relaxed);
-        self.rejected.count(&rejections);
-        let update = retry.update(&mut self.retries, rejections);
-        self.retries.clear();
-        let mut failing_since = None;
-        while let Err(error) = retry.settle(&update, quarantine, self.id) {
-            self.shared.make_room_after(&error);
-            if lasts(&error, &mut failing_since) {
-                if retry.settle(&update, quarantine, self.id).is_err() {
-                    retry.postpone(quarantine, self.id);
-                }
-                break;
-            }
-            self.hold(&error.into()).await?;
-        }
-        self.shared.wake_sinks();
-        if self.delivery.is_idle() {
-            self.own.health.running();
-        }
-        Ok(true)
+    async fn hold(&mut self, error: &AddError) -> Result<(), Failure> {
+        self.health.held(State::Blocked, error.to_string());
+        self.wait(Some(Instant::now() + RECHECK)).await
     }
 
     /// Keeps the sink's connection alive until there may be work, or until `deadline`.
@@ -456,7 +435,7 @@ impl<'a> Driver<'a> {
     }
 
     fn sync(&mut self) {
-        if let Err(error) = self.feed.cursor.sync() {
+        if let Err(error) = self.with_cursor(Cursor::sync) {
             tracing::warn!("{error}; delivery goes on, but a power cut may repeat some of it");
         }
         // The same timer brings us back for rejections that are too recent to log.
@@ -466,6 +445,13 @@ impl<'a> Driver<'a> {
     async fn close(&mut self) {
         self.sync();
         timeout(CLOSE_WITHIN, self.sink.close()).await.ok();
+    }
+}
+
+fn equip(batches: &mut [Batch; 2], health: &Health, throttle: Option<Throttle>) {
+    for batch in batches {
+        batch.count_into(health.counter());
+        batch.set_throttle(throttle.clone());
     }
 }
 

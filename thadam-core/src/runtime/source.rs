@@ -1,21 +1,22 @@
 //! Keeps one source running.
 
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 
 use super::backoff::Backoff;
+use super::layout::Plugin;
 use super::shared::{CLOSE_WITHIN, Shared};
 use super::status::State;
 use thadam_plugin::Capture;
 use thadam_plugin::{Failure, Severity, Source};
 
-/// Returns when the source's input has ended, or the pipeline stops, or with a final failure.
+/// Returns when the source's input has ended, or it is stopped, or with a final failure.
 pub async fn drive(
     mut source: Box<dyn Source>,
     mut capture: Capture,
     shared: &Shared,
-    index: usize,
+    own: &Plugin,
 ) -> Result<(), Failure> {
-    let health = &shared.sources[index];
+    let health = &own.health;
     let mut backoff = Backoff::for_source();
     loop {
         let (began, captured_before) = (Instant::now(), health.total());
@@ -29,7 +30,7 @@ pub async fn drive(
         };
         let ending = tokio::select! {
             biased;
-            () = shared.stop.cancelled() => Ok(()),
+            () = own.stop.cancelled() => Ok(()),
             ending = attempt => ending,
         };
         timeout(CLOSE_WITHIN, source.close(&mut capture)).await.ok();
@@ -44,7 +45,7 @@ pub async fn drive(
         shared.make_room_for(&failure);
         let pause =
             backoff.pause(failure.severity, health.total() > captured_before, began.elapsed());
-        if shared.stop.run_until_cancelled(sleep(pause)).await.is_none() {
+        if own.stop.run_until_cancelled(shared.pause(pause)).await.is_none() {
             break;
         }
     }

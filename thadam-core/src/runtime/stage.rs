@@ -40,6 +40,7 @@ impl OwnFrames {
     }
 
     fn commit(&mut self, body: &BodyWriter, beyond_budget: u64) -> Result<(), Error> {
+        let _routing = self.recipients.hold(&self.shared);
         self.recipients.count(body);
         let frame = NewFrame {
             owed: &self.recipients.owed,
@@ -67,9 +68,10 @@ impl OwnFrames {
 }
 
 /// A stage's place in its pipeline.
+#[derive(Hash)]
 pub struct Place {
-    /// The index of the source that its events come from.
-    pub source: usize,
+    /// The id of the source that its events come from.
+    pub source: String,
     /// The sinks and stages that take its events, and which of those are stages.
     pub takers: Vec<String>,
     pub followers: Vec<String>,
@@ -182,8 +184,11 @@ impl Stage {
         }
         let now_ns = nanoseconds(SystemTime::now());
         let is_recent = |it: Captured<'_>| now_ns.saturating_sub(it.time_ns) < RECENT_NS;
-        if !findings.missing_births.is_empty() && batch.messages().any(is_recent) {
-            let rebirths = self.ticks.shared.sources[self.place.source].rebirths();
+        if !findings.missing_births.is_empty()
+            && batch.messages().any(is_recent)
+            && let Some(source) = self.ticks.shared.layout().source(&self.place.source)
+        {
+            let rebirths = source.health.rebirths();
             findings.missing_births.iter().for_each(|node| rebirths.ask(node));
         }
     }
@@ -200,9 +205,12 @@ impl Stage {
         if due <= now {
             // Ticks that were missed are not made up for, or they would follow newer events.
             self.tick_due = Some(now + every);
-            let Shared { sources, wal_is_full, .. } = &*self.ticks.shared;
+            let (shared, layout) = (&self.ticks.shared, self.ticks.shared.layout());
+            let source = layout.source(&self.place.source);
             // A source shows as blocked only once the WAL has been full for a while.
-            if sources[self.place.source].has_run_for(every) && !wal_is_full.load(Relaxed) {
+            if source.is_some_and(|it| it.health.has_run_for(every))
+                && !shared.wal_is_full.load(Relaxed)
+            {
                 let own = [self.derived.dataset.id().to_owned()];
                 // Without it, time only passes more slowly.
                 self.ticks.tick(&own, Tick::Passed(every)).ok();

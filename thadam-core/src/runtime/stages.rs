@@ -3,66 +3,64 @@
 use std::sync::Arc;
 
 use thadam_data::step::{Derived, TICKS, source_of};
+use thadam_plugin::Monitor;
 
 use super::recipients::Recipients;
 use super::shared::Shared;
 use super::stage::{OwnFrames, Place, Stage};
-use crate::config::{BuiltSink, StorageConfig};
+use crate::config::{BuiltSink, Pipeline};
 
 /// The share of `wal.max_disk` that is kept back from the sources, if there are stages.
 const KEPT_BACK: u64 = 8;
 
 /// What the sources may take of the WAL.
-pub fn wal_options(storage: &StorageConfig, sinks: &[BuiltSink]) -> thadam_wal::Options {
-    let max_disk = storage.wal.max_disk;
-    let kept_back = if longest_chain(sinks) > 0 { max_disk / KEPT_BACK } else { 0 };
-    thadam_wal::Options { max_disk: max_disk - kept_back, ..storage.wal.clone() }
+pub fn wal_options(pipeline: &Pipeline) -> thadam_wal::Options {
+    let wal = &pipeline.storage.wal;
+    let kept_back = if longest_chain(pipeline) > 0 { wal.max_disk / KEPT_BACK } else { 0 };
+    thadam_wal::Options { max_disk: wal.max_disk - kept_back, ..wal.clone() }
 }
 
-pub fn longest_chain(sinks: &[BuiltSink]) -> usize {
-    sinks
-        .iter()
-        .filter_map(|sink| sink.stage.as_ref())
-        .map(|it| it.dataset.steps())
-        .max()
-        .unwrap_or(0)
+fn all(pipeline: &Pipeline) -> impl Iterator<Item = &Derived> {
+    pipeline.sinks.iter().filter_map(|sink| sink.stage.as_ref())
+}
+
+fn longest_chain(pipeline: &Pipeline) -> usize {
+    all(pipeline).map(|stage| stage.dataset.steps()).max().unwrap_or(0)
 }
 
 /// The ids of the stages whose input is stored under `source`.
-pub fn stages_of(source: &str, sinks: &[BuiltSink]) -> Vec<String> {
-    let stages = sinks.iter().filter_map(|sink| sink.stage.as_ref());
-    let own = stages.filter(|stage| stage.inputs[0].source() == source);
+pub fn stages_of<'a>(source: &str, stages: impl IntoIterator<Item = &'a Derived>) -> Vec<String> {
+    let own = stages.into_iter().filter(|stage| stage.inputs[0].source() == source);
     own.map(|stage| stage.dataset.id().to_owned()).collect()
 }
 
-pub fn ticks(shared: &Arc<Shared>, sinks: &[BuiltSink]) -> OwnFrames {
-    OwnFrames::new(shared, Recipients::new(TICKS, sinks))
+pub fn ticks(shared: &Arc<Shared>) -> OwnFrames {
+    OwnFrames::new(shared, Recipients::new(TICKS))
 }
 
-/// The sink that runs the stage at `index`.
-pub fn build(
-    shared: &Arc<Shared>,
-    sinks: &[BuiltSink],
-    index: usize,
-    derived: Derived,
-    random: u128,
-) -> Stage {
-    let (storage, dataset) = (&shared.storage, &derived.dataset);
+pub fn place(pipeline: &Pipeline, derived: &Derived) -> Place {
+    let (storage, dataset) = (&pipeline.storage, &derived.dataset);
     let source = source_of(dataset.id());
     let takes_it = |sink: &BuiltSink| sink.datasets.iter().any(|it| it.source() == source);
-    let takers = storage.sinks.iter().zip(sinks).filter(|(_, sink)| takes_it(sink));
+    let takers = storage.sinks.iter().zip(&pipeline.sinks).filter(|(_, sink)| takes_it(sink));
     // Each stage of a chain has more room than the one before, which could otherwise take it all.
-    let room = storage.wal.max_disk / KEPT_BACK / longest_chain(sinks) as u64;
-    let place = Place {
-        source: storage
-            .sources
-            .iter()
-            .position(|it| it.id == dataset.origin().source())
-            .unwrap_or(0),
+    let room = storage.wal.max_disk / KEPT_BACK / longest_chain(pipeline) as u64;
+    Place {
+        source: dataset.origin().source().to_owned(),
         takers: takers.map(|(label, _)| label.id.clone()).collect(),
-        followers: stages_of(&source, sinks),
+        followers: stages_of(&source, all(pipeline)),
         beyond_budget: room * dataset.steps() as u64,
-    };
-    let frames = [OwnFrames::new(shared, Recipients::new(&source, sinks)), ticks(shared, sinks)];
-    Stage::new(derived, place, sinks[index].monitor.clone(), frames, random)
+    }
+}
+
+/// The sink that runs a stage.
+pub fn build(
+    shared: &Arc<Shared>,
+    derived: Derived,
+    place: Place,
+    monitor: Monitor,
+    random: u128,
+) -> Stage {
+    let results = OwnFrames::new(shared, Recipients::new(&source_of(derived.dataset.id())));
+    Stage::new(derived, place, monitor, [results, ticks(shared)], random)
 }

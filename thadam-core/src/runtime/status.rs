@@ -1,11 +1,14 @@
 //! How a pipeline is doing, as `status` and the admin port tell it.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
+use thadam_data::dataset::Dataset;
 use thadam_data::step::{Derived, TICKS};
 use thadam_wal::Log;
 
 use super::plugin_losses::PluginLosses;
-use crate::config::{BuiltSink, Label, StorageConfig};
+use crate::config::{Label, StorageConfig};
 pub use crate::quarantine::DroppedMessages;
 use crate::quarantine::Quarantine;
 use thadam_plugin::{Class, Report};
@@ -19,6 +22,9 @@ pub struct Status {
     pub ready: bool,
     /// `None` when the pipeline is not running.
     pub uptime_seconds: Option<u64>,
+    /// Since the start, or since the last reload that was not refused.
+    #[serde(default)]
+    pub config_age_seconds: Option<u64>,
     pub sources: Vec<SourceStatus>,
     /// The sinks, and then the stages.
     pub sinks: Vec<SinkStatus>,
@@ -177,8 +183,8 @@ impl SinkStatus {
 }
 
 impl DatasetStatus {
-    pub(super) fn taken_by(sink: &BuiltSink) -> Vec<Self> {
-        let datasets = sink.datasets.iter().filter(|dataset| dataset.source() != TICKS);
+    pub(super) fn of(datasets: &[Arc<Dataset>]) -> Vec<Self> {
+        let datasets = datasets.iter().filter(|dataset| dataset.source() != TICKS);
         let status = datasets.map(|dataset| {
             let captured = Some(dataset).filter(|dataset| dataset.steps() == 0);
             Self {

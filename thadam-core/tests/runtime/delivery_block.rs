@@ -221,3 +221,24 @@ fn a_skip_gives_up_a_backlog_and_counts_it_running_or_stopped() {
     assert_eq!(pipeline.settled(1).sinks[0].skipped, 30);
     assert_eq!((fixture.a.numbers(), fixture.b.numbers().len()), (vec![30], 31));
 }
+
+#[test]
+fn a_batch_that_is_being_sent_during_a_skip_counts_as_delivered_or_as_skipped() {
+    for (fails, delivered, skipped) in [(false, 3, 2), (true, 0, 5)] {
+        let fixture = Fixture::new(ANY);
+        let (pipeline, turn) = (fixture.start(), fixture.a.get().turn.clone());
+        let held = turn.blocking_lock();
+        fixture.input.send(numbered(0..3));
+        pipeline.until(|_| !fixture.a.get().batches.is_empty());
+        fixture.input.send(numbered(3..5));
+        pipeline.until(|status| status.sinks[0].waiting == 5);
+        assert_eq!(fixture.operator().skip("a", None).unwrap(), 2);
+        if fails {
+            fixture.a.get().write_fails.push_back(Failure::transient("down"));
+            fixture.a.get().open_fails = Some(Failure::transient("down"));
+        }
+        drop(held);
+        let sink = pipeline.settled(5).sinks.remove(0);
+        assert_eq!((sink.delivered, sink.skipped), (delivered, skipped));
+    }
+}

@@ -11,5 +11,6 @@ mod name;
 mod owed;
 mod power_cuts;
 mod quarantine;
+mod reload;
 mod retry_counts;
 mod unreadable;

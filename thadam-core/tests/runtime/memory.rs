@@ -13,7 +13,7 @@ use thadam_core::config::{Pipeline, StorageConfig, Strictness};
 use thadam_core::message::Message;
 use thadam_core::plugin::*;
 use thadam_core::runtime::status::Status;
-use thadam_core::runtime::{Error, Observer, Operator, Running, Selection};
+use thadam_core::runtime::{Error, Observer, Operator, Reloader, Running, Selection};
 use thadam_plugin::attribute::AttributeWriter;
 use thadam_wal::Dir;
 use thadam_wal::sim::SimDisk;
@@ -54,7 +54,8 @@ pub struct Queue {
     /// Each payload, and how many operations the disk had seen by then.
     pub acknowledged: Vec<(String, u64)>,
     pub disk: Option<SimDisk>,
-    ended: bool,
+    pub ended: bool,
+    pub opens: u64,
 }
 
 impl Input {
@@ -85,6 +86,7 @@ impl Input {
 #[async_trait]
 impl Source for Input {
     async fn open(&mut self, _: &mut Capture) -> Result<(), Failure> {
+        self.queue().opens += 1;
         Ok(())
     }
 
@@ -122,6 +124,7 @@ pub struct Output(Arc<Mutex<Destination>>);
 pub struct Destination {
     pub at_most_once: bool,
     pub needs: Needs,
+    pub opens: u64,
     pub open_fails: Option<Failure>,
     /// Each write takes the events, and then fails with the first of these.
     pub write_fails: VecDeque<Failure>,
@@ -163,6 +166,7 @@ impl Sink for Output {
     }
 
     async fn open(&mut self) -> Result<(), Failure> {
+        self.get().opens += 1;
         self.get().open_fails.clone().map_or(Ok(()), Err)
     }
 
@@ -215,6 +219,7 @@ pub struct Fixture {
 }
 
 pub struct Started {
+    pub reloader: Reloader,
     observer: Observer,
     stop: oneshot::Sender<()>,
     thread: std::thread::JoinHandle<Result<(), Error>>,
@@ -287,12 +292,13 @@ pub fn parse(text: &str, folder: &TempDir) -> Pipeline {
 
 pub fn start(pipeline: Pipeline, dir: Dir) -> Started {
     let running = Running::start_on(dir, pipeline).unwrap();
+    let reloader = running.reloader();
     let (observer, (stop, stopped)) = (running.observer(), oneshot::channel());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
     let thread = std::thread::spawn(move || {
         runtime.block_on(running.until(async { stopped.await.unwrap_or(()) }))
     });
-    Started { observer, stop, thread }
+    Started { reloader, observer, stop, thread }
 }
 
 pub fn quarantined(operator: &Operator, sink: &str) -> Vec<Quarantined> {

@@ -45,6 +45,7 @@ impl Sink for Publisher {
         };
         needs.max_wait = self.outbox.pack_config().map(|pack| pack.max_wait.0).unwrap_or_default();
         needs.throttles_itself = true;
+        needs.follows_dataset_edits = true;
         needs
     }
 

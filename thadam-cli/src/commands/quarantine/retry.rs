@@ -156,8 +156,11 @@ impl Followed<'_> {
             lines.push(format!("  No dataset matches {} of those any more.", entries(unmatched)));
         }
         lines.extend(last_reason.iter().map(|reason| format!("  The last reason: {reason}")));
-        if self.target.needs_restart(&self.status) {
-            lines.push("The config has changed: restart the pipeline, then retry.".to_owned());
+        if self.target.needs_reload(&self.status) {
+            lines.push(format!(
+                "The config has changed, so retry after: {}",
+                self.target.command("reload")
+            ));
         }
         lines
     }

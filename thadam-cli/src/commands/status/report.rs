@@ -178,8 +178,8 @@ fn next_steps(status: &Status, target: &Target) -> String {
     let steps = [
         (status.uptime_seconds.is_none(), format!("Start it: {}", target.command("run"))),
         (
-            target.needs_restart(status),
-            "The config has changed since the start: restart the pipeline to use it.".to_owned(),
+            target.needs_reload(status),
+            format!("The config has changed. Apply it: {}", target.command("reload")),
         ),
         (
             status.sinks.iter().any(|sink| sink.quarantined > sink.retrying),

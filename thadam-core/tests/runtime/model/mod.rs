@@ -26,7 +26,7 @@ const MOST_OWED: usize = 130;
 
 /// Each with its name, and how often it is made.
 type Move = (&'static str, usize, fn(&mut Run));
-const MOVES: [Move; 17] = [
+const MOVES: [Move; 18] = [
     ("capture", 6, |run| run.capture(6, 8)),
     ("fill the WAL", 4, |run| run.capture(50, 30)),
     ("fill quarantine", 1, |run| run.capture(25, 1)),
@@ -38,6 +38,7 @@ const MOVES: [Move; 17] = [
     ("add or remove a sink", 4, |run| run.edit(Run::add_or_remove_sink)),
     ("rename a sink", 2, |run| run.edit(Run::rename_sink)),
     ("change the sources", 2, |run| run.edit(Run::change_sources)),
+    ("reload", 6, Run::edit_and_reload),
     ("replay", 4, Run::replay),
     ("skip", 1, Run::skip),
     ("retry", 2, Run::retry),
@@ -132,6 +133,21 @@ impl Run {
         self.stop();
         change(self);
         self.start();
+    }
+
+    fn edit_and_reload(&mut self) {
+        // The books cannot tell under which config a batch in hand ends.
+        if !self.holding.is_empty() {
+            self.edit(|_| {});
+            self.check();
+        }
+        let (old, down) = (self.config.clone(), self.down.clone());
+        let edits =
+            [Run::edit_match, Run::add_or_remove_sink, Run::rename_sink, Run::change_sources];
+        self.random.choice(edits).unwrap()(self);
+        // A sink that runs on is up or down as it was.
+        self.down.retain(|sink| down.contains(sink) || !old.sinks.contains_key(sink));
+        self.reload(old);
     }
 
     fn edit_match(&mut self) {

@@ -76,6 +76,12 @@ impl Sink for Switched {
         Class::AtLeastOnce
     }
 
+    fn needs(&self) -> Needs {
+        let mut needs = Needs::default();
+        needs.follows_dataset_edits = true;
+        needs
+    }
+
     async fn open(&mut self) -> Result<(), Failure> {
         while !self.opens() {
             self.0.1.notified().await;

@@ -42,7 +42,7 @@ pub struct Run {
     operator: Option<Operator>,
     ids: HashMap<u64, u128>,
     /// Since the last start.
-    captured: u64,
+    captured: BTreeMap<&'static str, u64>,
     delivered: BTreeMap<&'static str, u64>,
 }
 
@@ -65,7 +65,7 @@ impl Run {
             started: None,
             operator: None,
             ids: HashMap::new(),
-            captured: 0,
+            captured: BTreeMap::new(),
             delivered: BTreeMap::new(),
         };
         run.start();
@@ -76,7 +76,9 @@ impl Run {
         let mut pipeline = parse(&self.config.text(), &self.folder);
         pipeline.storage.wal.max_disk = WAL_BYTES;
         // Orphans would wait for room, so whoever makes some gives them that.
-        if self.sink_ids().iter().all(|sink| self.books.orphans(sink).is_empty()) {
+        let mut known =
+            self.sink_ids().into_iter().filter(|it| self.books.accounts.contains_key(it));
+        if known.all(|sink| self.books.orphans(sink).is_empty()) {
             pipeline.storage.quarantine.max_disk = QUARANTINE_BYTES;
         }
         pipeline
@@ -88,19 +90,40 @@ impl Run {
 
     pub fn start(&mut self) {
         self.books.configure(&self.config.sinks, &self.in_wal);
-        let mut pipeline = self.pipeline();
-        self.inputs = self.config.sources.iter().map(|&id| (id, Input::default())).collect();
-        for (built, id) in pipeline.sources.iter_mut().zip(&self.config.sources) {
-            built.source = Box::new(self.inputs[id].clone());
+        (self.inputs, self.sinks, self.captured, self.delivered) = Default::default();
+        let pipeline = self.with_plugins();
+        self.operator = Some(Operator::on(self.disk.dir(), self.pipeline().storage));
+        self.started = Some(start(pipeline, self.disk.dir()));
+    }
+
+    /// Puts the config in force while the pipeline runs, unless that removes a sink with a backlog.
+    pub fn reload(&mut self, old: Config) {
+        let mut removed = old.sinks.keys().filter(|it| !self.config.sinks.contains_key(*it));
+        let is_refused = removed.any(|sink| !self.books.waiting(sink).is_empty());
+        if !is_refused {
+            self.books.configure(&self.config.sinks, &self.in_wal);
         }
-        self.sinks = self.sink_ids().into_iter().map(|id| (id, Switched::default())).collect();
-        for (built, (id, sink)) in pipeline.sinks.iter_mut().zip(&self.sinks) {
+        let pipeline = self.with_plugins();
+        let reloaded = self.started.as_ref().unwrap().reloader.apply(pipeline);
+        assert_eq!(reloaded.is_err(), is_refused, "{reloaded:?}");
+        if is_refused {
+            self.config = old;
+        }
+        self.operator = Some(Operator::on(self.disk.dir(), self.pipeline().storage));
+        self.sinks.retain(|id, _| self.config.sinks.contains_key(id));
+    }
+
+    fn with_plugins(&mut self) -> Pipeline {
+        let mut pipeline = self.pipeline();
+        for (built, id) in pipeline.sources.iter_mut().zip(&self.config.sources) {
+            built.source = Box::new(self.inputs.entry(id).or_default().clone());
+        }
+        for (built, id) in pipeline.sinks.iter_mut().zip(self.sink_ids()) {
+            let sink = self.sinks.entry(id).or_default();
             sink.get().is_down = self.down.contains(id);
             built.sink = Box::new(sink.clone());
         }
-        (self.captured, self.delivered) = Default::default();
-        self.operator = Some(Operator::on(self.disk.dir(), self.pipeline().storage));
-        self.started = Some(start(pipeline, self.disk.dir()));
+        pipeline
     }
 
     /// Stops the pipeline, and leaves the books as they are.
@@ -145,11 +168,12 @@ impl Run {
             self.books.capture(message.clone());
         }
         self.inputs[message.source].send_on(&format!("{}/1", message.level), payloads);
-        self.captured += count;
+        *self.captured.entry(message.source).or_default() += count;
     }
 
     pub fn has_captured_all(&self, status: &Status) -> bool {
-        status.sources.iter().map(|source| source.captured).sum::<u64>() == self.captured
+        let sent = |id: &str| self.captured.get(id).copied().unwrap_or(0);
+        status.sources.iter().all(|source| source.captured == sent(&source.plugin.id))
     }
 
     /// Lets the sinks that are up do all that they can, and compares everything with the books.
