@@ -41,5 +41,10 @@ pub fn plugins() -> Registry {
     #[cfg(not(feature = "kafka"))]
     let registry = registry.sink_left_out("kafka", "kafka");
 
+    #[cfg(feature = "postgres")]
+    let registry = registry.sink::<thadam_postgres::PostgresConfig>();
+    #[cfg(not(feature = "postgres"))]
+    let registry = registry.sink_left_out("postgres", "postgres");
+
     registry
 }

@@ -1,3 +1,26 @@
-//! Thadam's `postgres` sink.
+//! The `postgres` sink.
+//!
+//! Each event is one row, because every statement is an upsert on a unique index that holds
+//! `_event_id`: sending an event again is harmless. A statement is a transaction of its own, has no
+//! name and leaves nothing in the session, so a pooler may give the next one to another server.
+//!
+//! Each module uses only those before it: `kind` (types), `layout` (a dataset's table and columns),
+//! `trouble` (what errors mean), `server`, `connection`, `catalog` (what the server has), `table`
+//! (making it fit), `upsert`, `rows`, `preview`, `sink`, `config`.
 
 #![warn(missing_docs)]
+
+mod catalog;
+mod config;
+mod connection;
+mod kind;
+mod layout;
+mod preview;
+mod rows;
+mod server;
+mod sink;
+mod table;
+mod trouble;
+mod upsert;
+
+pub use config::PostgresConfig;

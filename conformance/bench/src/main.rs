@@ -18,6 +18,7 @@ mod load;
 mod modbus;
 mod mqtt;
 mod plot;
+mod postgres;
 mod process;
 mod readings;
 mod scenario;
@@ -43,7 +44,7 @@ struct Args {
     /// Report the median of this many runs
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
     runs: u8,
-    /// Send about this many readings at most in the `listen`, `format`, `key` and `derived` scenarios
+    /// Send about this many readings at most in the `listen`, `format`, `key`, `postgres` and `derived` scenarios
     #[arg(long, value_parser = clap::value_parser!(u64).range(100..))]
     count: Option<u64>,
     /// Also draw the comparison with the bridge into this SVG file
@@ -64,6 +65,7 @@ fn main() -> Result<()> {
             files::scenarios(),
             kafka::scenarios(),
             modbus::scenarios(most),
+            postgres::scenarios(most),
             listeners::scenarios(most),
             keys::scenarios(most),
             derived::scenarios(most),

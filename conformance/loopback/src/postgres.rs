@@ -200,6 +200,8 @@ fn output(command: &mut Command) -> Result<String, String> {
     let ended = command.output().map_err(|error| {
         format!("cannot start {}: {error}; is it installed?", command.get_program().display())
     })?;
-    let text = |bytes| String::from_utf8_lossy(bytes).trim_end_matches('\n').to_owned();
+    let text = |bytes: &[u8]| {
+        String::from_utf8_lossy(bytes.strip_suffix(b"\n").unwrap_or(bytes)).into_owned()
+    };
     if ended.status.success() { Ok(text(&ended.stdout)) } else { Err(text(&ended.stderr)) }
 }

@@ -93,7 +93,7 @@ fn check(case: Case, target: &mut impl Target, patience: Duration) -> Result<()>
         target.cause(Outage::Fatal)?;
     }
     let driver = Driver::new(target, patience);
-    let expected = Expected::new(target.sends_raw());
+    let expected = Expected::new(target.sends_raw(), target.keeps_nanoseconds());
     let mut test = Test { target, driver, expected, patience };
     match case {
         Case::Fidelity => test.fidelity(),

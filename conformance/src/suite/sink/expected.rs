@@ -10,6 +10,7 @@ use thadam_core::event::EventKey;
 /// Every event that the sink was given, by `_event_id`.
 pub struct Expected {
     is_raw: bool,
+    keeps_nanoseconds: bool,
     given: HashMap<String, Given>,
 }
 
@@ -29,8 +30,8 @@ pub enum Arrivals {
 }
 
 impl Expected {
-    pub fn new(is_raw: bool) -> Self {
-        Self { is_raw, given: HashMap::new() }
+    pub fn new(is_raw: bool, keeps_nanoseconds: bool) -> Self {
+        Self { is_raw, keeps_nanoseconds, given: HashMap::new() }
     }
 
     /// Notes the events of a batch, but for one that must never arrive.
@@ -38,7 +39,11 @@ impl Expected {
         let mut events = batch.events();
         while let Some(event) = events.read() {
             if let Some(envelope) = event.envelope.filter(|_| Some(event.key) != except) {
-                let (place, envelope) = (self.given.len(), crate::json(envelope));
+                let (place, mut envelope) = (self.given.len(), crate::json(envelope));
+                if !self.keeps_nanoseconds {
+                    let time = event.ingest_time().to_string();
+                    envelope["_ingest_time"] = format!("{}000Z", &time[..time.len() - 4]).into();
+                }
                 let raw = if self.is_raw { event.captured.message.payload } else { b"" }.to_vec();
                 self.given.insert(event.id.to_string(), Given { place, envelope, raw, arrivals });
             }

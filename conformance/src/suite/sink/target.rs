@@ -27,6 +27,12 @@ pub trait Target {
         false
     }
 
+    /// `false` if the destination keeps a time to the microsecond. The last three digits of the
+    /// `_ingest_time` that is read back must then be zeros.
+    fn keeps_nanoseconds(&self) -> bool {
+        true
+    }
+
     /// What makes an event one that the sink must reject.
     fn flaw(&self) -> Flaw;
 
