@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use crate::attribute::Attributes;
+use crate::buffer::free_if_over;
 use crate::message::{Captured, Message, is_set_apart};
 
 const UNCERTAIN: u8 = 1;
@@ -122,9 +123,7 @@ impl BodyWriter {
     pub fn clear(&mut self) {
         let mut bytes = std::mem::take(&mut self.bytes);
         bytes.clear();
-        if bytes.capacity() > KEPT_BYTES {
-            bytes = Vec::new();
-        }
+        free_if_over(&mut bytes, KEPT_BYTES);
         *self = Self { bytes, ..Self::default() };
     }
 
