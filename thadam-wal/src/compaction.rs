@@ -113,7 +113,8 @@ impl<'a> Compaction<'a> {
                     self.log.claims.claimed(&cursor.name, body, messages.clone())
                 }
                 Content::Unused => continue,
-                Content::Damage { .. } if cursor.retired => continue,
+                // Nothing says which of them a removed sink was owed.
+                Content::Damage { .. } if cursor.retired => Claimed::owing(messages.clone()),
                 Content::Damage { .. } | Content::Unreadable(_) => {
                     self.met_unreadable = matches!(content, Content::Unreadable(_));
                     return Ok(false);

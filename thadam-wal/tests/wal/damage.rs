@@ -259,3 +259,16 @@ proptest! {
         prop_assert_eq!(lost(&drained), broken.into_iter().flat_map(messages_of).collect::<Vec<_>>());
     }
 }
+
+#[test]
+fn a_removed_sinks_damaged_messages_are_counted_when_their_space_is_reclaimed() {
+    let scratch = Scratch::new();
+    commit_all(&open(&scratch.dir, options(SMALL)).0, 0..10);
+    let (file, bytes) = frames(&scratch.dir).remove(1);
+    edit(&file, |content| content[bytes.end - 1] ^= 1);
+
+    let (wal, _) = open_all(&scratch.dir, options(SMALL), &[]).unwrap();
+    commit_all(&wal, 10..200);
+    let backlog = wal.log().backlog("out");
+    assert_eq!((backlog.losses.skipped, backlog.waiting), (10 * COUNT, 0));
+}
