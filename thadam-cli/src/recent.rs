@@ -45,8 +45,9 @@ pub fn read(
     let (mut coverage, mut is_enough) = (Coverage::default(), false);
     let reached = observer.newest_first(|observed| {
         match observed {
-            Observed::Frame { first, body, .. } => {
-                for captured in BodyReader::new(body, first).filter(is_from_source) {
+            Observed::Frame { first, messages, body } => {
+                let new = BodyReader::new(body, first).filter(|it| messages.contains(&it.sequence));
+                for captured in new.filter(is_from_source) {
                     coverage.messages += 1;
                     is_enough |= visit(&captured).is_break();
                 }
@@ -57,5 +58,5 @@ pub fn read(
         is_enough |= coverage.messages >= effort.messages || began.elapsed() >= effort.time;
         if is_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     })?;
-    Ok(Coverage { older: reached - observer.held().start, ..coverage })
+    Ok(Coverage { older: reached.saturating_sub(observer.held().start), ..coverage })
 }

@@ -15,6 +15,12 @@ pub trait Claims: Send + Sync {
 
     fn claimed(&self, cursor: &str, body: &[u8], messages: Range<u64>) -> Claimed;
 
+    /// The first message captured at or after `since`, in a body whose numbers start at `first`.
+    /// `None` if there is none, or if only the frame has a time.
+    fn first_since(&self, _body: &[u8], _first: u64, _since: u64) -> Option<u64> {
+        None
+    }
+
     /// `None` if messages cannot be taken out of their frames.
     fn copier(&self) -> Option<Box<dyn Copier>>;
 

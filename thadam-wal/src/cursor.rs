@@ -204,7 +204,8 @@ impl Cursor {
             }
             Ok(ControlFlow::Continue(()))
         })?;
-        Ok(held.end)
+        // If a copy has replaced the segment, some of it may not have been shown.
+        Ok(if self.log.index().still_holds(&segment, from) { held.end } else { from })
     }
 
     /// Marks everything read so far as delivered. This outlives the process, but not a power cut.

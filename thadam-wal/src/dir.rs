@@ -160,17 +160,17 @@ impl Dir {
     }
 
     pub(crate) fn replace(&self, name: &str, content: &[u8]) -> Result<()> {
-        let unfinished = format!(".{:016x}{UNFINISHED}", fastrand::u64(..));
+        let file = self.start_replacing(name)?;
+        file.write(0, content)?;
+        file.finish()
+    }
+
+    pub(crate) fn start_replacing(&self, name: &str) -> Result<Replacement> {
+        let from = self.path.join(format!(".{:016x}{UNFINISHED}", fastrand::u64(..)));
         let path = self.path.join(name);
-        let from = self.path.join(&unfinished);
-        let write = || {
-            let file = self.disk.open(&from, Mode::Create)?;
-            file.write(0, content)?;
-            file.sync()?;
-            self.disk.rename(&from, &path)
-        };
-        write().inspect_err(|_| drop(self.disk.remove(&from))).cannot("write", &path)?;
-        self.sync()
+        let file = self.disk.open(&from, Mode::Create);
+        let file = file.inspect_err(|_| drop(self.disk.remove(&from))).cannot("write", &path)?;
+        Ok(Replacement { dir: self.clone(), file, from, path, is_renamed: false })
     }
 
     pub(crate) fn open(&self, name: &str, mode: Mode) -> Result<NamedFile> {
@@ -206,6 +206,37 @@ trait Ignoring {
 impl Ignoring for std::io::Error {
     fn ignoring(self, kind: ErrorKind) -> std::io::Result<()> {
         if self.kind() == kind { Ok(()) } else { Err(self) }
+    }
+}
+
+/// A file under a temporary name, which is removed unless it is finished.
+pub(crate) struct Replacement {
+    dir: Dir,
+    file: Box<dyn File>,
+    from: PathBuf,
+    path: PathBuf,
+    is_renamed: bool,
+}
+
+impl Replacement {
+    pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.file.write(offset, bytes).cannot("write", &self.path)
+    }
+
+    /// Gives it its name, durably. After an error it may have that name all the same.
+    pub fn finish(mut self) -> Result<()> {
+        self.file.sync().cannot("write", &self.path)?;
+        self.dir.disk.rename(&self.from, &self.path).cannot("write", &self.path)?;
+        self.is_renamed = true;
+        self.dir.sync()
+    }
+}
+
+impl Drop for Replacement {
+    fn drop(&mut self) {
+        if !self.is_renamed {
+            self.dir.disk.remove(&self.from).ok();
+        }
     }
 }
 

@@ -99,16 +99,19 @@ pub struct Unpacker(Option<DCtx<'static>>);
 impl Unpacker {
     /// Appends what `packed` holds to `into`, or returns false if `Packer` did not make it.
     pub fn unpack(&mut self, packed: &[u8], into: &mut Vec<u8>) -> bool {
-        let size = match zstd_safe::get_frame_content_size(packed) {
-            Ok(Some(size)) if size <= MAX_BODY_BYTES as u64 => size as usize,
-            _ => return false,
-        };
+        let Some(size) = unpacked_size(packed) else { return false };
         into.reserve(size);
         let start = into.len() as u64;
         let mut end = io::Cursor::new(into);
         end.set_position(start);
         self.0.get_or_insert_default().decompress(&mut end, packed).is_ok()
     }
+}
+
+/// The size of what `packed` holds, unless [`Packer`] cannot have made it.
+pub fn unpacked_size(packed: &[u8]) -> Option<usize> {
+    let size = zstd_safe::get_frame_content_size(packed).ok()??;
+    (size <= MAX_BODY_BYTES as u64).then_some(size as usize)
 }
 
 /// Nanoseconds since 1970, as near as 64 bits come.

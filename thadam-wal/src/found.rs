@@ -22,15 +22,23 @@ pub struct Found {
 impl Found {
     /// Changes nothing, and reads the frames of the last segment only.
     pub fn in_dir(data_dir: &Dir) -> Result<Found> {
+        segment::with_names(&data_dir.join(segment::DIRECTORY), |names| {
+            Found::among(data_dir, names)
+        })
+    }
+
+    /// `names` are those in the directory of the segments.
+    fn among(data_dir: &Dir, names: &[String]) -> Result<Found> {
         let cursors = cursor_file::list(data_dir)?;
         let saved = cursors.iter().filter_map(|cursor| cursor.saved.as_ref().ok());
         let known_end = saved.map(|saved| saved.log_end).max().unwrap_or(0);
         let dir = data_dir.join(segment::DIRECTORY);
-        let mut segments = segment::list(&dir)?;
+        let mut segments = segment::list(&dir, names)?;
         let mut tail = None;
         if let Some(last) = segments.last_mut() {
             let found = recovery::examine(&dir, *last, known_end)?;
             last.bytes = found.bytes;
+            last.small_bytes = found.small_bytes;
             last.latest = found.times.map(|(_, latest)| latest);
             tail = Some(found);
         }

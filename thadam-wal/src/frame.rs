@@ -7,6 +7,18 @@ use crate::segment::{MAX_NUMBER, Name};
 
 pub const HEADER_BYTES: u64 = 36;
 
+/// Frames up to this size gain much from being merged.
+pub const SMALL_BYTES: u64 = 1 << 10;
+
+/// Updates a count of the bytes in small frames for one more frame. A large one counts against
+/// them, since a merge copies it for no gain.
+pub fn count_small(small_bytes: u64, frame_bytes: u64) -> u64 {
+    match frame_bytes {
+        ..=SMALL_BYTES => small_bytes + frame_bytes,
+        _ => small_bytes.saturating_sub(frame_bytes),
+    }
+}
+
 /// Where a frame lies. It salts both checksums, so a frame is valid nowhere else: not as a stale
 /// block of a removed file, and not inside a payload.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,6 +52,11 @@ impl Header {
 
     pub fn frame_bytes(&self) -> u64 {
         HEADER_BYTES + u64::from(self.body_bytes)
+    }
+
+    /// True of every frame that a merge or a compaction wrote, and of a segment's first commit.
+    pub fn may_be_copy(&self) -> bool {
+        self.synced == 0
     }
 
     /// Appends a frame of the compressed body `packed`, to lie at `place`.

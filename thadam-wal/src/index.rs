@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::frame::count_small;
 use crate::position::{Lane, Position};
 use crate::segment::Segment;
 use crate::walk::Walk;
@@ -108,6 +109,7 @@ impl Index {
     pub fn extend(&mut self, bytes: u64, count: u32, owed: &[u32], time: u64) {
         if let Some(last) = self.segments.back_mut() {
             last.bytes += bytes;
+            last.small_bytes = count_small(last.small_bytes, bytes);
             last.latest = last.latest.max(Some(time));
         }
         self.bytes += bytes;

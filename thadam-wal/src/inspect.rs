@@ -7,10 +7,10 @@ use std::time::SystemTime;
 use crate::cursor_file::Losses;
 use crate::dir::Dir;
 use crate::disk::Mode;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, if_found};
 use crate::format::{Unpacker, recycle, system_time};
 use crate::found::Found;
-use crate::segment::{self, Name, Segment};
+use crate::segment::{self, Segment};
 use crate::walk::{Bytes, Walk};
 use crate::window::Window;
 
@@ -32,7 +32,8 @@ pub enum Finding<'a> {
     Unfinished { file: &'a Path, bytes: Range<u64> },
 }
 
-/// A log as it stood at one moment. Segments that are reclaimed meanwhile are passed over.
+/// A log as it stood at one moment. Messages that are reclaimed meanwhile are passed over, and
+/// those that are merged are read where they are now.
 pub struct Inspection {
     dir: Dir,
     found: Found,
@@ -67,32 +68,11 @@ impl Inspection {
         from: u64,
         mut visit: impl FnMut(Finding<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (dir, missing) = (&self.dir, self.found.missing);
-        let mut scanner = Scanner { dir, missing, unpacker: Unpacker::default(), body: Vec::new() };
-        for (slot, (segment, messages)) in self.found.index.all().enumerate() {
-            let sealed = slot + 1 < self.segments();
-            if sealed && messages.end <= from {
-                continue;
-            }
-            let segment = match segment.measured(dir) {
-                Ok(measured) => measured,
-                Err(error) => {
-                    let file = &dir.path().join(segment.name.to_string());
-                    visit(Finding::Unreadable { file, bytes: 0..0, error })?;
-                    continue;
-                }
-            };
-            let map = || self.dir.open(&segment.name.to_string(), Mode::Read)?.map();
-            // Reading by position copes with what a mapping cannot: writes, and bad blocks.
-            match sealed.then(map) {
-                Some(Ok(mapping)) => {
-                    scanner.scan(segment, messages.end, &mut (*mapping).as_ref(), &mut visit)?;
-                }
-                _ => {
-                    let mut window = Window::new(&self.dir, segment);
-                    scanner.scan(segment, messages.end, &mut window, &mut visit)?;
-                }
-            }
+        let (dir, unpacker, body) = (&self.dir, Unpacker::default(), Vec::new());
+        let mut scanner = Scanner { dir, unpacker, body, from, shown_to: 0 };
+        let (end, mut newer) = (self.found.index.next, None);
+        while !scanner.scan_log(newer.as_ref().unwrap_or(&self.found), end, &mut visit)? {
+            newer = Some(Found::in_dir(&self.found.data_dir)?);
         }
         match self.found.index.segments.back().zip(self.found.tail) {
             Some((last, tail)) if tail.torn_bytes > 0 => visit(Finding::Unfinished {
@@ -106,12 +86,61 @@ impl Inspection {
 
 struct Scanner<'a> {
     dir: &'a Dir,
-    missing: Option<Name>,
     unpacker: Unpacker,
     body: Vec<u8>,
+    from: u64,
+    /// The end of the last segment that was shown.
+    shown_to: u64,
 }
 
 impl Scanner<'_> {
+    /// Shows the segments that start by `end`. Returns false at one whose file has gone.
+    fn scan_log<E: From<Error>>(
+        &mut self,
+        found: &Found,
+        end: u64,
+        visit: &mut impl FnMut(Finding<'_>) -> Result<(), E>,
+    ) -> Result<bool, E> {
+        let from = self.from.max(self.shown_to);
+        let segments = found.index.all().take_while(|(_, messages)| messages.start <= end);
+        for (slot, (segment, messages)) in segments.enumerate() {
+            let sealed = slot + 1 < found.index.segments.len();
+            if sealed && messages.end <= from {
+                continue;
+            }
+            let name = segment.name.to_string();
+            let opened = if_found(self.dir.open(&name, Mode::Read));
+            // A name that is listed and still cannot be opened is a dangling link: damage.
+            if matches!(opened, Ok(None))
+                && found.missing != Some(segment.name)
+                && !self.dir.names()?.contains(&name)
+            {
+                return Ok(false);
+            }
+            match (segment.measured(self.dir), opened) {
+                (Err(error), _) => {
+                    let file = &self.dir.path().join(name);
+                    visit(Finding::Unreadable { file, bytes: 0..0, error })?;
+                }
+                // Reading by position copes with what a mapping cannot: writes, and bad blocks.
+                (Ok(segment), Ok(Some(file))) => match sealed.then(|| file.map()) {
+                    Some(Ok(mapping)) => {
+                        self.scan(segment, messages.end, &mut (*mapping).as_ref(), visit)?;
+                    }
+                    _ => {
+                        let mut window = Window::onto(file, self.dir, segment);
+                        self.scan(segment, messages.end, &mut window, visit)?;
+                    }
+                },
+                (Ok(segment), _) => {
+                    self.scan(segment, messages.end, &mut Window::new(self.dir, segment), visit)?;
+                }
+            }
+            self.shown_to = messages.end;
+        }
+        Ok(true)
+    }
+
     fn scan<E: From<Error>>(
         &mut self,
         segment: Segment,
@@ -119,14 +148,16 @@ impl Scanner<'_> {
         content: &mut impl Bytes,
         visit: &mut impl FnMut(Finding<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let name = segment.name.to_string();
-        let file = &self.dir.path().join(&name);
+        let file = &self.dir.path().join(segment.name.to_string());
         let mut walk = Walk::start(segment.name);
         if walk.next < end && segment.header_damaged {
             let messages = walk.next..walk.next;
             visit(Finding::Damage { file, bytes: 0..segment::HEADER_BYTES, messages })?;
         }
         while let Some(piece) = walk.step(content, Some(end))? {
+            if piece.messages.start < self.shown_to {
+                continue;
+            }
             recycle(&mut self.body);
             let (bytes, messages) = (piece.bytes.clone(), piece.messages.clone());
             if let Some(frame) = piece.frame
@@ -138,7 +169,7 @@ impl Scanner<'_> {
                 visit(Finding::Unreadable { file, bytes, error })?;
             } else if piece.is_unused(segment.name, end) {
                 break;
-            } else if self.missing == Some(segment.name) || self.dir.size(&name)?.is_some() {
+            } else {
                 visit(Finding::Damage { file, bytes, messages })?;
             }
         }

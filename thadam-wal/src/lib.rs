@@ -9,10 +9,11 @@
 //! - A segment holds the messages from the number in its name up to the number in the next one's.
 //!   Whatever follows them in the file was never acknowledged; whatever is missing is damage.
 //! - Only the last segment is ever written or cut, and never again once its sync has failed.
-//! - A segment is removed from the front, or replaced by a copy of what it still owes. The last one
-//!   stays, so numbers only grow.
+//! - A segment is removed from the front, or replaced by a copy: of what it still owes, or of all
+//!   of it in fewer frames. The last one stays, so numbers only grow.
 //! - A read that fails says nothing about the bytes: they are never cut off, passed or reclaimed.
-//! - Locks are taken in the order writer, cursor file, index. No I/O is done under the index's.
+//! - Locks are taken in the order merger, writer, reclaimer, cursor file, index. No I/O is done
+//!   under the index's.
 
 mod appender;
 mod claims;
@@ -29,6 +30,9 @@ mod index;
 mod inspect;
 mod lock;
 mod log;
+mod merge;
+mod merge_policy;
+mod merger;
 mod numbers;
 mod observer;
 mod options;

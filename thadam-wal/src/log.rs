@@ -25,7 +25,7 @@ use crate::window::Window;
 pub(crate) const COUNT_AT_ONCE_BYTES: u64 = 8 << 20;
 
 /// A frame that is stamped later than this from now was captured under a wrong clock.
-const CLOCK_SLACK: Duration = Duration::from_secs(60);
+pub(crate) const CLOCK_SLACK: Duration = Duration::from_secs(60);
 
 /// The latest stamp that can be believed.
 pub(crate) fn believable(now: SystemTime) -> u64 {
@@ -190,15 +190,14 @@ impl Log {
         let index = self.index();
         let pending = index.cursors.iter().map(|it| (it.name.clone(), it.pending().clone()));
         let (pending, range) = (Vec::from_iter(pending), target..index.next);
-        let segments: Vec<_> = index.all().collect();
         drop(index);
 
         self.claims.add_history(cursor, range.clone(), &pending)?;
         let passed = Numbers::from_iter(pending[slot].1.gaps(&range));
-        let mut again = 0;
-        for (segment, messages) in segments {
-            let wanted = within(&numbers(range.clone()), &messages);
-            let claimed = self.claimed_in(cursor, segment, messages.end, &wanted)?;
+        let (mut again, mut unread) = (0, range);
+        while let Some(claimed) = self.read_segment(&mut unread, |segment, end, wanted| {
+            self.claimed_in(cursor, segment, end, &numbers(wanted))
+        })? {
             again += count(&(&(&claimed.owed & &passed) | &claimed.history));
         }
 
@@ -264,22 +263,56 @@ impl Log {
     /// Times need not rise, since the clock can be set back, so no segment is ruled out by another.
     /// A frame from the future goes with the next one that can be believed.
     fn first_since(&self, since: u64) -> Result<Option<u64>> {
-        let segments: Vec<_> = self.index().all().collect();
-        let (believable, mut start) = (believable(SystemTime::now()), None);
-        for (segment, messages) in segments {
+        let (believable, mut unread) = (believable(SystemTime::now()), 0..self.end());
+        let mut start = None;
+        while let Some((first, is_final)) = self.read_segment(&mut unread, |segment, end, _| {
             if segment.latest.is_some_and(|latest| latest < since) {
-                start = None;
-                continue;
+                return Ok((None, false));
             }
-            let found = self.find(segment, messages.end, |frame| {
-                start = (frame.time >= since).then(|| start.unwrap_or(frame.first));
+            let mut first = start;
+            let found = self.find(segment, end, |frame| {
+                first = (frame.time >= since).then(|| first.unwrap_or(frame.first));
                 (since..=believable).contains(&frame.time)
             })?;
-            if found.is_some() {
+            if let Some(frame) = found.filter(|it| it.may_be_copy() && first == Some(it.first)) {
+                // Such a frame can span hours.
+                let _ = self.scan(segment, end, &numbers(frame.messages()), |stretch, body| {
+                    if let Content::Frame { .. } = stretch.content {
+                        first = self.claims.first_since(body, frame.first, since).or(first);
+                    }
+                    Ok(ControlFlow::Break(()))
+                })?;
+            }
+            Ok((first, found.is_some()))
+        })? {
+            start = first;
+            if is_final {
                 break;
             }
         }
         Ok(start)
+    }
+
+    /// Calls `read` with the oldest segment that holds some of `unread`, its end, and those numbers,
+    /// which are then taken out of `unread`. If a copy has replaced it meanwhile, that is read instead.
+    fn read_segment<T>(
+        &self,
+        unread: &mut Range<u64>,
+        mut read: impl FnMut(Segment, u64, Range<u64>) -> Result<T>,
+    ) -> Result<Option<T>> {
+        loop {
+            let index = self.index();
+            let first = unread.start.max(index.first());
+            let Some((segment, held)) = index.holding(first).filter(|_| first < unread.end) else {
+                return Ok(None);
+            };
+            drop(index);
+            let result = read(segment, held.end, first..held.end.min(unread.end))?;
+            if self.index().still_holds(&segment, first) {
+                unread.start = held.end;
+                return Ok(Some(result));
+            }
+        }
     }
 
     /// The first intact frame of a segment that is `wanted`.

@@ -21,7 +21,7 @@ const STEP_MESSAGES: u64 = 4096;
 /// What an observer found for a run of numbers.
 #[derive(Debug)]
 pub enum Observed<'a> {
-    /// A frame, whose messages are numbered from `first`. Those before `messages` were seen before.
+    /// A frame, whose messages are numbered from `first`. Those outside `messages` were seen before.
     Frame { first: u64, messages: Range<u64>, body: &'a [u8] },
     /// They were reclaimed before they could be read.
     Reclaimed(Range<u64>),
@@ -60,18 +60,15 @@ impl Observer {
 
     /// What comes after all that was given before, or `None` if nothing has been appended yet.
     pub fn follow(&mut self) -> Result<Option<Observed<'_>>> {
-        let mut holding = self.index.holding(self.next);
+        let holding = self.index.holding(self.next);
         if !holding.as_ref().map_or(Ok(false), |(segment, _)| self.exists(segment))? {
             self.refresh()?;
-            holding = self.index.holding(self.next);
         }
         let unread = self.next;
-        let Some((segment, messages)) = holding else {
-            self.next = unread.max(self.index.first());
-            return Ok((unread < self.next).then_some(Observed::Reclaimed(unread..self.next)));
-        };
-        let (end, observed) = self.read(segment, unread..messages.end)?;
-        self.next = end;
+        let (end, observed) = self.read(unread..u64::MAX)?;
+        if end > unread {
+            self.next = end;
+        }
         Ok(observed.map(|observed| self.with_body(observed)))
     }
 
@@ -88,9 +85,9 @@ impl Observer {
                 let (mut next, mut is_enough) = (start.next, false);
                 self.reader.walk = Some(start);
                 while next < end {
-                    let (after, observed) = self.read(segment, next..messages.end)?;
+                    let (after, observed) = self.read(next..end)?;
                     is_enough |= observed.is_some_and(|it| visit(self.with_body(it)).is_break());
-                    next = after;
+                    next = if after > next { after } else { end };
                 }
                 if is_enough {
                     return Ok(start.next);
@@ -117,24 +114,31 @@ impl Observer {
         Ok(starts)
     }
 
-    /// Reads the first stretch of `unread`, and returns the number after it. A frame's body is left
-    /// in the buffer.
-    fn read(
-        &mut self,
-        segment: Segment,
-        unread: Range<u64>,
-    ) -> Result<(u64, Option<Observed<'static>>)> {
-        recycle(&mut self.body);
-        let stretch =
-            self.reader.read(&self.dir, &Everything, segment, unread.clone(), &mut self.body)?;
-        let (first, messages) = (stretch.messages.start, unread.start..stretch.messages.end);
-        let observed = match stretch.content {
-            Content::Frame { .. } => Some(Observed::Frame { first, messages, body: &[] }),
-            Content::Unused => None,
-            _ if self.exists(&segment)? => Some(Observed::Unreadable(messages)),
-            _ => Some(Observed::Reclaimed(messages)),
-        };
-        Ok((stretch.messages.end, observed))
+    /// Reads the first stretch of `unread`, and returns the number after it, or the same number if
+    /// the log ends before. A frame's body is left in the buffer.
+    fn read(&mut self, unread: Range<u64>) -> Result<(u64, Option<Observed<'static>>)> {
+        while let Some((segment, held)) = self.index.holding(unread.start) {
+            recycle(&mut self.body);
+            let rest = unread.start..held.end;
+            let stretch =
+                self.reader.read(&self.dir, &Everything, segment, rest, &mut self.body)?;
+            let (first, end) = (stretch.messages.start, stretch.messages.end.min(unread.end));
+            let messages = unread.start..end;
+            let observed = match stretch.content {
+                Content::Frame { .. } => Some(Observed::Frame { first, messages, body: &[] }),
+                Content::Unused => None,
+                _ if self.exists(&segment)? => Some(Observed::Unreadable(messages)),
+                _ => {
+                    // A copy may have taken its place.
+                    self.files.clear();
+                    self.refresh()?;
+                    continue;
+                }
+            };
+            return Ok((end, observed));
+        }
+        let end = self.index.first().clamp(unread.start, unread.end);
+        Ok((end, (unread.start < end).then_some(Observed::Reclaimed(unread.start..end))))
     }
 
     fn with_body(&self, observed: Observed<'static>) -> Observed<'_> {
@@ -153,9 +157,9 @@ impl Observer {
     /// Learns which segments there are now, and where the last one ends.
     fn refresh(&mut self) -> Result<()> {
         let files = self.dir.names()?;
-        let mut segments = match files == self.files {
+        let mut segments = match files == self.files && !files.is_empty() {
             true => self.index.all().map(|(segment, _)| segment).collect(),
-            false => segment::list(&self.dir)?,
+            false => segment::with_names(&self.dir, |names| segment::list(&self.dir, names))?,
         };
         self.files = files;
         let Some(last) = segments.last_mut() else {

@@ -21,9 +21,23 @@ impl Options {
         (self.max_disk / 256).clamp(4 << 20, 64 << 20).min(self.max_disk / 16)
     }
 
-    /// What frames may take. The rest is for cursors, partly used blocks and zeros written ahead.
-    pub(crate) fn budget(&self) -> u64 {
-        self.max_disk - self.segment_bytes() * 3 / 4
+    /// How much of a segment may be in small frames that wait, before they are merged.
+    pub(crate) fn merge_bytes(&self) -> u64 {
+        (self.segment_bytes() / 8).min(32 << 10)
+    }
+
+    /// What the frames of so many `segments` may take. The rest is for cursors, partly used blocks,
+    /// zeros written ahead and a copy. Copies are short, and each further file wastes half a block.
+    pub(crate) fn budget(&self, segments: usize) -> u64 {
+        let segment_bytes = self.segment_bytes();
+        let further = (segments as u64).saturating_sub(self.max_disk / segment_bytes.max(1));
+        let wasted = further * (segment_bytes / 32).min(2 << 10);
+        (self.max_disk - segment_bytes * 3 / 4).saturating_sub(wasted)
+    }
+
+    /// How much of the filesystem's `free` space frames may take.
+    pub(crate) fn spare(&self, free: Option<u64>) -> u64 {
+        free.map_or(u64::MAX, |free| free.saturating_sub(self.reserve()))
     }
 
     /// What frames leave free on the filesystem. Without room for quarantine, one bad message

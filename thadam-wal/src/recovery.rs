@@ -33,12 +33,22 @@ pub struct Tail {
     pub ends_damaged: bool,
     /// How much was written beyond `bytes`, zeros aside.
     pub torn_bytes: u64,
+    /// As in [`Segment`].
+    pub small_bytes: u64,
 }
 
 impl Tail {
     fn empty(name: Name, file_bytes: u64) -> Tail {
         let (bytes, next) = (0, name.first);
-        Tail { bytes, file_bytes, next, times: None, ends_damaged: false, torn_bytes: 0 }
+        Tail {
+            bytes,
+            file_bytes,
+            next,
+            times: None,
+            ends_damaged: false,
+            torn_bytes: 0,
+            small_bytes: 0,
+        }
     }
 }
 
@@ -70,6 +80,7 @@ fn find_end(name: Name, file: &mut impl Bytes, known_end: u64) -> Result<Tail> {
             before_tear.take_if(|before| before.bytes < header.synced.into());
             let (earliest, latest) = tail.times.unwrap_or((u64::MAX, 0));
             tail.times = Some((earliest.min(header.time), latest.max(header.time)));
+            tail.small_bytes = frame::count_small(tail.small_bytes, header.frame_bytes());
         } else if before_tear.is_none()
             && tail.next >= known_end
             && is_torn(name, file, &piece, written)?

@@ -20,6 +20,9 @@ pub const MAX_NUMBER: u64 = 1 << 62;
 /// nothing said where it ended. No segment can hold as many, and those that it did not use are no loss.
 pub const SET_ASIDE: u64 = 1 << 32;
 
+/// How often the log is looked at, if its files keep changing.
+const LOOKS: usize = 8;
+
 /// All that is needed to read a segment's frames, so that they outlive damage to its header.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Name {
@@ -53,11 +56,23 @@ pub struct Segment {
     pub header_damaged: bool,
     /// The disk would not tell its size, so `bytes` says nothing.
     pub size_unknown: bool,
+    /// What [`count_small`](crate::frame::count_small) makes of its frames, if this run saw them.
+    pub small_bytes: u64,
+    /// It is not tried again in this run.
+    pub merge_failed: bool,
 }
 
 impl Segment {
     pub fn new(name: Name, bytes: u64) -> Segment {
-        Segment { name, bytes, latest: None, header_damaged: false, size_unknown: false }
+        Segment {
+            name,
+            bytes,
+            latest: None,
+            header_damaged: false,
+            size_unknown: false,
+            small_bytes: 0,
+            merge_failed: false,
+        }
     }
 
     /// The same, with its size asked for again if that was not known.
@@ -86,12 +101,25 @@ fn read_header(dir: &Dir, name: Name) -> Result<Option<(u64, u64)>> {
     Ok(fields.u64().zip(fields.u64()))
 }
 
-/// The segments in `dir`, oldest first. Refuses them all if one is of an unknown version.
-pub fn list(dir: &Dir) -> Result<Vec<Segment>> {
+/// Calls `look` with the names in `dir`, and again if they have changed by the time it returns. A
+/// segment that a running pipeline replaces meanwhile would look like a hole in the log.
+pub fn with_names<T>(dir: &Dir, mut look: impl FnMut(&[String]) -> Result<T>) -> Result<T> {
+    let mut names = dir.names()?;
+    for _ in 1..LOOKS {
+        let seen = look(&names)?;
+        if std::mem::replace(&mut names, dir.names()?) == names {
+            return Ok(seen);
+        }
+    }
+    look(&names)
+}
+
+/// The segments among the sorted `names` in `dir`. Refuses them all if one is of an unknown version.
+pub fn list(dir: &Dir, names: &[String]) -> Result<Vec<Segment>> {
     let mut segments: Vec<Segment> = Vec::new();
-    for file in dir.names()? {
-        let Some(name) = Name::parse(&file) else { continue };
-        let segment = match dir.size(&file) {
+    for file in names {
+        let Some(name) = Name::parse(file) else { continue };
+        let segment = match dir.size(file) {
             Ok(Some(bytes)) => Segment::new(name, bytes),
             Ok(None) => continue,
             Err(error) if error.is_media_error() => {

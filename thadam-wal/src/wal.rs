@@ -1,6 +1,6 @@
 //! Opening a log, and what its owner can ask of it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use tracing::warn;
@@ -14,15 +14,18 @@ use crate::error::Result;
 use crate::found::Found;
 use crate::lock::lock;
 use crate::log::{COUNT_AT_ONCE_BYTES, Log};
+use crate::merger::Merger;
 use crate::numbers::Numbers;
 use crate::options::{Options, Resume};
 use crate::readers::Readers;
+use crate::reclaim::Reclaimer;
 use crate::writer::Writer;
 
 #[derive(Clone)]
 pub struct Wal {
     log: Arc<Log>,
     commits: Arc<Commits>,
+    merger: Arc<Mutex<Merger>>,
 }
 
 impl Wal {
@@ -69,7 +72,9 @@ impl Wal {
             let made = log.dir.open(&name.to_string(), Mode::Create);
             despite_disk_fault(made.and_then(|_| log.dir.sync()))?;
         }
-        let writer = Writer::recover(log.clone(), options, tail);
+        let reclaimer = Arc::new(Mutex::new(Reclaimer::new(log.clone(), options.segment_bytes())));
+        let merger = Arc::new(Merger::new(log.clone(), options.clone(), reclaimer.clone()).into());
+        let writer = Writer::recover(log.clone(), options, reclaimer, tail);
         log.count(COUNT_AT_ONCE_BYTES)?;
 
         for (slot, reader) in readers.0.iter().enumerate() {
@@ -87,7 +92,7 @@ impl Wal {
         let readers =
             Vec::from_iter(readers.map(|((name, _), slot)| Cursor::new(log.clone(), slot, name)));
         let commits = Arc::new(Commits::new(writer));
-        Ok((Wal { log, commits }, readers))
+        Ok((Wal { log, commits, merger }, readers))
     }
 
     /// Makes `readers` the cursors that have one, as opening the log again with them would.
@@ -99,6 +104,7 @@ impl Wal {
         options: Options,
         change_claims: impl FnOnce(Vec<(String, Numbers)>, u64),
     ) {
+        lock(&self.merger).set_options(options.clone());
         // Reclaiming works on a copy of the cursors, so it must wait.
         let mut writer = lock(&self.commits.writer);
         writer.set_options(options);
@@ -165,6 +171,12 @@ impl Wal {
     /// Reclaims delivered segments older than `retain_for`, short of the message `keep_from`.
     pub fn expire(&self, now: SystemTime, keep_from: Option<u64>) -> Result<()> {
         lock(&self.commits.writer).expire(now, keep_from.unwrap_or(u64::MAX))
+    }
+
+    /// Merges small frames that wait for a cursor which has been behind since the last call. That
+    /// loses nothing and changes no number. It is meant to be called every few seconds.
+    pub fn merge_small_frames(&self) -> Result<()> {
+        lock(&self.merger).merge_due(&self.commits.writer)
     }
 
     /// Reclaims all that is delivered, for when another file has found the disk full.

@@ -1,6 +1,7 @@
 //! A segment's bytes, read by position into a reused buffer.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::dir::{Dir, NamedFile};
 use crate::disk::Mode;
@@ -13,8 +14,10 @@ use crate::walk::Bytes;
 const READ_AHEAD_BYTES: u64 = 64 << 10;
 const PAGE_BYTES: u64 = 4096;
 
-/// Holds no file open between reads, so a stalled reader never pins a removed segment's space.
+/// Holds no file open between reads, so a stalled reader never pins a removed segment's space,
+/// unless it is [given one](Window::onto).
 pub struct Window {
+    file: Option<Arc<NamedFile>>,
     dir: Dir,
     segment: Segment,
     start: u64,
@@ -27,12 +30,18 @@ pub struct Window {
 impl Window {
     pub fn new(dir: &Dir, segment: Segment) -> Window {
         let (buffer, unreadable) = Default::default();
-        Window { dir: dir.clone(), segment, start: 0, buffer, unreadable, error: None }
+        Window { file: None, dir: dir.clone(), segment, start: 0, buffer, unreadable, error: None }
+    }
+
+    /// Reads the segment's open `file`, even once that is removed.
+    pub fn onto(file: NamedFile, dir: &Dir, segment: Segment) -> Window {
+        Window { file: Some(file.into()), ..Window::new(dir, segment) }
     }
 
     /// Moves to another segment, or learns that more of this one is synced.
     pub fn show(&mut self, segment: Segment) {
         if segment.name != self.segment.name {
+            self.file = None;
             self.forget();
         }
         self.segment = segment;
@@ -56,8 +65,8 @@ impl Window {
         self.start = range.start;
         self.buffer.clear();
         self.buffer.resize((range.end - range.start) as usize, 0);
-        let name = self.segment.name.to_string();
-        match if_found(self.dir.open(&name, Mode::Read)) {
+        let open = || self.dir.open(&self.segment.name.to_string(), Mode::Read).map(Arc::new);
+        match if_found(self.file.clone().map_or_else(open, Ok)) {
             Ok(None) => Ok(()),
             Ok(Some(file)) => match file.read(self.start, &mut self.buffer) {
                 Err(error) if error.is_media_error() => self.read_pages(&file, range),

@@ -1,7 +1,7 @@
 //! Appending to the last segment, starting the next, and asking for room.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use tracing::warn;
@@ -13,6 +13,7 @@ use crate::error::{Context, Error, Result, if_found};
 use crate::format::{nanoseconds, recycle};
 use crate::frame::{self, Header, Place};
 use crate::index::Recent;
+use crate::lock::lock;
 use crate::log::Log;
 use crate::options::{OnFull, Options};
 use crate::reclaim::{Reclaimed, Reclaimer};
@@ -60,7 +61,7 @@ pub struct Writer {
     log: Arc<Log>,
     options: Options,
     active: Option<Active>,
-    reclaimer: Reclaimer,
+    reclaimer: Arc<Mutex<Reclaimer>>,
     /// How much may be appended before the free space is looked at again.
     allowance: u64,
     /// The times of the earliest and the most recent frame of the last segment.
@@ -71,10 +72,15 @@ pub struct Writer {
 impl Writer {
     /// Cuts off a torn tail and syncs the rest, which a killed process may have left in the cache.
     /// If that fails, or the log ends in damage, the next frame starts a new segment.
-    pub fn recover(log: Arc<Log>, options: Options, tail: Option<Tail>) -> Writer {
+    pub fn recover(
+        log: Arc<Log>,
+        options: Options,
+        reclaimer: Arc<Mutex<Reclaimer>>,
+        tail: Option<Tail>,
+    ) -> Writer {
         let last = log.index().segments.back().copied();
         let mut writer = Writer {
-            reclaimer: Reclaimer::new(log.clone(), options.segment_bytes()),
+            reclaimer,
             log,
             options,
             active: None,
@@ -225,12 +231,19 @@ impl Writer {
         }
     }
 
+    /// Lets the last segment take no more frames.
+    pub fn seal(&mut self) -> Result<()> {
+        self.active = Some(self.start_segment()?);
+        Ok(())
+    }
+
     /// The new file is empty, so this works on a full disk. Its header goes with its first frame.
     fn start_segment(&mut self) -> Result<Active> {
         self.active = None;
-        self.reclaimer.finish_removal()?;
+        let mut reclaimer = lock(&self.reclaimer);
+        reclaimer.finish_removal()?;
         let (dir, first) = (&self.log.dir, self.log.index().next);
-        let name = self.reclaimer.new_name(first);
+        let name = reclaimer.new_name(first);
         if self.log.index().segments.is_empty() {
             dir.create()?;
         }
@@ -240,7 +253,7 @@ impl Writer {
             // Somebody has deleted the directory.
             None => dir.create().and_then(|()| create())?,
         };
-        dir.sync().inspect_err(|_| self.reclaimer.discard(name))?;
+        dir.sync().inspect_err(|_| reclaimer.discard(name))?;
         let mut index = self.log.index();
         let empty = index.segments.back().filter(|last| last.name.first == first).copied();
         let end = index.segments.len();
@@ -250,26 +263,32 @@ impl Writer {
         }
         drop(index);
         self.times = None;
-        empty.into_iter().for_each(|empty| self.reclaimer.discard(empty.name));
-        self.reclaimer.finish_removal()?;
+        empty.into_iter().for_each(|empty| reclaimer.discard(empty.name));
+        reclaimer.finish_removal()?;
         Ok(Active::new(file, name, 0))
     }
 
+    fn has_room_for(&self, bytes: u64) -> bool {
+        let index = self.log.index();
+        index.bytes() + bytes <= self.options.budget(index.segments.len())
+    }
+
     fn make_room(&mut self, bytes: u64, beyond_budget: u64) -> Result<()> {
-        while self.log.index().bytes() + bytes > self.options.budget() {
-            if self.reclaim_one(History::GivesWay)? {
+        while !self.has_room_for(bytes) {
+            // Reclaiming waits for a merge, which may itself make the room.
+            if self.reclaim_one(History::GivesWay)? || self.has_room_for(bytes) {
                 continue;
             }
             let index = self.log.index();
+            let budget = self.options.budget(index.segments.len());
             let held = index.first()..index.next;
             let holder = index.holders(&held).min_by_key(|cursor| cursor.first_pending());
             let holder = holder.map(|cursor| cursor.name.clone());
             // Waiting would make no room for such a frame until nothing at all is owed.
-            let outsize = bytes + self.options.segment_bytes() > self.options.budget();
+            let outsize = bytes + self.options.segment_bytes() > budget;
             let holder = holder.filter(|_| !outsize || index.bytes() > self.options.max_disk / 2);
             let is_last = index.segments.len() == 1;
-            let may_overdraw =
-                index.bytes() + bytes <= self.options.budget().saturating_add(beyond_budget);
+            let may_overdraw = index.bytes() + bytes <= budget.saturating_add(beyond_budget);
             drop(index);
             match (holder, self.options.on_full) {
                 (None, _) => {
@@ -278,16 +297,13 @@ impl Writer {
                 }
                 (Some(_), OnFull::Block) if may_overdraw => break,
                 (Some(holder), OnFull::Block) => return Err(Error::Full { holder }),
-                (Some(_), OnFull::DropOldest) if is_last => {
-                    self.active = Some(self.start_segment()?)
-                }
-                (Some(_), OnFull::DropOldest) => self.reclaimer.remove_oldest()?,
+                (Some(_), OnFull::DropOldest) if is_last => self.seal()?,
+                (Some(_), OnFull::DropOldest) => lock(&self.reclaimer).remove_oldest()?,
             }
         }
         if bytes > self.allowance {
-            let (free, reserve) = (self.log.dir.free_bytes(), self.options.reserve());
-            let spare = free.map_or(u64::MAX, |free| free.saturating_sub(reserve));
-            self.allowance = spare.min(bytes + reserve);
+            let spare = self.options.spare(self.log.dir.free_bytes());
+            self.allowance = spare.min(bytes + self.options.reserve());
         }
         let Some(allowance) = self.allowance.checked_sub(bytes) else {
             let full = io::Error::new(io::ErrorKind::StorageFull, "the disk is all but full");
@@ -299,10 +315,11 @@ impl Writer {
 
     /// Returns whether it got anywhere.
     fn reclaim_one(&mut self, history: History) -> Result<bool> {
-        match self.reclaimer.reclaim_one(history)? {
+        let reclaimed = lock(&self.reclaimer).reclaim_one(history)?;
+        match reclaimed {
             Reclaimed::Some => {}
             Reclaimed::Nothing => return Ok(false),
-            Reclaimed::NeedsNewSegment => self.active = Some(self.start_segment()?),
+            Reclaimed::NeedsNewSegment => self.seal()?,
         }
         Ok(true)
     }
@@ -322,8 +339,8 @@ impl Writer {
         let begun = first < keep_from && index.holders(&(0..first + 1)).next().is_none();
         drop(index);
         if begun && self.times.is_some_and(|(earliest, _)| Some(earliest) <= cutoff) {
-            self.active = Some(self.start_segment()?);
+            self.seal()?;
         }
-        self.reclaimer.expire(now, age, keep_from)
+        lock(&self.reclaimer).expire(now, age, keep_from)
     }
 }

@@ -24,6 +24,7 @@ mod readings;
 mod scenario;
 mod soak;
 mod sparkplug;
+mod trickle;
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -44,7 +45,7 @@ struct Args {
     /// Report the median of this many runs
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
     runs: u8,
-    /// Send about this many readings at most in the `listen`, `format`, `key`, `postgres` and `derived` scenarios
+    /// Send about this many readings at most in the `listen`, `format`, `key`, `postgres`, `derived` and `trickle` scenarios
     #[arg(long, value_parser = clap::value_parser!(u64).range(100..))]
     count: Option<u64>,
     /// Also draw the comparison with the bridge into this SVG file
@@ -70,6 +71,7 @@ fn main() -> Result<()> {
             keys::scenarios(most),
             derived::scenarios(most),
             sparkplug::scenarios(most),
+            trickle::scenarios(most),
         ]
         .into_iter()
         .flatten()

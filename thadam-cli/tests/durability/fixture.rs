@@ -76,6 +76,15 @@ sinks:
         self.thadam.write(Thadam::CONFIG, config);
     }
 
+    /// Makes the source a listener, in place of the broker's subscriber.
+    pub fn listen_for_devices(&self, address: SocketAddr) {
+        let config = fs::read_to_string(self.thadam.path(Thadam::CONFIG)).unwrap();
+        let (before, source) = config.split_once("kind: mqtt\n").unwrap();
+        let after = source.split_once('\n').unwrap().1;
+        let listener = format!("kind: mqtt_listen\n    config: {{ listen: '{address}' }}");
+        self.thadam.write(Thadam::CONFIG, format!("{before}{listener}\n{after}"));
+    }
+
     /// Returns once the source has subscribed.
     pub fn start(&self) -> Process {
         let running = self.thadam.start();

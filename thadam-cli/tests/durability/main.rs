@@ -13,6 +13,7 @@ mod kills;
 mod offline;
 mod slow_link;
 mod syncs;
+mod trickle;
 
 use std::ops::Range;
 

@@ -164,6 +164,10 @@ impl Claims for Owed {
         self.matcher(cursor).claimed(body, messages.start)
     }
 
+    fn first_since(&self, body: &[u8], first: u64, since: u64) -> Option<u64> {
+        BodyReader::new(body, first).find(|it| it.time_ns as u64 >= since).map(|it| it.sequence)
+    }
+
     fn copier(&self) -> Option<Box<dyn Copier>> {
         Some(Box::new(BodyCopier::default()))
     }

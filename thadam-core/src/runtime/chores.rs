@@ -29,8 +29,8 @@ impl Chores {
             shared.look_at_clock();
             let all_counted = wal.log().count(COUNT_BYTES);
             let pause = if matches!(all_counted, Ok(false)) { Duration::ZERO } else { EVERY };
-            let results =
-                [all_counted.map(drop), wal.expire(SystemTime::now(), first_dropped(shared))];
+            let expired = wal.expire(SystemTime::now(), first_dropped(shared));
+            let results = [all_counted.map(drop), expired, wal.merge_small_frames()];
             for error in results.into_iter().filter_map(Result::err) {
                 tracing::warn!("{error}");
             }

@@ -5,6 +5,7 @@ mod crashes;
 mod cursors;
 mod damage;
 mod files;
+mod merging;
 mod model;
 mod support;
 mod threads;
