@@ -1,8 +1,10 @@
-//! The admin port: read-only HTTP for probes and Prometheus.
+//! The admin port: read-only HTTP for probes, Prometheus and a browser.
 //!
 //! It has a thread of its own, and nothing that goes wrong with it stops the pipeline.
 
+mod cached;
 mod metrics;
+mod page;
 mod routes;
 
 use std::collections::VecDeque;
@@ -14,8 +16,9 @@ use std::time::Duration;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use page::Page;
 use routes::Routes;
-use thadam_core::config::Admin;
+use thadam_core::config::{Admin, Pipeline, StorageConfig};
 use thadam_core::runtime::Observer;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
@@ -32,13 +35,16 @@ const LISTEN_AGAIN_AFTER: Duration = Duration::from_secs(2);
 
 pub struct Port {
     config: Admin,
+    /// For where the data is, which no reload changes.
+    storage: StorageConfig,
     listener: io::Result<std::net::TcpListener>,
 }
 
 impl Port {
     /// Binding comes before the pipeline starts, so that a ready pipeline refuses no probe.
-    pub fn bind(config: Admin) -> Self {
-        Self { listener: std::net::TcpListener::bind(config.listen), config }
+    pub fn bind(pipeline: &Pipeline) -> Option<Self> {
+        let (config, storage) = (pipeline.admin.clone()?, pipeline.storage.clone());
+        Some(Self { listener: std::net::TcpListener::bind(config.listen), config, storage })
     }
 
     /// Answers requests until the process ends.
@@ -54,8 +60,9 @@ impl Port {
     }
 
     async fn keep_listening(self, observer: Observer) {
-        let Self { config: Admin { listen, token_file }, mut listener } = self;
-        let routes = Arc::new(Routes { observer, token_file });
+        let Self { config, storage, mut listener } = self;
+        let (listen, page) = (config.listen, Page::new(observer.clone(), storage));
+        let routes = Arc::new(Routes { config, observer, page });
         loop {
             let Err(error) = accept(listener, &routes).await;
             error!(

@@ -54,7 +54,7 @@ async fn serve(
         // The level says that it is a warning.
         warn!("{}", Problem { is_warning: false, ..warning.clone() });
     }
-    let admin = pipeline.admin.clone().map(admin::Port::bind);
+    let admin = admin::Port::bind(&pipeline);
     let running = Running::start(pipeline)?;
     let (observer, reloader) = (running.observer(), running.reloader());
     if let Some(port) = admin {

@@ -3,7 +3,7 @@
 use conformance::{Process, Subscriber, Thadam, json, wait_for, wait_until};
 use rustix::process::Signal;
 
-use crate::fixture::{BINARY, assert_harmless, assert_has, closed_pipe};
+use crate::fixture::{BINARY, assert_harmless, assert_has, closed_pipe, http_with};
 
 /// Checks the closing count, and returns how many readings were sent.
 fn all_delivered(shown: &str) -> u64 {
@@ -51,6 +51,10 @@ fn a_visitor_can_listen_in_and_ctrl_c_in_the_outage_still_counts_everything() {
         demo.stdout().split_once(" -p ")?.1.split_once(' ')?.0.parse().ok()
     });
     let visitor = Subscriber::connect(([127, 0, 0, 1], port).into(), "thadam/#").unwrap();
+    let shown = demo.stdout();
+    let page = shown.split_once("http://").unwrap().1.split_once('/').unwrap().0;
+    let (_, _, live) = http_with(page.parse().unwrap(), "GET /page/live", "Host: localhost\r\n");
+    assert_eq!(json(live)["status"]["name"], "demo");
     wait_until("the uplink is cut", || demo.stdout().contains("The uplink is cut"));
     demo.signal(Signal::INT);
     assert!(demo.wait().success());

@@ -132,14 +132,20 @@ pub fn assert_harmless(text: &str) {
 
 /// Sends one HTTP request, and returns the answer's code and body.
 pub fn http(address: SocketAddr, request: &str, token: Option<&str>) -> (u16, String) {
+    let login = token.map(|token| format!("Authorization: Bearer {token}\r\n")).unwrap_or_default();
+    let (code, _, body) = http_with(address, request, &format!("Host: box\r\n{login}"));
+    (code, body)
+}
+
+/// As [`http`], with these lines as the headers. Returns the answer's code, head and body.
+pub fn http_with(address: SocketAddr, request: &str, headers: &str) -> (u16, String, String) {
     let mut stream = TcpStream::connect(address).unwrap();
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
-    let login = token.map(|token| format!("Authorization: Bearer {token}\r\n")).unwrap_or_default();
-    stream.write_all(format!("{request} HTTP/1.1\r\nHost: box\r\n{login}\r\n").as_bytes()).unwrap();
+    stream.write_all(format!("{request} HTTP/1.1\r\n{headers}\r\n").as_bytes()).unwrap();
     let mut answer = String::new();
     stream.read_to_string(&mut answer).unwrap();
     let (head, body) = answer.split_once("\r\n\r\n").unwrap();
-    (head.split(' ').nth(1).unwrap().parse().unwrap(), body.to_owned())
+    (head.split(' ').nth(1).unwrap().parse().unwrap(), head.to_owned(), body.to_owned())
 }
 
 /// A pipe whose reader has gone.

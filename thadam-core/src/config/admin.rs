@@ -12,8 +12,8 @@ use super::node::Node;
 use super::reader;
 use super::report::{Report, Strictness};
 
-/// A read-only HTTP port, with `/metrics`, `/healthz`, `/readyz` and `/status`. Without this
-/// section, no port is opened.
+/// A read-only HTTP port, with a live page at `/`, and `/metrics`, `/healthz`, `/readyz` and
+/// `/status`. Without this section, no port is opened.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct AdminSection {

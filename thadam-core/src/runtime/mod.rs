@@ -34,6 +34,7 @@ mod supervisor;
 mod threads;
 mod written;
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -47,6 +48,8 @@ use shared::Shared;
 pub use stage::preview_stage;
 use status::Status;
 use supervisor::Supervisor;
+use thadam_data::dataset::Dataset;
+use thadam_data::step::TICKS;
 use thadam_wal::{Dir, Found, Lock, Wal};
 use threads::Threads;
 use tokio_util::sync::DropGuard;
@@ -72,6 +75,13 @@ pub struct Observer(Arc<Shared>);
 impl Observer {
     pub fn status(&self) -> Status {
         self.0.status()
+    }
+
+    /// Each dataset that a sink or a stage takes now, once.
+    pub fn datasets(&self) -> Vec<Arc<Dataset>> {
+        let (layout, mut seen) = (self.0.layout(), BTreeSet::new());
+        let taken = layout.datasets.iter().flatten().filter(|dataset| dataset.source() != TICKS);
+        taken.filter(|dataset| seen.insert(dataset.id())).cloned().collect()
     }
 }
 

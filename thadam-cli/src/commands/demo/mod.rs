@@ -64,7 +64,13 @@ fn start(folder: &Path, config: &str) -> anyhow::Result<Running> {
     // The demo needs the MQTT plugins, whichever ones the binary has registered.
     let registry = crate::plugins::plugins();
     let file = folder.join("thadam.yaml");
-    Ok(Running::start(Pipeline::parse(config, &file, &registry, Strictness::Run)?)?)
+    let pipeline = Pipeline::parse(config, &file, &registry, Strictness::Run)?;
+    let admin = crate::admin::Port::bind(&pipeline);
+    let running = Running::start(pipeline)?;
+    if let Some(port) = admin {
+        port.serve(running.observer());
+    }
+    Ok(running)
 }
 
 /// Does `work` while a pipeline runs, and then stops the pipeline.
@@ -87,7 +93,8 @@ struct Demo {
 
 impl Demo {
     async fn play(mut self, length: Duration) -> anyhow::Result<Count> {
-        self.screen.introduce(self.simulation.network.far.address())?;
+        let Network { page, far, .. } = &self.simulation.network;
+        self.screen.introduce(page.address(), far.address())?;
         for _ in 0..EXAMPLES {
             let reading = self.simulation.send_reading()?;
             let arrival = || self.simulation.collect().pop();

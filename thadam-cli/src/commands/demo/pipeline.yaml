@@ -1,5 +1,6 @@
 version: 1
 pipeline: { name: demo, data_dir: data }
+admin: { listen: "PAGE" }
 sources:
   - id: fleet
     kind: mqtt_listen

@@ -56,7 +56,7 @@ impl Screen {
         })
     }
 
-    pub fn introduce(&self, broker: SocketAddr) -> io::Result<()> {
+    pub fn introduce(&self, page: SocketAddr, broker: SocketAddr) -> io::Result<()> {
         let (host, port, rate) = (broker.ip(), broker.port(), HumanCount(READINGS_A_SECOND));
         self.say(format!(
             "{title}: {ROBOTS} simulated robots, {rate} readings a second, a real pipeline.
@@ -65,10 +65,12 @@ impl Screen {
                │
           log on disk
 
+Watch it in a browser:           {page}
 Listen in from another terminal: {listen}
 ",
             title = style("Thadam demo").bold(),
             thadam = style("Thadam").cyan().bold(),
+            page = style(format!("http://{page}/")).cyan(),
             listen = style(format!("mosquitto_sub -h {host} -p {port} -t '#' -v")).cyan(),
         ))
     }

@@ -19,6 +19,7 @@ const MOST_AT_ONCE: u64 = READINGS_A_SECOND / 2;
 /// Where the pipeline and the far broker listen, and the link from one to the other.
 pub struct Network {
     near: Port,
+    pub page: Port,
     pub far: Port,
     pub uplink: Relay,
 }
@@ -43,12 +44,13 @@ pub struct Count {
 
 impl Network {
     pub fn new() -> io::Result<Self> {
-        let (near, far) = (Port::reserve()?, Port::reserve()?);
-        Ok(Self { uplink: Relay::start(far.address())?, near, far })
+        let (near, page, far) = (Port::reserve()?, Port::reserve()?, Port::reserve()?);
+        Ok(Self { uplink: Relay::start(far.address())?, near, page, far })
     }
 
     pub fn pipeline_config(&self) -> String {
         let config = include_str!("pipeline.yaml").replace("UPLINK_URL", &self.uplink.url());
+        let config = config.replace("PAGE", &self.page.address().to_string());
         config.replace("ADDRESS", &self.near.address().to_string())
     }
 
