@@ -1,6 +1,7 @@
 //! `thadam reload`, with devices connected.
 
 use std::collections::BTreeSet;
+use std::io::Write;
 use std::net::{SocketAddr, TcpListener};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread;
@@ -107,6 +108,60 @@ fn a_hundred_reloads_under_load_lose_nothing_and_disconnect_no_device() {
     kept.sort_unstable();
     assert_eq!(kept, Vec::from_iter(0..sent));
     assert_eq!(BTreeSet::from_iter(numbers(&thadam, "changed")), BTreeSet::from_iter(0..sent));
+}
+
+#[test]
+fn what_was_acknowledged_survives_a_kill_in_the_middle_of_a_reload() {
+    let (thadam, port) = listener("", &config_of_round(0));
+    for round in 1..=10 {
+        let mut running = thadam.start();
+        thadam.wait_ready();
+        let mut pump = connect(port.address(), &["pump"]).0;
+        edit(&thadam, &config_of_round(round - 1), &config_of_round(round));
+        running.signal(Signal::HUP);
+        // More of them each round, so that the kill comes at another point.
+        (0..round).for_each(|more| publish(&mut pump, (round * (round - 1) / 2 + more + 1) as u8));
+        running.kill();
+    }
+    let _running = thadam.start();
+    thadam.wait_ready();
+    for file in ["kept", "changed"] {
+        let all = || BTreeSet::from_iter(numbers(&thadam, file)) == BTreeSet::from_iter(1..=55);
+        wait_until("all are delivered", all);
+    }
+}
+
+#[test]
+fn a_file_that_had_ended_is_read_on_from_there() {
+    let (thadam, _port) = listener("", TO_FILE);
+    edit(&thadam, "sources: [", "sources: [{ id: once, kind: file, config: { path: input } }, ");
+    edit(&thadam, "datasets: [", "datasets: [{ id: lines, match: { source: once } }, ");
+    thadam.write("input", "{\"n\":1}\n");
+    let running = thadam.start();
+    running.wait_for_log("the input has ended");
+    let input = std::fs::File::options().append(true).open(thadam.path("input"));
+    input.unwrap().write_all(b"{\"n\":2}\n").unwrap();
+    wait_until("it is opened again", || reload(&thadam).stdout.contains("once: opened again"));
+    thadam.wait_status(|status| status["sinks"][0]["delivered"] == 2);
+    assert_eq!(numbers(&thadam, "events"), [1, 2]);
+}
+
+#[test]
+#[cfg(feature = "modbus")]
+fn a_change_to_the_points_of_a_source_is_a_change_to_its_datasets() {
+    let ((thadam, _port), nobody) = (listener("", TO_FILE), Port::reserve().unwrap());
+    let meters = format!(
+        "sources: [{{ id: meters, kind: modbus, config: {{ url: 'tcp://{}', every: 1s, units: \
+         [{{ unit: 1, topic: main, points: [{{ name: kw, reference: 40001, type: u16 }}] }}] }} }}, ",
+        nobody.address()
+    );
+    edit(&thadam, "sources: [", &meters);
+    edit(&thadam, "datasets: [", "datasets: [{ id: power, match: { source: meters } }, ");
+    let _running = thadam.start();
+    thadam.wait_status(|status| status["sinks"][0]["state"] == "running");
+    edit(&thadam, "u16", "i16");
+    let said = reload(&thadam).expect_code(0).stdout;
+    assert!(said.contains("dataset power: changed") && said.contains("out: takes its"), "{said}");
 }
 
 #[test]

@@ -8,6 +8,7 @@ use thadam_wal::Log;
 use tracing::info;
 
 use super::error::Error;
+use super::layout::{Layout, Role};
 use super::selection::{Selection, Unread, require_sink};
 use crate::config::StorageConfig;
 use crate::quarantine::{
@@ -77,12 +78,15 @@ impl Change {
     }
 
     /// Leaves a trace of it in the pipeline's log.
-    pub fn log(&self, count: u64) {
+    pub fn log(&self, count: u64, layout: &Layout) {
         match self {
             Self::Retry { .. } => {
                 info!(entries = count, "an operator asked for a retry from quarantine")
             }
             Self::Purge(_) => info!(entries = count, "an operator purged quarantine"),
+            Self::Skip { sink: stage, .. } if layout.role_of_sink(stage) != Role::Sink => {
+                info!(stage, messages = count, "an operator skipped a backlog")
+            }
             Self::Skip { sink, .. } => {
                 info!(sink, messages = count, "an operator skipped a backlog")
             }

@@ -107,11 +107,9 @@ impl Launch {
     }
 
     /// Call it once its layout is in force. It starts all that it can, and returns the first error.
-    pub fn start(self, shared: &Arc<Shared>, threads: &Threads) -> Result<(), Error> {
-        let mut stopping = threads.plugins();
-        stopping.retain(|plugin| plugin.stop.is_cancelled());
-        let mut result = Ok(());
-        for (plugin, built, capture) in self.sources {
+    pub fn start_sources(&mut self, shared: &Arc<Shared>, threads: &Threads) -> Result<(), Error> {
+        let (stopping, mut result) = (threads.stopping(), Ok(()));
+        for (plugin, built, capture) in self.sources.drain(..) {
             let (shared, own, stopping) =
                 (Arc::clone(shared), Arc::clone(&plugin), stopping.clone());
             result = result.and(threads.spawn_plugin(&plugin, async move || {
@@ -126,6 +124,12 @@ impl Launch {
                 ending
             }));
         }
+        result
+    }
+
+    /// Likewise, once their cursors are saved.
+    pub fn start_sinks(self, shared: &Arc<Shared>, threads: &Threads) -> Result<(), Error> {
+        let (stopping, mut result) = (threads.stopping(), Ok(()));
         for (own, built, batches) in self.sinks {
             let (shared, plugin, stopping) =
                 (Arc::clone(shared), Arc::clone(&own.plugin), stopping.clone());

@@ -92,9 +92,13 @@ impl Layout {
         self.sinks.iter().find(|sink| sink.plugin.id == id)
     }
 
+    /// Tells a stage from a sink.
+    pub fn role_of_sink(&self, id: &str) -> Role {
+        self.sink(id).map_or(Role::Sink, |sink| sink.plugin.role)
+    }
+
     /// Such as "sink `uplink`" or "stage `minutes`".
     pub fn name_of_sink(&self, id: &str) -> String {
-        let role = self.sink(id).map_or(Role::Sink, |sink| sink.plugin.role);
-        format!("{} `{id}`", role.name())
+        format!("{} `{id}`", self.role_of_sink(id).name())
     }
 }

@@ -3,9 +3,10 @@
 //! 1. Everything that can refuse the config comes first, and changes nothing.
 //! 2. The sources that change are closed, so that what they still hold is owed under the old config.
 //! 3. Between two frames, and in memory, what is owed changes as a start would change it.
-//! 4. That is made durable, in the order of a start, so a kill at any point leaves what a start
-//!    with either config can go on from.
-//! 5. New plugins open once the old ones have closed.
+//! 4. New plugins open once the old ones have closed.
+//!
+//! The new rules are durable before the first frame under them, and a new cursor before its first
+//! write. So a kill at any point leaves what a start with either config can go on from.
 
 use std::fmt::Display;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -106,6 +107,9 @@ pub fn apply(
     drop((routing, held));
     *in_force = digest;
 
+    let started = launch.plugins();
+    // Capture does not wait for the cursors' files, or for quarantine.
+    let spawned = launch.start_sources(shared, threads);
     warnings.extend(to_skip.iter().filter_map(|id| skip(shared, &old, id)));
     let saved = shared.wal.save_readers(&readers, &plan.changed_sinks());
     let saved = saved.and(shared.owed.save());
@@ -114,8 +118,7 @@ pub fn apply(
     shared.quarantine.maintain(shared.wal.log());
     shared.keep_plugin_losses();
 
-    let started = launch.plugins();
-    let spawned = launch.start(shared, threads);
+    let spawned = spawned.and(launch.start_sinks(shared, threads));
     warnings.extend(spawned.err().map(|error| format!("{error}; reload again to start it")));
     shared.wake_sinks();
     shared.reloaded.notify_waiters();

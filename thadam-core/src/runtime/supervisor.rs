@@ -29,10 +29,11 @@ impl Supervisor {
     pub fn start(shared: Arc<Shared>, threads: Threads, pipeline: Pipeline) -> Result<Self, Error> {
         let (digest, origin) = (Digest::of(&pipeline), pipeline.origin.clone());
         let plan = Plan::between(&Digest::default(), &digest, &Ended::default());
-        let launch = Launch::prepare(&shared, pipeline, &plan)?;
+        let mut launch = Launch::prepare(&shared, pipeline, &plan)?;
         shared.set_layout(Arc::clone(&launch.layout));
         shared.keep_plugin_losses();
-        launch.start(&shared, &threads)?;
+        launch.start_sources(&shared, &threads)?;
+        launch.start_sinks(&shared, &threads)?;
         Ok(Self { shared, threads, origin, in_force: digest.into(), changes: RwLock::default() })
     }
 
@@ -41,7 +42,7 @@ impl Supervisor {
         let (shared, layout) = (&self.shared, self.shared.layout());
         let changed = change.apply(&layout.storage, &shared.quarantine, || Ok(shared.wal.log()));
         shared.wake_sinks();
-        changed.inspect(|changed| change.log(changed.count))
+        changed.inspect(|changed| change.log(changed.count, &layout))
     }
 
     /// Loads the pipeline's own file again. `asked_for` is the one that a command was given.

@@ -107,6 +107,11 @@ impl Threads {
         self.register.state().plugins.clone()
     }
 
+    /// Those of them that were told to stop.
+    pub fn stopping(&self) -> Vec<Arc<Plugin>> {
+        self.plugins().into_iter().filter(|plugin| plugin.stop.is_cancelled()).collect()
+    }
+
     /// Resolves after a thread has ended, or after [`announce_change`](Self::announce_change). It is
     /// for one task to wait on.
     pub async fn changed(&self) {

@@ -1,9 +1,12 @@
 //! Commands reach a running pipeline whatever its filesystem does.
 
 use std::fs;
+use std::time::Duration;
 
 use rustix::fs::{CWD, Mode, mkfifoat};
+use thadam_core::runtime::status::State;
 use thadam_wal::Dir;
+use thadam_wal::sim::SimDisk;
 
 use crate::memory::*;
 
@@ -54,4 +57,18 @@ fn status_answers_while_changes_wait_for_a_disk_that_hangs() {
 
     let _writer = fs::File::options().read(true).write(true).open(&file).unwrap();
     assert!(purges.into_iter().all(|purge| purge.join().unwrap().is_err()));
+}
+
+#[test]
+fn a_sink_whose_cursor_file_hangs_is_shown_as_blocked() {
+    let (fixture, disk) = (Fixture::new(ANY), SimDisk::new(1));
+    let (pipeline, turn) = (fixture.start_on(disk.dir()), fixture.a.get().turn.clone());
+    let held = turn.blocking_lock();
+    fixture.input.send(numbered([1]));
+    pipeline.until(|status| status.sinks[0].waiting == 1);
+    disk.set_sync_time(Duration::from_secs(30));
+    drop(held);
+    let status = pipeline.until(|status| status.sinks[0].plugin.state == State::Blocked);
+    let error = status.sinks[0].plugin.last_error.clone().unwrap();
+    assert!(error.contains("a write to its cursor's file has taken"), "{error}");
 }
