@@ -7,11 +7,11 @@ use std::time::{Duration, SystemTime};
 use thadam_data::body::BodyWriter;
 use thadam_plugin::host::{Log, WhenFull};
 use thadam_plugin::{Failure, async_trait};
-use thadam_wal::{Appender, Dir, Error, Magic, NewFrame};
+use thadam_wal::{Dir, Error, Magic};
 use tokio::time::{Instant, timeout};
 
+use super::frames::FrameWriter;
 use super::layout::Plugin;
-use super::recipients::Recipients;
 use super::shared::Shared;
 use super::status::State;
 
@@ -25,15 +25,13 @@ const SOURCE_STATE: Magic = Magic::new(*b"THDSRC", 1);
 pub struct Intake {
     shared: Arc<Shared>,
     own: Arc<Plugin>,
-    appender: Appender,
-    recipients: Recipients,
+    frames: FrameWriter,
     failing_since: Option<Instant>,
 }
 
 impl Intake {
     pub fn new(shared: Arc<Shared>, own: Arc<Plugin>) -> Self {
-        let recipients = Recipients::new(&own.id);
-        Self { appender: shared.wal.appender(), shared, own, recipients, failing_since: None }
+        Self { frames: FrameWriter::new(&shared, &own.id), shared, own, failing_since: None }
     }
 
     fn state_file(&self) -> (Dir, String) {
@@ -47,21 +45,10 @@ impl Intake {
         time: SystemTime,
         when_full: WhenFull,
     ) -> Result<(), Error> {
-        let (owed, health) = (&self.shared.owed, &self.own.health);
-        let routing = health.while_writing(WAL, || self.recipients.hold(&self.shared));
-        let unmatched = self.recipients.count(body);
-        let frame = NewFrame {
-            owed: &self.recipients.owed,
-            beyond_budget: if when_full == WhenFull::Overdraw { u64::MAX } else { 0 },
-            ..NewFrame::new(body.bytes(), body.count(), time)
-        };
-        health.while_writing(WAL, || {
-            owed.save().inspect_err(|error| self.shared.make_room_after(error))?;
-            self.appender.commit(frame)
-        })?;
-        drop(routing);
-
-        self.shared.wake_sinks();
+        let health = &self.own.health;
+        let beyond_budget = if when_full == WhenFull::Overdraw { u64::MAX } else { 0 };
+        let unmatched =
+            health.while_writing(WAL, || self.frames.commit(body, time, beyond_budget))?;
         if let Some((count, topic)) = unmatched {
             self.shared.count_unmatched(count, topic);
         }

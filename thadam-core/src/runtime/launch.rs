@@ -14,6 +14,7 @@ use super::intake::Intake;
 use super::layout::{Layout, Plugin, Role, SinkShared};
 use super::plan::Plan;
 use super::shared::Shared;
+use super::stage::{Stage, Ticks};
 use super::threads::Threads;
 use super::{sink, source, stages};
 use crate::config::{BuiltSink, BuiltSource, Pipeline};
@@ -84,7 +85,7 @@ impl Launch {
             if let Some((derived, place)) = built.stage.clone().zip(place) {
                 role = Role::Stage(derived.dataset.steps());
                 let monitor = built.monitor.clone();
-                built.sink = Box::new(stages::build(shared, derived, place, monitor, random_id()?));
+                built.sink = Box::new(Stage::new(shared, derived, place, monitor, random_id()?));
             }
             let own = Arc::new(SinkShared {
                 plugin: shared.new_plugin(role, id),
@@ -170,7 +171,7 @@ async fn begin(own: &Plugin, stopping: Vec<Arc<Plugin>>, monitor: &Monitor) -> b
 
 fn end_stages_of(source: &str, shared: &Arc<Shared>) {
     let own_stages = stages::stages_of(source, &shared.layout().stages);
-    if let Err(error) = stages::ticks(shared).tick(&own_stages, Tick::Ended) {
+    if let Err(error) = Ticks::new(shared).tick(&own_stages, Tick::Ended) {
         tracing::warn!("{error}; the last windows stay open until the next run");
     }
 }

@@ -11,6 +11,7 @@ mod delivery;
 mod error;
 mod feed;
 mod forecast;
+mod frames;
 mod health;
 mod intake;
 mod launch;

@@ -1,4 +1,4 @@
-//! Runs the step of a derived dataset, as a sink that delivers into the WAL.
+//! Runs the step of a derived or Sparkplug dataset, as a sink that delivers into the WAL.
 //!
 //! A batch is done once its results are stored, and after them a checkpoint. A crash before the
 //! checkpoint makes the same results again, under the same ids. A crash before the cursor moves
@@ -10,13 +10,13 @@ use std::time::{Duration, SystemTime};
 
 use thadam_data::body::BodyWriter;
 use thadam_data::message::{Captured, Message, nanoseconds};
-use thadam_data::step::{Derived, Findings, Output, Stepper, TICKS, Tick};
+use thadam_data::step::{Derived, Findings, Output, Stepper, TICKS, Tick, source_of};
 use thadam_plugin::{Batch, Class, Failure, Monitor, Needs, Rejection, Sink, async_trait};
-use thadam_wal::{Appender, Error, NewFrame};
+use thadam_wal::Error;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::checkpoints::Checkpoints;
-use super::recipients::Recipients;
+use super::frames::FrameWriter;
 use super::shared::Shared;
 
 /// A batch costs two syncs, so a trickle gathers for this long.
@@ -27,30 +27,12 @@ const LOOK_FOR_ROOM_EVERY: Duration = Duration::from_millis(250);
 /// A birth that older messages lack may have come since, so it is not asked for.
 const RECENT_NS: i64 = 60_000_000_000;
 
-/// Stores frames that the runtime makes itself.
-pub struct OwnFrames {
-    shared: Arc<Shared>,
-    appender: Appender,
-    recipients: Recipients,
-}
+/// Stores ticks.
+pub struct Ticks(FrameWriter);
 
-impl OwnFrames {
-    pub fn new(shared: &Arc<Shared>, recipients: Recipients) -> Self {
-        Self { appender: shared.wal.appender(), shared: Arc::clone(shared), recipients }
-    }
-
-    fn commit(&mut self, body: &BodyWriter, beyond_budget: u64) -> Result<(), Error> {
-        let _routing = self.recipients.hold(&self.shared);
-        self.recipients.count(body);
-        let frame = NewFrame {
-            owed: &self.recipients.owed,
-            beyond_budget,
-            ..NewFrame::new(body.bytes(), body.count(), SystemTime::now())
-        };
-        self.shared.owed.save()?;
-        self.appender.commit(frame)?;
-        self.shared.wake_sinks();
-        Ok(())
+impl Ticks {
+    pub fn new(shared: &Arc<Shared>) -> Self {
+        Self(FrameWriter::new(shared, TICKS))
     }
 
     /// Tells the stages with these ids. A tick is small and rare, so it needs no room.
@@ -63,7 +45,7 @@ impl OwnFrames {
         for stage in stages {
             body.push(nanoseconds(SystemTime::now()), Message::new(stage, payload.as_bytes()));
         }
-        self.commit(&body, u64::MAX)
+        self.0.commit(&body, SystemTime::now(), u64::MAX).map(drop)
     }
 }
 
@@ -81,11 +63,12 @@ pub struct Place {
 }
 
 pub struct Stage {
+    shared: Arc<Shared>,
     derived: Derived,
     place: Place,
     monitor: Monitor,
-    results: OwnFrames,
-    ticks: OwnFrames,
+    results: FrameWriter,
+    ticks: Ticks,
     output: Output,
     /// Absent after a failure, since the step may then be ahead of what is stored.
     state: Option<(Stepper, Checkpoints)>,
@@ -94,19 +77,29 @@ pub struct Stage {
 
 impl Stage {
     pub fn new(
+        shared: &Arc<Shared>,
         derived: Derived,
         place: Place,
         monitor: Monitor,
-        [results, ticks]: [OwnFrames; 2],
         random: u128,
     ) -> Self {
-        let output = Output::new(derived.dataset.id(), random);
-        Self { derived, place, monitor, results, ticks, output, state: None, tick_due: None }
+        let id = derived.dataset.id();
+        Self {
+            shared: Arc::clone(shared),
+            results: FrameWriter::new(shared, &source_of(id)),
+            ticks: Ticks::new(shared),
+            output: Output::new(id, random),
+            derived,
+            place,
+            monitor,
+            state: None,
+            tick_due: None,
+        }
     }
 
     async fn restore(&mut self) -> Result<(Stepper, Checkpoints), Failure> {
         let Derived { definition, max_keys, dataset, .. } = self.derived.clone();
-        let shared = Arc::clone(&self.results.shared);
+        let shared = Arc::clone(&self.shared);
         let (mut checkpoints, restored) = Checkpoints::open(&shared.dir, dataset.id(), max_keys)?;
         self.output.clear();
         let now_ns = nanoseconds(SystemTime::now());
@@ -127,7 +120,7 @@ impl Stage {
             }
             None if restored.is_damaged => {
                 tracing::warn!(
-                    "the checkpoint is damaged, so the step starts afresh, and its open windows are lost"
+                    "the checkpoint is damaged, so the step starts afresh, and its open windows or births are lost"
                 );
                 self.monitor.count_loss("checkpoints_damaged", 1);
                 let mut new = Stepper::afresh(&definition, max_keys, 0, now_ns);
@@ -158,14 +151,16 @@ impl Stage {
 
     /// Waits until the results so far are synced.
     async fn store(&mut self) {
-        let shared = Arc::clone(&self.results.shared);
+        let shared = Arc::clone(&self.shared);
         while self.output.body().count() > 0 {
             let delivery = shared.delivery.notified();
             // With none of its results waiting, one more frame is the way out of any full WAL.
             let is_awaited =
                 self.place.takers.iter().all(|it| shared.wal.log().backlog(it).waiting == 0);
             let beyond_budget = if is_awaited { u64::MAX } else { self.place.beyond_budget };
-            let Err(error) = self.results.commit(self.output.body(), beyond_budget) else {
+            let Err(error) =
+                self.results.commit(self.output.body(), SystemTime::now(), beyond_budget)
+            else {
                 self.monitor.set_trouble(None);
                 self.monitor.count("results", self.output.body().count().into());
                 return self.output.clear();
@@ -186,7 +181,7 @@ impl Stage {
         let is_recent = |it: Captured<'_>| now_ns.saturating_sub(it.time_ns) < RECENT_NS;
         if !findings.missing_births.is_empty()
             && batch.messages().any(is_recent)
-            && let Some(source) = self.ticks.shared.layout().source(&self.place.source)
+            && let Some(source) = self.shared.layout().source(&self.place.source)
         {
             let rebirths = source.health.rebirths();
             findings.missing_births.iter().for_each(|node| rebirths.ask(node));
@@ -205,7 +200,7 @@ impl Stage {
         if due <= now {
             // Ticks that were missed are not made up for, or they would follow newer events.
             self.tick_due = Some(now + every);
-            let (shared, layout) = (&self.ticks.shared, self.ticks.shared.layout());
+            let (shared, layout) = (&self.shared, self.shared.layout());
             let source = layout.source(&self.place.source);
             // A source shows as blocked only once the WAL has been full for a while.
             if source.is_some_and(|it| it.health.has_run_for(every))
@@ -287,7 +282,10 @@ impl Sink for Stage {
         let evictions = stepper.take_evictions();
         if evictions > 0 {
             self.monitor.count("evictions", evictions);
-            tracing::warn!(evictions, "there are more keys than `max_keys`, so some give way");
+            tracing::warn!(
+                evictions,
+                "there are more keys than `max_keys`, or more births than fit, so some give way"
+            );
         }
         if let Some(findings) = stepper.take_findings() {
             self.report(findings, batch);

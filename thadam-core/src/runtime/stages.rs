@@ -1,13 +1,8 @@
 //! Fits a pipeline's stages in among its sinks.
 
-use std::sync::Arc;
+use thadam_data::step::{Derived, source_of};
 
-use thadam_data::step::{Derived, TICKS, source_of};
-use thadam_plugin::Monitor;
-
-use super::recipients::Recipients;
-use super::shared::Shared;
-use super::stage::{OwnFrames, Place, Stage};
+use super::stage::Place;
 use crate::config::{BuiltSink, Pipeline};
 
 /// The share of `wal.max_disk` that is kept back from the sources, if there are stages.
@@ -34,10 +29,6 @@ pub fn stages_of<'a>(source: &str, stages: impl IntoIterator<Item = &'a Derived>
     own.map(|stage| stage.dataset.id().to_owned()).collect()
 }
 
-pub fn ticks(shared: &Arc<Shared>) -> OwnFrames {
-    OwnFrames::new(shared, Recipients::new(TICKS))
-}
-
 pub fn place(pipeline: &Pipeline, derived: &Derived) -> Place {
     let (storage, dataset) = (&pipeline.storage, &derived.dataset);
     let source = source_of(dataset.id());
@@ -51,16 +42,4 @@ pub fn place(pipeline: &Pipeline, derived: &Derived) -> Place {
         followers: stages_of(&source, all(pipeline)),
         beyond_budget: room * dataset.steps() as u64,
     }
-}
-
-/// The sink that runs a stage.
-pub fn build(
-    shared: &Arc<Shared>,
-    derived: Derived,
-    place: Place,
-    monitor: Monitor,
-    random: u128,
-) -> Stage {
-    let results = OwnFrames::new(shared, Recipients::new(&source_of(derived.dataset.id())));
-    Stage::new(derived, place, monitor, [results, ticks(shared)], random)
 }
