@@ -70,6 +70,24 @@ fn the_listener_asks_once_for_a_missing_birth() {
 }
 
 #[test]
+fn a_reload_can_turn_rebirth_on_under_a_stage_that_goes_on() {
+    let port = Port::reserve().unwrap();
+    let thadam = pipeline("mqtt_listen", &format!("listen: '{}', rebirth: false", port.address()));
+    let _running = thadam.start();
+    thadam.wait_ready();
+    thadam.write(Thadam::CONFIG, thadam.read(Thadam::CONFIG).replace("false", "true"));
+    thadam.exec(&["reload", Thadam::CONFIG]).expect_code(0);
+    thadam.wait_status(|status| {
+        status["sources"][0]["state"] == "running"
+            && status["sources"][0]["counters"]["rebirths_requested"] == 0
+    });
+    let commands = Subscriber::connect(port.address(), "spBv1.0/g/NCMD/n").unwrap();
+    let node = Publisher::connect(port.address()).unwrap();
+    node.publish("spBv1.0/g/NDATA/n", data(7, &[(0, 1)])).unwrap();
+    assert_eq!(commands.wait_for(1).unwrap().len(), 1);
+}
+
+#[test]
 fn preview_names_aliases_through_a_birth_that_it_is_given() {
     let thadam = pipeline("mqtt_listen", "");
     thadam.write("birth", birth(0, ["temp"]));

@@ -37,6 +37,20 @@ fn data_gets_its_names_after_a_restart_an_edit_and_the_reclaiming_of_its_birth()
 }
 
 #[test]
+fn a_reload_that_edits_the_dataset_keeps_its_births() {
+    let mut plant = Plant::new(&[METRICS], "metrics");
+    send(&plant, "NBIRTH", birth(0, ["temp"]));
+    let pipeline = plant.start();
+    pipeline.until(|status| row(status, "a").delivered == 1);
+    plant.datasets[0] = "{ id: metrics, match: { source: in }, decode: sparkplug, \
+        fields: [{ name: celsius, type: f64, from: /value, scale: 0.1 }] }";
+    pipeline.reloader.apply(plant.pipeline()).unwrap();
+    send(&plant, "NDATA", data(1, &[(0, 215)]));
+    let last = finish(&plant, pipeline).pop().unwrap();
+    assert_eq!([&last["metric"], &last["celsius"]], [&json!("temp"), &json!(21.5)]);
+}
+
+#[test]
 fn an_unknown_alias_stays_in_quarantine_through_a_retry_after_a_later_birth() {
     let plant = Plant::new(&[METRICS], "metrics");
     send(&plant, "NDATA", data(7, &[(0, 99)]));

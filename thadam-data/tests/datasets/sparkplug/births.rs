@@ -162,3 +162,15 @@ fn a_flood_of_new_nodes_leaves_a_working_nodes_birth() {
     assert_eq!(stage.send("NDATA/n", data(2, &[(0, 2)])).values(), json!([["a", 2]]));
     assert_has(stage.send("NDATA/0", data(1, &[(0, 2)])).reason(), "no birth is held");
 }
+
+#[test]
+fn births_give_way_once_they_take_64_mib() {
+    let mut stage = stage("");
+    // Their datatype is unknown, which spares the test their events.
+    let metric =
+        |alias| named(&format!("{alias:01000}")).number(2, alias).number(4, 99).number(10, 0);
+    let large = payload(0, (0..10_000).map(metric));
+    (0..7).for_each(|node| drop(stage.send(&format!("NBIRTH/{node}"), &large)));
+    assert_eq!((stage.stepper.keys(), stage.stepper.take_evictions()), (6, 1));
+    assert_has(stage.send("NDATA/0", data(1, &[(0, 2)])).reason(), "no birth is held");
+}
