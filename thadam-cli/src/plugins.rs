@@ -26,9 +26,15 @@ pub fn plugins() -> Registry {
         .sink::<thadam_core::file::FileSinkConfig>();
 
     #[cfg(feature = "http")]
-    let registry = registry.source::<thadam_http::HttpListenConfig>();
+    let registry = registry
+        .source::<thadam_http::HttpListenConfig>()
+        .sink::<thadam_http::HttpConfig>()
+        .sink::<thadam_http::InfluxDbConfig>();
     #[cfg(not(feature = "http"))]
-    let registry = registry.source_left_out("http_listen", "http");
+    let registry = registry
+        .source_left_out("http_listen", "http")
+        .sink_left_out("http", "http")
+        .sink_left_out("influxdb", "http");
 
     #[cfg(feature = "modbus")]
     let registry =

@@ -64,6 +64,8 @@ struct Group {
     suspect_end: usize,
     /// How many to send when none is suspect.
     step: usize,
+    /// Each request has room for one event.
+    is_one_by_one: bool,
     /// The event after the last bad one.
     good_from: usize,
     /// The events still to try alone, the next one last, once the group is left.
@@ -83,6 +85,12 @@ impl Search {
         let mut keys = std::mem::take(&mut self.group.events);
         events.clone_into(&mut keys);
         self.group = Group { events: keys, step: events.len(), ..Group::default() };
+    }
+
+    /// Starts on events that each take a request of their own, in their order.
+    pub fn begin_one_by_one(&mut self, events: &[EventKey]) {
+        self.begin(events);
+        self.group.is_one_by_one = true;
     }
 
     /// Which of the group to send, at first all of it. Tell [`accepted`](Self::accepted) or
@@ -158,6 +166,7 @@ impl Group {
             0 => self.step.min(self.events.len() - self.start),
             suspects => suspects.div_ceil(2),
         };
+        let count = if self.is_one_by_one { count.min(1) } else { count };
         (count > 0).then_some(self.start..self.start + count)
     }
 

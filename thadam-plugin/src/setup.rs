@@ -105,6 +105,11 @@ impl<'a> Setup<'a> {
         CredentialFile::new(self.path(path), reference.map(|one| one.written))
     }
 
+    /// What the config has in place of a value that holds a `${...}`, and so perhaps a secret.
+    pub fn as_written(&self, value: &str) -> Option<&'a str> {
+        self.references.iter().find(|one| one.resolved == value).map(|one| one.written)
+    }
+
     /// The datasets that this sink takes.
     pub fn datasets(&self) -> &[Arc<Dataset>] {
         self.datasets

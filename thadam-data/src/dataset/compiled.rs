@@ -41,6 +41,7 @@ pub struct Dataset {
     pub(super) topic: Option<TopicFilter>,
     /// The dataset that it is derived from, or that gives its stage Sparkplug's messages.
     pub(crate) input: Option<Arc<Dataset>>,
+    pub(crate) has_windows: bool,
     pub(super) schema: Schema,
     pub(super) warnings: Vec<Mistake>,
     pub(super) layout: u32,
@@ -155,6 +156,13 @@ impl Dataset {
     /// events have no captured bytes of their own.
     pub fn steps(&self) -> usize {
         self.input.as_ref().map_or(0, |input| input.steps() + 1)
+    }
+
+    /// Whether its events come of an `aggregate`, so that their time is a window's start. A late
+    /// window has the same levels and time as the one before it, and is not `good`.
+    #[inline]
+    pub fn has_windows(&self) -> bool {
+        self.has_windows
     }
 
     /// The dataset that takes the messages behind its events: itself, unless it is derived.

@@ -51,6 +51,8 @@ pub struct Decoder {
     exploder: Exploder,
     /// How many elements the message or record has given.
     elements: u32,
+    /// How many events and failures the dataset at work has made of the message.
+    made: u32,
     /// What an exploded message says of itself, if it is an envelope.
     message_quality: Quality,
     /// The message's JSON with more text after it, if it needs that.
@@ -79,6 +81,7 @@ impl Decoder {
             current: 0,
             exploder: Exploder::default(),
             elements: 0,
+            made: 0,
             message_quality: Quality::Good,
             extended: Vec::new(),
             unpackers: datasets.iter().map(|dataset| Unpacker::of(dataset)).collect(),
@@ -123,10 +126,12 @@ impl Decoder {
                 None => self.next_element(captured),
             };
             if found.is_some() {
+                self.made += 1;
                 return found;
             }
             self.free_large_buffers(captured.message.payload.len());
             self.current = self.waiting.pop()?;
+            self.made = 0;
             // An empty payload has nothing to unpack, and `match.where` may leave it out.
             if captured.message.fault.is_none()
                 && !(captured.message.payload.is_empty()
@@ -163,7 +168,8 @@ impl Decoder {
                 true => captured.message.payload,
                 false => self.envelope.write(dataset, decoded, captured.time_ns),
             });
-        Event { key, id: decoded.id, dataset, captured, envelope, decoded, scanner }
+        let place = self.made.saturating_sub(1);
+        Event { key, id: decoded.id, dataset, captured, envelope, place, decoded, scanner }
     }
 
     /// The event of a whole message or record, unless that is to be exploded.

@@ -32,6 +32,7 @@ pub struct Event<'a> {
     /// One JSON object, on one line. `None` for raw and object-reference events, and for a sink
     /// that reads its events without envelopes.
     pub envelope: Option<&'a [u8]>,
+    pub(crate) place: u32,
     pub(crate) decoded: &'a Decoded,
     pub(crate) scanner: &'a Scanner,
 }
@@ -47,6 +48,13 @@ impl<'a> Event<'a> {
     #[inline]
     pub fn ingest_time(&self) -> Time {
         self.decoded.ingest_time(self.captured.time_ns)
+    }
+
+    /// Its place among all that its dataset makes of its message, from 0, if that can be several
+    /// events. What is filtered or fails keeps its place, so it is the same in a retry.
+    #[inline]
+    pub fn place(&self) -> Option<u32> {
+        self.key.part.element.map(|_| self.place)
     }
 
     /// The element that stands for its whole record, in a payload that has several.

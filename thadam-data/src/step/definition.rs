@@ -124,6 +124,7 @@ impl Derived {
         }
         let mut dataset = compile(stored)?;
         dataset.input = Some(Arc::clone(input));
+        dataset.has_windows = input.has_windows || matches!(step, StepConfig::Aggregate(_));
         Ok(Self {
             definition: Definition { from, by, step },
             max_keys: max_keys.get() as usize,

@@ -76,6 +76,7 @@ impl Dataset {
             source: config.matches.source,
             topic: config.matches.topic,
             input: input.map(Into::into),
+            has_windows: false,
             schema: Schema {
                 levels: levels.iter().map(|level| level.name.clone()).collect(),
                 fields: record.as_ref().map(RecordRule::schema),

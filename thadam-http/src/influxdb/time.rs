@@ -1,0 +1,38 @@
+//! A point's time.
+//!
+//! InfluxDB keeps one point for each series and time. An event with no time of its own therefore
+//! gets the millisecond of its capture, and nanoseconds that depend only on which event it is.
+//! So no other overwrites it, and a retry or a replay overwrites only itself.
+
+use thadam_plugin::event::{Event, Quality};
+
+/// In nanoseconds.
+pub const MILLISECOND: u64 = 1_000_000;
+
+/// How far apart the messages start that may each give many events. As the golden section of a
+/// millisecond, it leaves the widest gaps between any number of them in a row.
+const STRIDE: u64 = 381_967;
+
+/// In nanoseconds since 1970. `resolution` is the least difference that the server keeps.
+#[inline]
+pub fn point_time(event: &Event<'_>, resolution: u64) -> i128 {
+    let Some(time) = event.time() else {
+        let captured = event.ingest_time().unix_nanoseconds();
+        let within = i64::try_from(captured).map_or(0, |it| it.rem_euclid(MILLISECOND as i64));
+        return captured - i128::from(within) + i128::from(offset(event));
+    };
+    if event.dataset.has_windows() && event.quality() != Quality::Good {
+        // It may be a late window, which must not replace the one that closed in time.
+        let offset = resolution + event.id.0 as u64 % (MILLISECOND - 1);
+        return time.unix_nanoseconds() + i128::from(offset);
+    }
+    time.unix_nanoseconds()
+}
+
+/// A source's message ids count up, and a stage gives a result the same id again after a crash.
+#[inline]
+fn offset(event: &Event<'_>) -> u64 {
+    let message = event.captured.id as u64 % MILLISECOND;
+    let Some(place) = event.place().map(u64::from) else { return message };
+    (message * STRIDE + place) % MILLISECOND + place / MILLISECOND * MILLISECOND
+}
