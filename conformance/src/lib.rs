@@ -12,6 +12,7 @@
 //! | Write Sparkplug B payloads | [`sparkplug`] |
 //! | Cut, freeze or delay a link, or put TLS on it | [`Relay`], [`Authority`] |
 //! | Have a Modbus device, sound or not | [`modbus`] |
+//! | Have an HTTP server, InfluxDB or VictoriaMetrics | [`WebServer`], [`TimeSeriesServer`] |
 //! | Have an HTTP proxy | [`Tinyproxy`] |
 //! | Have a database | [`Postgres`] |
 //! | Have a disk to fill | [`Mounted`] |
@@ -50,7 +51,7 @@ pub use rustix::process::Signal;
 pub use scratch::Scratch;
 pub use thadam_loopback::{
     Direction, Handshake, PATIENCE, Port, Postgres, Publisher, QoS, Received, Relay, Subscriber,
-    modbus,
+    TimeSeriesServer, WebReply, WebRequest, WebServer, modbus,
 };
 pub use tinyproxy::Tinyproxy;
 pub use wait::{holds_for, wait_for, wait_until, wait_within};

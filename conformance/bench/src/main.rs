@@ -25,6 +25,7 @@ mod scenario;
 mod soak;
 mod sparkplug;
 mod trickle;
+mod web;
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -72,6 +73,7 @@ fn main() -> Result<()> {
             derived::scenarios(most),
             sparkplug::scenarios(most),
             trickle::scenarios(most),
+            web::scenarios(most),
         ]
         .into_iter()
         .flatten()

@@ -20,7 +20,7 @@ pub mod source;
 
 pub use anyhow::Result;
 pub use runner::Runner;
-pub use sink::{Case, Driver, Flaw, Outage, Reading, Target};
+pub use sink::{Case, Driver, Flaw, Outage, Reading, Samples, Target};
 
 /// Runs the cases for a sink.
 pub type Suite<F> = Runner<Case, F>;

@@ -285,7 +285,11 @@ impl<T: Target> Test<'_, T> {
     fn verify(&mut self) -> Result<()> {
         let mut missing = Ok(0);
         wait_within(self.patience, || {
-            missing = self.expected.missing(&self.target.read_back(), self.target.has_one_order());
+            let arrived = self.target.read_back();
+            missing = match self.target.samples() {
+                Some(samples) => self.expected.missing_samples(&arrived, samples),
+                None => self.expected.missing(&arrived, self.target.has_one_order()),
+            };
             (!matches!(missing, Ok(1..))).then_some(())
         });
         match missing? {

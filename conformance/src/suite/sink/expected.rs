@@ -7,6 +7,8 @@ use serde_json::Value;
 use thadam_core::batch::Batch;
 use thadam_core::event::EventKey;
 
+use super::target::Samples;
+
 /// Every event that the sink was given, by `_event_id`.
 pub struct Expected {
     is_raw: bool,
@@ -82,5 +84,31 @@ impl Expected {
         }
         let owed = self.given.values().filter(|given| given.arrivals != Arrivals::AtMostOnce);
         Ok(owed.filter(|given| !seen.contains(&given.place)).count())
+    }
+
+    /// As [`missing`](Self::missing), in samples. Those of two events may be equal, so they are counted.
+    pub fn missing_samples(&self, arrived: &[Vec<u8>], samples: Samples) -> anyhow::Result<usize> {
+        // How many more of each must arrive, and how many more may.
+        let mut due = HashMap::<_, (usize, usize)>::new();
+        for Given { envelope, arrivals, .. } in self.given.values() {
+            for sample in samples(envelope) {
+                let (least, most) = due.entry(sample).or_default();
+                *least += usize::from(*arrivals != Arrivals::AtMostOnce);
+                *most = if *arrivals == Arrivals::AtLeastOnce {
+                    usize::MAX
+                } else {
+                    most.saturating_add(1)
+                };
+            }
+        }
+        for sample in arrived {
+            let Some((least, most @ 1..)) = due.get_mut(sample) else {
+                let shown = String::from_utf8_lossy(&sample[..sample.len().min(300)]);
+                bail!("a sample arrived changed, or too often: {shown}");
+            };
+            *least = least.saturating_sub(1);
+            *most -= 1;
+        }
+        Ok(due.values().map(|(least, _)| least).sum())
     }
 }

@@ -7,4 +7,4 @@ mod target;
 
 pub use cases::Case;
 pub use driver::{Driver, Reading};
-pub use target::{Flaw, Outage, Target};
+pub use target::{Flaw, Outage, Samples, Target};

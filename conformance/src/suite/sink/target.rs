@@ -3,6 +3,9 @@
 use anyhow::{Result, anyhow};
 use thadam_core::plugin::{Class, Registry};
 
+/// The samples that a destination should hold for an envelope.
+pub type Samples = fn(&serde_json::Value) -> Vec<Vec<u8>>;
+
 /// A sink, and a destination that is empty at first.
 pub trait Target {
     /// Knows the sink's kind.
@@ -35,6 +38,13 @@ pub trait Target {
 
     /// What makes an event one that the sink must reject.
     fn flaw(&self) -> Flaw;
+
+    /// For a destination that keeps neither ids nor the order of arrival, such as a time series
+    /// database. [`read_back`](Self::read_back) then gives all its samples, in any order and in
+    /// the form that this function gives them.
+    fn samples(&self) -> Option<Samples> {
+        None
+    }
 
     /// Begins an outage, or returns [`Outage::unsupported`].
     fn cause(&mut self, outage: Outage) -> Result<()>;

@@ -1,0 +1,80 @@
+//! The `influxdb` sink against imitations of InfluxDB 2 and 3, and of what is no database at all.
+
+use conformance::{WebReply, WebServer};
+
+use crate::support::*;
+
+/// It refuses an empty body, and answers `refusal` to a request with a text in `n`.
+fn version_2_or_3(refusal: WebReply) -> WebServer {
+    web_server(move |request| match request.header("authorization") {
+        Some("Token s3cr3t-t0ken") if request.body.is_empty() => WebReply::status(400),
+        Some("Token s3cr3t-t0ken") if request.text().contains("n=\"") => refusal.clone(),
+        Some("Token s3cr3t-t0ken") => WebReply::status(204),
+        _ => WebReply::status(401),
+    })
+}
+
+fn sink(server: &WebServer, rest: &str) -> Fixture {
+    let url = server.url();
+    let keys = format!("url: '{url}{rest}', org: 'A & B', bucket: plant/raw, token_file: token");
+    Fixture::new(IMU, "influxdb", &keys)
+}
+
+#[test]
+fn a_write_names_the_bucket_and_the_precision_after_the_urls_own_path() {
+    let server = version_2_or_3(WebReply::status(400));
+    assert_eq!(sink(&server, "/influx/?site=2").send(&readings(0..3)), []);
+    let [request] = server.accepted().try_into().unwrap();
+    let query = "org=A%20%26%20B&bucket=plant%2Fraw&precision=ns&site=2";
+    assert_eq!(request.target, format!("/influx/api/v2/write?{query}"));
+    assert_eq!(request.text().lines().count(), 3);
+}
+
+#[test]
+fn each_form_of_refusal_costs_only_its_event() {
+    for (status, body) in [
+        (422, r#"{"code":"unprocessable entity","message":"partial write: field type conflict"}"#),
+        (500, r#"{"code":"internal error","message":"partial write: field type conflict"}"#),
+        (400, r#"{"error":"partial write","data":[{"line_number":1,"error_message":"conflict"}]}"#),
+    ] {
+        let server = version_2_or_3(WebReply::status(status).body(body));
+        let mut payloads = readings(0..100);
+        payloads[41] = r#"{"n":"text"}"#.to_owned();
+        assert_rejected(&sink(&server, "").send(&payloads), &[(41, "conflict")]);
+        let lines = server.accepted().iter().map(|it| it.text().lines().count()).sum::<usize>();
+        assert_eq!(lines, 99);
+    }
+}
+
+#[test]
+fn a_web_page_a_redirect_or_a_full_disk_is_no_delivery() {
+    let page = WebReply::status(200).header("Content-Type", "text/html").body("<h1>Sign in</h1>");
+    let redirect = WebReply::status(302).header("Location", "https://login.example/?next=a");
+    let full = WebReply::status(500).body(r#"{"error":"engine: no space left on device"}"#);
+    for (reply, words, is_fatal) in [
+        (page, "a web page", true),
+        (redirect, "to https://login.example;", true),
+        (full, "no space left", false),
+    ] {
+        let server = web_server(in_turn([WebReply::status(204), reply]));
+        let mut sink = sink(&server, "");
+        let mut batch = sink.batch(&readings(0..3));
+        let failure = sink.write(&mut batch).unwrap_err();
+        assert!(failure.is_fatal() == is_fatal && failure.message.contains(words), "{failure}");
+        assert_eq!(sink.write(&mut batch), Ok(vec![]));
+        assert_eq!(server.requests().last().unwrap().text().lines().count(), 3);
+    }
+}
+
+#[test]
+fn preview_shows_the_line() {
+    let dataset = "{ id: imu, match: { source: in }, identity: { robot: '{/robot}' }, \
+                   time: { field: /t, unit: s }, \
+                   fields: [{ name: n, type: i32 }, { name: x, type: f64 }, { name: s, type: str }] }";
+    let mut sink = Fixture::new(dataset, "influxdb", "url: 'http://db:8086', database: plant");
+    let preview = sink.preview(r#"{"robot":"r 1","t":1700000000,"n":1,"x":1,"s":"a\"b"}"#).unwrap();
+    assert_eq!(preview.attributes, [("url", "http://db:8086/write?db=plant&precision=ns".into())]);
+    let line = r#"imu,robot=r\ 1 n=1i,x=1.0,s="a\"b",quality_code=0i 1700000000000000000"#;
+    assert_eq!(String::from_utf8(preview.body).unwrap(), line);
+    assert!(sink.preview(r#"{"robot":"a\nb"}"#).unwrap_err().contains("line break"));
+}
