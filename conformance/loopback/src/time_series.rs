@@ -98,7 +98,8 @@ impl TimeSeriesServer {
         static ASKED: AtomicU64 = AtomicU64::new(0);
         let selector = format!("match[]={{{labels},asked!=\"{}\"}}", ASKED.fetch_add(1, Relaxed));
         self.ask("/internal/force_flush", &[]);
-        self.ask("/api/v1/export", &[&selector]).expect("an export succeeds")
+        self.ask("/api/v1/export", &[&selector, "start=1", "end=4102444800"])
+            .expect("an export succeeds")
     }
 
     #[track_caller]

@@ -168,3 +168,26 @@ fn modbus() {
     });
     assert_eq!((envelope(&reading), &envelope(&minute)["kw_mean"]), (expected, &json!(12.5)));
 }
+
+#[test]
+fn influxdb() {
+    let [point, minute] =
+        preview("influxdb", "message.json", "cold/room-2/climate").try_into().unwrap();
+    let line = "climate,room=room-2 temp=-18.4,humidity=61i,door_open=false,quality_code=0i 1768478405000000000";
+    assert_eq!(point["payload"], line);
+    let line = "minutes,room=room-2 count=1i,temp_mean=-18.4,temp_max=-18.4,quality_code=0i 1768478400000000000";
+    assert_eq!(minute["payload"], line);
+}
+
+#[test]
+fn webhook() {
+    let [alarm, reading] =
+        preview("webhook", "message.json", "line/sealer/state").try_into().unwrap();
+    assert_eq!(alarm["url"], "https://maintenance.example/api/machines/sealer/alarms");
+    assert_eq!(
+        json(alarm["payload"].as_str().unwrap()),
+        json!({ "machine": "sealer", "temp": 212.5 })
+    );
+    assert_eq!(reading["url"], "https://central.example:8443/north/readings");
+    assert_eq!(envelope(&reading)["mode"], "sealing");
+}

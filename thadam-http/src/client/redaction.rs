@@ -13,7 +13,8 @@ pub struct Redaction(Vec<String>);
 
 impl Redaction {
     pub fn hide(&mut self, secret: &str) {
-        if !secret.is_empty() {
+        // Stars for a letter or two would garble the text, and so give them away.
+        if secret.len() >= 4 {
             let place = self.0.partition_point(|other| other.len() > secret.len());
             self.0.insert(place, secret.to_owned());
         }

@@ -13,7 +13,7 @@ use super::line::LineWriter;
 use super::server::{Limits, Server};
 use crate::client::{Answer, Client, Outcome, Post, denied};
 
-/// What a request holds at most, but for one larger line. Every server takes ten times as much.
+/// What a request holds at most, but for one larger line. InfluxDB 3 takes 10 MB.
 const REQUEST_BYTES: usize = 1 << 20;
 
 /// Where the sink's requests go.
@@ -78,7 +78,7 @@ impl InfluxDbSink {
         let post =
             Post { uri: self.urls.write.clone(), body, idempotency_key: None, messages: lines };
         let answer = self.client.post(post).await?;
-        let said = answer.said();
+        let (said, body) = (answer.said(), String::from_utf8_lossy(answer.body()));
         let refusal = match answer.outcome() {
             Ok(Outcome::Accepted) if answer.is_web_page() && !answer.body().is_empty() => {
                 return Err(Failure::fatal(format!(
@@ -90,8 +90,8 @@ impl InfluxDbSink {
             Ok(Outcome::Refused(reason)) => Some(reason),
             Ok(Outcome::Denied(reason)) => return Err(denied(&reason)),
             // Both of these come as a 500.
-            Err(_) if said.contains("field type conflict") => Some(said.to_owned()),
-            Err(_) if said.contains("retention policy not found") => return Err(denied(said)),
+            Err(_) if body.contains("field type conflict") => Some(said.to_owned()),
+            Err(_) if body.contains("retention policy not found") => return Err(denied(said)),
             Err(failure) => return Err(failure),
         };
         Ok((answer, refusal))

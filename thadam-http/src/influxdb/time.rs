@@ -9,9 +9,10 @@ use thadam_plugin::event::{Event, Quality};
 /// In nanoseconds.
 pub const MILLISECOND: u64 = 1_000_000;
 
-/// How far apart the messages start that may each give many events. As the golden section of a
-/// millisecond, it leaves the widest gaps between any number of them in a row.
-const STRIDE: u64 = 381_967;
+/// How far apart, around a millisecond, the messages start that may each give many events. Any n of
+/// them in a row are at least 295,000 / n apart, since the continued fraction of this over a
+/// million has only small terms. Its neighbours are far worse.
+const STRIDE: u64 = 276_229;
 
 /// In nanoseconds since 1970. `resolution` is the least difference that the server keeps.
 #[inline]

@@ -159,7 +159,7 @@ fn fields_keep_their_types_and_none_is_dropped_for_its_name() {
     assert_eq!(sink.send(&[r#"{"x":1.5}"#]), []);
 
     let typed = "{ id: typed, match: { source: in }, fields: [{ name: count, type: u64 }, \
-                 { name: level, type: f64, max: 10 }, { name: at, type: ts }] }";
+                 { name: level, type: f64, max: 10 }, { name: at, type: ts, unit: rfc3339 }] }";
     let mut sink = Fixture::new(typed, "influxdb", &keys_for(&server));
     let rejected = sink.send(&[
         r#"{"count":9223372036854775807,"level":11,"at":"2026-01-01T00:00:00Z"}"#,

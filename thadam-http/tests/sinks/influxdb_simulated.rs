@@ -1,5 +1,7 @@
 //! The `influxdb` sink against imitations of InfluxDB 2 and 3, and of what is no database at all.
 
+use std::collections::HashSet;
+
 use conformance::{WebReply, WebServer};
 
 use crate::support::*;
@@ -67,6 +69,19 @@ fn a_web_page_a_redirect_or_a_full_disk_is_no_delivery() {
 }
 
 #[test]
+fn no_two_events_of_one_instant_have_the_same_time_however_they_are_grouped() {
+    let dataset = "{ id: imu, match: { source: in }, explode: { path: '' } }";
+    for (messages, elements) in [(2, 10_000), (30, 700), (150, 150), (1500, 15), (10_000, 2)] {
+        let server = web_server(always(204));
+        let keys = format!("url: '{}', database: plant", server.url());
+        let array = format!("[{}]", vec!["1"; elements].join(","));
+        assert_eq!(Fixture::new(dataset, "influxdb", &keys).send(&vec![array; messages]), []);
+        let text: String = server.requests().iter().map(|request| request.text()).collect();
+        assert_eq!(HashSet::<_>::from_iter(text.lines()).len(), messages * elements);
+    }
+}
+
+#[test]
 fn preview_shows_the_line() {
     let dataset = "{ id: imu, match: { source: in }, identity: { robot: '{/robot}' }, \
                    time: { field: /t, unit: s }, \
@@ -74,7 +89,7 @@ fn preview_shows_the_line() {
     let mut sink = Fixture::new(dataset, "influxdb", "url: 'http://db:8086', database: plant");
     let preview = sink.preview(r#"{"robot":"r 1","t":1700000000,"n":1,"x":1,"s":"a\"b"}"#).unwrap();
     assert_eq!(preview.attributes, [("url", "http://db:8086/write?db=plant&precision=ns".into())]);
-    let line = r#"imu,robot=r\ 1 n=1i,x=1.0,s="a\"b",quality_code=0i 1700000000000000000"#;
+    let line = r#"imu,robot=r\ 1 n=1i,x=1,s="a\"b",quality_code=0i 1700000000000000000"#;
     assert_eq!(String::from_utf8(preview.body).unwrap(), line);
     assert!(sink.preview(r#"{"robot":"a\nb"}"#).unwrap_err().contains("line break"));
 }
