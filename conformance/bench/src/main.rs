@@ -46,7 +46,6 @@ struct Args {
     /// Report the median of this many runs
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
     runs: u8,
-    /// Send about this many readings at most in the `listen`, `format`, `key`, `postgres`, `derived` and `trickle` scenarios
     /// Send about this many readings at most in the scenarios that can be made smaller
     #[arg(long, value_parser = clap::value_parser!(u64).range(100..))]
     count: Option<u64>,
