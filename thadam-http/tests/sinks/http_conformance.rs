@@ -48,7 +48,7 @@ enum Receiver {
     /// It takes raw bytes, with the event's id in the URL.
     Scripted(WebServer),
     /// Another pipeline, which restores the events and writes them to a file.
-    Thadam { _running: InProcess, _port: Port, folder: Scratch },
+    Thadam { _running: Box<InProcess>, _port: Port, folder: Scratch },
 }
 
 struct Posts {
@@ -83,7 +83,7 @@ sinks: [{{ id: out, kind: file, config: {{ path: out }} }}]
         let running = InProcess::start(&folder, &config, &registry());
         running.wait_ready();
         let access = Access::new(port.address(), "right");
-        let receiver = Receiver::Thadam { _running: running, _port: port, folder };
+        let receiver = Receiver::Thadam { _running: Box::new(running), _port: port, folder };
         Self { receiver, access, is_packed }
     }
 }
