@@ -121,6 +121,33 @@ fn an_event_that_the_server_refuses_is_in_quarantine_with_its_reason() {
     assert!(entry["reason"].as_str().unwrap().contains("invalid byte sequence"), "{entry}");
 }
 
+#[test]
+#[ignore = "needs postgresql"]
+fn each_kind_of_derived_dataset_fills_a_table() {
+    let server = Postgres::start();
+    let derived = "}] },
+  { id: changes, from: readings, on_change: { fields: { n: 5 } } },
+  { id: thinned, from: readings, sample: { every: 1h } },
+  { id: quiet, from: readings, silence: { after: 1s } },
+  { id: hours, from: readings, aggregate: { every: 1h, grace: 0s, fields: { n: [sum, max, mean] } } }]";
+    let config = config(&server, "name: n, type: i64")
+        .replace("}] }]", derived)
+        .replace("path: in", "path: in, follow: true")
+        .replace("fields: [{", "time: { field: /t, unit: s }, fields: [{");
+    let thadam = Thadam::new(BINARY).with_config(config);
+    let reading = |t, n| format!("{{\"t\":{},\"n\":{n}}}\n", 1_750_000_000 + t);
+    thadam.write("in", [reading(0, 1), reading(1, 2), reading(7200, i64::MAX)].concat());
+    let _running = thadam.start();
+    for (sql, rows) in [
+        ("SELECT n FROM changes ORDER BY n", "1\n9223372036854775807"),
+        ("SELECT n FROM thinned ORDER BY n", "1\n9223372036854775807"),
+        ("SELECT silent FROM quiet", "t"),
+        ("SELECT count, n_sum, n_max, n_mean FROM hours", "2|3|2|1.5"),
+    ] {
+        wait_until(&format!("`{sql}` gives {rows}"), || server.try_query(sql) == Ok(rows.into()));
+    }
+}
+
 /// Ends the load, also when the test fails.
 struct Stop<'a>(&'a AtomicBool);
 

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use tokio_postgres::types::Type;
 
 use crate::connection::Connection;
-use crate::trouble::Trouble;
+use crate::error::RequestError;
 
 /// Text that changes with the name or type of any column of the table `$1`.
 pub const SIGNATURE: &str = "(SELECT string_agg(concat_ws(' ', attname, atttypid, atttypmod), ',' \
@@ -62,7 +62,10 @@ pub struct Key {
 
 impl Description {
     /// `None` if there is no such table. It takes no lock, and needs no right on the table.
-    pub async fn read(connection: &mut Connection, table: &str) -> Result<Option<Self>, Trouble> {
+    pub async fn read(
+        connection: &mut Connection,
+        table: &str,
+    ) -> Result<Option<Self>, RequestError> {
         let sql = format!(
             "SELECT json_build_object(
                 'signature', coalesce({SIGNATURE}, ''),
@@ -75,8 +78,10 @@ impl Description {
         let parameters = [(&table as _, Type::TEXT)];
         let row = connection.ask(|client| client.query_typed_opt(&sql, &parameters)).await?;
         let Some(row) = row else { return Ok(None) };
-        serde_json::from_str(row.try_get(0).map_err(Trouble::Error)?).map_err(|error| {
-            Trouble::Unfit(format!("the server does not describe it as PostgreSQL does ({error})"))
+        serde_json::from_str(row.try_get(0).map_err(RequestError::Client)?).map_err(|error| {
+            RequestError::Unfit(format!(
+                "the server does not describe it as PostgreSQL does ({error})"
+            ))
         })
     }
 

@@ -16,8 +16,8 @@ use tokio_postgres::config::SslMode;
 use tokio_postgres::tls::NoTlsStream;
 use tokio_postgres::{Client, Config, Error, NoTls};
 
+use crate::error::RequestError;
 use crate::server::Server;
-use crate::trouble::Trouble;
 
 /// The message that asks a server to start TLS: its length, and its code.
 const SSL_REQUEST: [u32; 2] = [8, 80_877_103];
@@ -61,7 +61,7 @@ impl Connection {
         // TLS, if there is any, is already below the stream.
         let logged_in = config.ssl_mode(SslMode::Disable).connect_raw(stream, NoTls).await;
         let (client, driver) =
-            logged_in.map_err(|error| Trouble::Error(error).failure("log in", address))?;
+            logged_in.map_err(|error| RequestError::Client(error).failure("log in", address))?;
         let request_timeout = server.request_timeout;
         Ok(Self { client, driver: driver.fuse(), socket, request_timeout, is_busy: false })
     }
@@ -70,7 +70,7 @@ impl Connection {
     pub async fn ask<'a, T, F: Future<Output = Result<T, Error>>>(
         &'a mut self,
         request: impl FnOnce(&'a Client) -> F,
-    ) -> Result<T, Trouble> {
+    ) -> Result<T, RequestError> {
         self.ask_while(request, || ()).await
     }
 
@@ -79,7 +79,7 @@ impl Connection {
         &'a mut self,
         request: impl FnOnce(&'a Client) -> F,
         meanwhile: impl FnOnce(),
-    ) -> Result<T, Trouble> {
+    ) -> Result<T, RequestError> {
         let Self { client, driver, socket, request_timeout, is_busy } = self;
         let mut request = pin!(request(client));
         *is_busy = true;
@@ -93,21 +93,21 @@ impl Connection {
                 _ => Err(error),
             },
             () = async { meanwhile(); stall(socket, request_timeout.0).await } => {
-                return Err(Trouble::Silence(*request_timeout));
+                return Err(RequestError::Silence(*request_timeout));
             }
         };
         *is_busy = false;
-        answer.map_err(Trouble::Error)
+        answer.map_err(RequestError::Client)
     }
 
     /// Returns once the connection is lost. It is cancel-safe.
-    pub async fn keep_alive(&mut self) -> Trouble {
+    pub async fn keep_alive(&mut self) -> RequestError {
         loop {
             if let Ok(Err(error)) = timeout(PING_AFTER, &mut self.driver).await {
-                return Trouble::Error(error);
+                return RequestError::Client(error);
             }
-            if let Err(trouble) = self.ask(|client| client.batch_execute("SELECT")).await {
-                return trouble;
+            if let Err(error) = self.ask(|client| client.batch_execute("SELECT")).await {
+                return error;
             }
         }
     }

@@ -5,14 +5,15 @@
 //! name and leaves nothing in the session, so a pooler may give the next one to another server.
 //!
 //! Each module uses only those before it: `kind` (types), `layout` (a dataset's table and columns),
-//! `trouble` (what errors mean), `server`, `connection`, `catalog` (what the server has), `table`
-//! (making it fit), `upsert`, `rows`, `preview`, `sink`, `config`.
+//! `error` (what errors mean), `server`, `connection`, `catalog` (what the server has), `upsert`,
+//! `table` (making it fit), `rows`, `preview`, `sink`, `config`.
 
 #![warn(missing_docs)]
 
 mod catalog;
 mod config;
 mod connection;
+mod error;
 mod kind;
 mod layout;
 mod preview;
@@ -20,7 +21,6 @@ mod rows;
 mod server;
 mod sink;
 mod table;
-mod trouble;
 mod upsert;
 
 pub use config::PostgresConfig;

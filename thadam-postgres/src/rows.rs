@@ -25,7 +25,7 @@ const SECONDS_TO_2000: i64 = 946_684_800;
 const LARGEST_LAG_SECONDS: u64 = 86_400;
 
 /// A larger buffer is freed once it has been sent.
-const KEPT_BYTES: usize = 1 << 20;
+const KEPT_BYTES: usize = 4 << 20;
 
 /// The rows of one dataset. Its buffers are reused, so an event allocates nothing.
 #[derive(Default)]
@@ -78,7 +78,7 @@ impl Rows {
         self.encode(event, &upsert.wires);
         let key = match self.starts.len() - first_cell == upsert.wires.len() {
             true => self.hash_key(event.key, first_cell, layout, upsert),
-            false => Err(Rejection::new(event.key, "the event lacks a field of its dataset")),
+            false => Err(Rejection::new(event.key, "a field is not of its declared type")),
         };
         let key = key.inspect_err(|_| {
             self.starts.truncate(first_cell);
@@ -154,25 +154,30 @@ impl Rows {
         }
     }
 
+    /// Puts no cell for a value of another type, whose bytes the server would misread.
     #[inline]
     fn put_field(&mut self, field: &Field<'_>, wire: Wire) {
         if let Wire::Json(_) = wire {
             return self.put_or_null(Some(field.json()).filter(|json| *json != "null"));
         }
-        match field.value() {
-            FieldValue::Bool(value) => self.put(&[value.into()]),
-            // A type that is wider than this is sent as its digits.
-            FieldValue::Integer(value) => self.put(&(value as i64).to_be_bytes()),
-            FieldValue::Float(value) => self.put(&value.to_be_bytes()),
-            FieldValue::Str(text) => self.put(text.as_bytes()),
-            FieldValue::Time(time) => self.put(&timestamp(time)),
-            FieldValue::Bytes(hex) => {
-                let (start, length) = (self.start_cell(hex.len() / 2), hex.len() / 2);
-                self.bytes.resize(start + length, 0);
+        match (wire, field.value()) {
+            (_, FieldValue::Null) => self.put_null(),
+            (Wire::Bool, FieldValue::Bool(value)) => self.put(&[value.into()]),
+            (Wire::Int8, FieldValue::Integer(value)) => {
+                if let Ok(value) = i64::try_from(value) {
+                    self.put(&value.to_be_bytes());
+                }
+            }
+            (Wire::Float8, FieldValue::Float(value)) => self.put(&value.to_be_bytes()),
+            (Wire::Text, FieldValue::Str(text)) => self.put(text.as_bytes()),
+            (Wire::Timestamptz, FieldValue::Time(time)) => self.put(&timestamp(time)),
+            (Wire::Bytea, FieldValue::Bytes(hex)) => {
+                let start = self.start_cell(hex.len() / 2);
+                self.bytes.resize(start + hex.len() / 2, 0);
                 // The decoder wrote these digits.
                 const_hex::decode_to_slice(hex, &mut self.bytes[start..]).ok();
             }
-            _ => self.put_null(),
+            _ => {}
         }
     }
 

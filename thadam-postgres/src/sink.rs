@@ -6,28 +6,32 @@ use std::time::{Duration, Instant};
 use thadam_plugin::event::Event;
 use thadam_plugin::net::Address;
 use thadam_plugin::{
-    Batch, Class, Events, Failure, Preview, Progress, Rejection, Search, Severity, Sink,
+    Batch, Class, Events, Failure, Needs, Preview, Progress, Rejection, Search, Severity, Sink,
     async_trait,
 };
 use tokio_postgres::types::{ToSql, Type};
 
 use crate::connection::Connection;
+use crate::error::RequestError;
 use crate::layout::Layout;
 use crate::preview::preview;
 use crate::rows::Rows;
 use crate::server::Server;
 use crate::table::prepare;
-use crate::trouble::Trouble;
 use crate::upsert::Upsert;
 
+/// Each statement costs the server a plan and a sync, so a trickle gathers for this long. It also
+/// makes a backlog's batches larger.
+const GATHER_FOR: Duration = Duration::from_millis(100);
+
 /// A part is a whole batch, unless its messages explode or grow large.
-const MOST_ROWS: usize = 4096;
+const MOST_ROWS: usize = 10_000;
 const MOST_BYTES: usize = 2 << 20;
 
 /// Where a statement costs less time than encoding a batch does, the first rows go ahead, so that
 /// the server works while the rest is encoded.
-const CHEAP_STATEMENT: Duration = Duration::from_millis(2);
-const ROWS_AHEAD: usize = 512;
+const CHEAP_STATEMENT: Duration = Duration::from_millis(5);
+const ROWS_AHEAD: usize = 1024;
 
 /// After a statement that took too long, a part has this many times fewer rows. It doubles again
 /// with each statement that takes less than this fraction of the timeout.
@@ -113,6 +117,12 @@ impl Sink for PostgresSink {
         Class::AtLeastOnce
     }
 
+    fn needs(&self) -> Needs {
+        let mut needs = Needs::default();
+        needs.max_wait = GATHER_FOR;
+        needs
+    }
+
     async fn open(&mut self) -> Result<(), Failure> {
         let session = self.session.insert(Session {
             connection: Connection::open(&mut self.server).await?,
@@ -194,7 +204,7 @@ impl Session {
     async fn prepare(&mut self, layout: &Layout) -> Result<Upsert, Failure> {
         let prepared = prepare(&mut self.connection, layout).await;
         let doing = || format!("use the table {}", layout.table);
-        prepared.map_err(|trouble| trouble.failure(&doing(), &self.address))
+        prepared.map_err(|error| error.failure(&doing(), &self.address))
     }
 
     /// Writes some rows of the layout at `index`. Gives the server's reason if it refuses them.
@@ -207,7 +217,7 @@ impl Session {
         meanwhile: impl FnOnce(&[Upsert]),
     ) -> Result<Option<String>, Failure> {
         let mut sent = self.execute(layout, index, rows, &range, meanwhile).await;
-        if sent.as_ref().is_err_and(Trouble::is_outdated) {
+        if sent.as_ref().is_err_and(RequestError::is_outdated) {
             let upsert = self.prepare(layout).await?;
             if !upsert.takes_rows_of(&self.upserts[index]) {
                 return Err(Failure::interrupted(format!("{} was altered", layout.table)));
@@ -215,16 +225,16 @@ impl Session {
             self.upserts[index] = upsert;
             sent = self.execute(layout, index, rows, &range, |_| ()).await;
         }
-        let Err(trouble) = sent else { return Ok(None) };
-        if trouble.is_timeout() {
+        let Err(error) = sent else { return Ok(None) };
+        if error.is_timeout() {
             self.most_rows = range.len().div_ceil(SHRINKING as usize);
         }
         // A partition for the present is the operator's to make. One for a wrong clock is not.
-        let is_tables_fault = trouble.is_missing_partition() && !rows.has_untimely(&range);
-        if trouble.is_refusal() && !is_tables_fault {
-            return Ok(Some(format!("PostgreSQL refused the row: {}", trouble.reason())));
+        let is_tables_fault = error.is_missing_partition() && !rows.has_untimely(&range);
+        if error.is_refusal() && !is_tables_fault {
+            return Ok(Some(format!("PostgreSQL refused the row: {}", error.reason())));
         }
-        Err(trouble.failure(&format!("write to the table {}", layout.table), &self.address))
+        Err(error.failure(&format!("write to the table {}", layout.table), &self.address))
     }
 
     async fn execute(
@@ -234,7 +244,7 @@ impl Session {
         rows: &Rows,
         range: &Range<usize>,
         meanwhile: impl FnOnce(&[Upsert]),
-    ) -> Result<(), Trouble> {
+    ) -> Result<(), RequestError> {
         let (upserts, began) = (&self.upserts, Instant::now());
         let Upsert { sql, signature, wires, .. } = &upserts[index];
         let arrays = rows.arrays(range, wires);

@@ -4,9 +4,9 @@ use tokio_postgres::types::Type;
 
 use crate::catalog::{Description, Key};
 use crate::connection::Connection;
+use crate::error::RequestError;
 use crate::kind::{Kind, Wire};
 use crate::layout::{Column, EVENT_ID, Layout, TIME, quote};
-use crate::trouble::Trouble;
 use crate::upsert::Upsert;
 
 /// Every reader of a table waits behind an `ALTER TABLE` that waits for its lock.
@@ -16,13 +16,13 @@ const BRIEFLY: &str = "SET LOCAL lock_timeout = '2s'";
 const MOST_CHANGES: usize = 8;
 
 /// Makes the table fit. It looks first, since even `IF NOT EXISTS` needs the right to change it.
-pub async fn prepare(connection: &mut Connection, layout: &Layout) -> Result<Upsert, Trouble> {
+pub async fn prepare(connection: &mut Connection, layout: &Layout) -> Result<Upsert, RequestError> {
     for _ in 0..MOST_CHANGES {
         let change = match Description::read(connection, &layout.table).await? {
             None => creation(layout),
             Some(found) => {
                 // A table that is refused is left as it was.
-                let (key, wires) = check(layout, &found).map_err(Trouble::Unfit)?;
+                let (key, wires) = check(layout, &found).map_err(RequestError::Unfit)?;
                 match addition(layout, &found) {
                     Some(change) => change,
                     None => return Ok(Upsert::new(layout, wires, key, &found.signature)),
@@ -32,11 +32,13 @@ pub async fn prepare(connection: &mut Connection, layout: &Layout) -> Result<Ups
         let sql = format!("{BRIEFLY}; {change}");
         match connection.ask(|client| client.batch_execute(&sql)).await {
             Ok(()) => tracing::info!("ran {change}"),
-            Err(trouble) if trouble.is_duplicate() => {}
-            Err(trouble) => return Err(trouble),
+            Err(error) if error.is_duplicate() => {}
+            Err(error) => return Err(error),
         }
     }
-    Err(Trouble::Unfit("its name is taken by a type, or another client keeps changing it".into()))
+    Err(RequestError::Unfit(
+        "its name is taken by a type, or another client keeps changing it".into(),
+    ))
 }
 
 pub fn creation(layout: &Layout) -> String {

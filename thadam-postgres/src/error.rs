@@ -12,18 +12,18 @@ use tokio_postgres::error::DbError;
 const LONGEST_REASON: usize = 500;
 
 /// Why a request has no result.
-pub enum Trouble {
+pub enum RequestError {
     /// The server answered with an error, or the connection failed.
-    Error(tokio_postgres::Error),
+    Client(tokio_postgres::Error),
     /// Nothing moved for this long.
     Silence(Span),
     /// The table does not fit, and this is what to do about it.
     Unfit(String),
 }
 
-impl Trouble {
+impl RequestError {
     fn answer(&self) -> Option<&DbError> {
-        if let Self::Error(error) = self { error.as_db_error() } else { None }
+        if let Self::Client(error) = self { error.as_db_error() } else { None }
     }
 
     /// Whether the server gave an SQLSTATE that starts with one of these.
@@ -61,7 +61,7 @@ impl Trouble {
     /// In the server's words, if it gave any.
     pub fn reason(&self) -> String {
         let error = match self {
-            Self::Error(error) => error,
+            Self::Client(error) => error,
             Self::Silence(span) => return format!("nothing moved for {span}"),
             Self::Unfit(advice) => return advice.clone(),
         };
@@ -76,7 +76,7 @@ impl Trouble {
 
     /// `doing` follows "cannot", as in "write to the table".
     pub fn failure(&self, doing: &str, server: &Address) -> Failure {
-        if let Self::Error(error) = self
+        if let Self::Client(error) = self
             && let Some(cause) = error.source().and_then(|it| it.downcast_ref::<io::Error>())
             && let Some(failure) = explain_tls_error(cause, server)
         {
