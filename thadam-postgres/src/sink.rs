@@ -28,10 +28,10 @@ const GATHER_FOR: Duration = Duration::from_millis(100);
 const MOST_ROWS: usize = 10_000;
 const MOST_BYTES: usize = 2 << 20;
 
-/// Where a statement costs less time than encoding a batch does, the first rows go ahead, so that
-/// the server works while the rest is encoded.
-const CHEAP_STATEMENT: Duration = Duration::from_millis(5);
+/// A batch's first rows go ahead, so that the server works while the rest is encoded. That saves a few
+/// milliseconds, so it stops where even the quickest statement takes long: on a far link or a slow disk.
 const ROWS_AHEAD: usize = 1024;
+const SLOW_STATEMENT: Duration = Duration::from_millis(12);
 
 /// After a statement that took too long, a part has this many times fewer rows. It doubles again
 /// with each statement that takes less than this fraction of the timeout.
@@ -57,7 +57,7 @@ struct Session {
     /// For each layout.
     upserts: Vec<Upsert>,
     /// The least time that a statement has taken.
-    quickest: Duration,
+    quickest: Option<Duration>,
     most_rows: usize,
     timeout: Duration,
 }
@@ -78,7 +78,8 @@ impl PostgresSink {
     async fn send_batch(&mut self, batch: &mut Batch) -> Result<Vec<Rejection>, Failure> {
         let Self { session, layouts, parts: [part, next], .. } = self;
         let session = session.as_mut().ok_or_else(|| Failure::transient("the sink is not open"))?;
-        let first_rows = if session.quickest < CHEAP_STATEMENT { ROWS_AHEAD } else { MOST_ROWS };
+        let is_slow = session.quickest.is_some_and(|quickest| quickest > SLOW_STATEMENT);
+        let first_rows = if is_slow { MOST_ROWS } else { ROWS_AHEAD };
         let mut search = Search::default();
         while search.start_pass() {
             let (events, progress) = batch.events_and_progress();
@@ -128,7 +129,7 @@ impl Sink for PostgresSink {
             connection: Connection::open(&mut self.server).await?,
             address: self.server.url.address.clone(),
             upserts: Vec::new(),
-            quickest: Duration::MAX,
+            quickest: None,
             most_rows: self.most_rows,
             timeout: self.server.request_timeout.0,
         });
@@ -255,7 +256,7 @@ impl Session {
             .ask_while(|client| client.execute_typed(sql, &parameters), || meanwhile(upserts))
             .await?;
         let took = began.elapsed();
-        self.quickest = self.quickest.min(took);
+        self.quickest = Some(self.quickest.map_or(took, |quickest| quickest.min(took)));
         if took < self.timeout / SHRINKING {
             self.most_rows = (2 * self.most_rows).min(MOST_ROWS);
         }

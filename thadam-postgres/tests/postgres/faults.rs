@@ -8,9 +8,9 @@ use crate::support::{NUMBERED, Writer, assert_has, numbered};
 
 const TEXT: &str = "fields: [{ name: text, type: str }]";
 
-/// Readings of 1 KB that the server does not compress.
-fn kilobytes(count: usize) -> Vec<String> {
-    vec![format!(r#"{{"text":"{}"}}"#, "x".repeat(1000)); count]
+/// Readings of 1.5 KB, which the server does not compress.
+fn large_readings(count: usize) -> Vec<String> {
+    vec![format!(r#"{{"text":"{}"}}"#, "x".repeat(1500)); count]
 }
 
 #[test]
@@ -40,7 +40,7 @@ fn a_full_disk_loses_nothing() {
     server.add_tablespace("small", &folder.path("disk"));
     server.administer("ALTER ROLE thadam SET default_tablespace = small");
     let mut writer = Writer::new(&server, TEXT);
-    let mut batch = writer.batch(&kilobytes(10_000));
+    let mut batch = writer.batch(&large_readings(7000));
     for _ in 0..2 {
         let failure = writer.attempt(&mut batch).unwrap_err();
         assert!(!failure.is_fatal());
@@ -48,7 +48,7 @@ fn a_full_disk_loses_nothing() {
     }
     disk.remount("size=64M");
     writer.deliver(&mut batch);
-    assert_eq!(server.count("imu"), 10_000);
+    assert_eq!(server.count("imu"), 7000);
 }
 
 #[test]
@@ -84,8 +84,8 @@ fn a_statement_may_take_longer_than_the_timeout_while_its_bytes_move() {
     let relay = Relay::start(server.address()).unwrap();
     relay.throttle(300_000);
     let keys = format!("url: 'postgres://thadam@{}', request_timeout: 3s", relay.address());
-    Writer::with(&keys, &[TEXT]).send(&kilobytes(1500));
-    assert_eq!(server.query("SELECT count(*), count(DISTINCT xmin::text) FROM imu"), "1500|1");
+    Writer::with(&keys, &[TEXT]).send(&large_readings(1000));
+    assert_eq!(server.query("SELECT count(*), count(DISTINCT xmin::text) FROM imu"), "1000|1");
 }
 
 #[test]
