@@ -162,10 +162,11 @@ mod tests {
         Unit::new(number, Plan::new(addresses.iter().map(point).collect(), limits))
     }
 
-    /// Polls for an hour without a pause, and counts the requests that were answered.
+    /// Polls for an hour as fast as it can, and counts the requests that were answered.
     fn play(units: &mut [Unit], now: &mut Instant, answers: impl Fn(Request) -> bool) -> u32 {
         let (end, mut answered) = (*now + Duration::from_secs(3600), 0);
         while *now < end {
+            *now += Duration::from_millis(1);
             for index in 0..units.len() {
                 let resting = units.iter().filter(|unit| unit.takes_rests()).count() as u32;
                 let unit = &mut units[index];
