@@ -19,19 +19,21 @@ use crate::job::to_file;
 use crate::process::Process;
 use crate::scenario::Scenario;
 
-const UNITS: u64 = 100;
-
-/// Floats, which take two requests. The first is the number of the poll.
+/// Each unit's floats, which take two requests. The first is the number of the poll.
 const POINTS: u64 = 100;
 
+/// The first two ask for 100,000 points a second.
 pub fn scenarios(most: u64) -> Vec<Scenario> {
-    let scenario = |name, every, points: u64| {
-        Scenario::new(name, move |thadam| poll(thadam, every, points.min(most).div_ceil(POINTS)))
+    let shapes = [
+        ("modbus/10-units", 10, "10ms", 2_000_000),
+        ("modbus/100-units", 100, "100ms", 2_000_000),
+        ("modbus/flat-out", 10, "1ms", 10_000_000),
+    ];
+    let scenario = |(name, units, every, points): (_, u64, _, u64)| {
+        let polls = points.min(most).div_ceil(POINTS).next_multiple_of(units);
+        Scenario::new(name, move |thadam| poll(thadam, units, every, polls))
     };
-    vec![
-        scenario("modbus/100k-points", "100ms", 2_000_000),
-        scenario("modbus/flat-out", "1ms", 10_000_000),
-    ]
+    shapes.map(scenario).into()
 }
 
 fn value(poll: u64, point: u64) -> f32 {
@@ -53,15 +55,14 @@ fn device(polls: u64, asked: Arc<AtomicU64>) -> Result<Device> {
     Ok(device)
 }
 
-fn poll(thadam: &Path, every: &str, polls: u64) -> Result<Figures> {
-    let polls = polls.next_multiple_of(UNITS);
+fn poll(thadam: &Path, units: u64, every: &str, polls: u64) -> Result<Figures> {
     let (folder, asked) = (TempDir::new()?, Arc::new(AtomicU64::new(0)));
     let device = device(polls, Arc::clone(&asked))?;
     let path = |name| folder.path().join(name);
     let point = |n| json!({ "name": format!("p{n}"), "reference": 40001 + 2 * n, "type": "f32" });
     let points = Vec::from_iter((0..POINTS).map(point));
-    let units = Vec::from_iter((1..=UNITS).map(|unit| json!({ "unit": unit, "points": points })));
-    let source = json!({ "url": device.url(), "every": every, "timeout": "1m", "units": units });
+    let listed = Vec::from_iter((1..=units).map(|unit| json!({ "unit": unit, "points": points })));
+    let source = json!({ "url": device.url(), "every": every, "timeout": "1m", "units": listed });
     let config = json!({
         "version": 1,
         "pipeline": { "name": "bench", "data_dir": "data" },
@@ -78,7 +79,7 @@ fn poll(thadam: &Path, every: &str, polls: u64) -> Result<Figures> {
     subject.wait_for("polling", polls + 1, || asked.load(SeqCst))?;
     subject.wait_for("delivery", polls, || lines_written(&path("out")))?;
     let (elapsed, cpu, peak_mib) = (began.elapsed(), subject.cpu()? - cpu, subject.peak_mib()?);
-    check(&path("out"), polls)?;
+    check(&path("out"), units, polls)?;
     let points = (polls * POINTS) as f64;
     let per_point = |time: Duration| time.as_secs_f64() * 1e6 / points;
     Ok(Figures::default()
@@ -99,7 +100,7 @@ fn lines_written(out: &Path) -> u64 {
     last().map_or(0, |poll| poll as u64 + 1)
 }
 
-fn check(out: &Path, polls: u64) -> Result<()> {
+fn check(out: &Path, units: u64, polls: u64) -> Result<()> {
     let names = Vec::from_iter((0..POINTS).map(|point| format!("p{point}")));
     let mut poll = 0;
     for line in BufReader::new(File::open(out)?).lines() {
@@ -108,7 +109,7 @@ fn check(out: &Path, polls: u64) -> Result<()> {
             event[name].as_f64().map(|it| it as f32) == Some(value(poll, point))
         };
         let is_right = event["_quality_status"] == "good"
-            && event["unit"] == (poll % UNITS + 1).to_string().as_str()
+            && event["unit"] == (poll % units + 1).to_string().as_str()
             && (0..).zip(&names).all(has);
         ensure!(is_right, "poll {poll} is wrong: {event}");
         poll += 1;

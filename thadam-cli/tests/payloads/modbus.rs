@@ -1,7 +1,7 @@
 //! Modbus through the real binary: `modbus read`, and mending points afterwards.
 
 use conformance::modbus::Device;
-use conformance::{Thadam, json};
+use conformance::{Thadam, json, wait_until};
 use serde_json::{Value, json};
 
 use crate::{BINARY, assert_has};
@@ -54,6 +54,19 @@ fn a_wrong_word_order_is_mended_and_a_replay_gives_the_right_values() {
     let events = run_until(&thadam, 2);
     assert_eq!([&events[1]["_event_id"], &events[1]["kw"]], [&wrong["_event_id"], &json!(123.456)]);
     assert_eq!(events[2]["kw"], 0.0);
+}
+
+#[test]
+fn a_reload_gives_the_sinks_the_mended_points() {
+    let meter = meter();
+    let thadam = Thadam::new(BINARY).with_config(config(&meter, "ABCD", ""));
+    let mut running = thadam.start();
+    thadam.wait_status(|status| status["sinks"][0]["delivered"] == 1);
+
+    thadam.write(Thadam::CONFIG, config(&meter, "CDAB", ""));
+    thadam.exec(&["reload", Thadam::CONFIG]).expect_code(0);
+    wait_until("a poll is read in the new order", || thadam.read("out").contains("123.456"));
+    assert!(running.terminate().success());
 }
 
 #[test]
