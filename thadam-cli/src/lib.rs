@@ -13,9 +13,12 @@
 mod admin;
 mod causes;
 mod commands;
+mod decoding;
+mod draft;
 mod exit;
 mod figures;
 mod logging;
+mod message_line;
 mod pipeline;
 mod plugins;
 mod progress;

@@ -1,6 +1,10 @@
-//! Times as they are typed on the command line.
+//! Times as they are typed on the command line, and as the WAL holds them.
 
 use jiff::Timestamp;
+
+pub fn of_capture(time_ns: i64) -> Timestamp {
+    Timestamp::from_nanosecond(time_ns.into()).unwrap_or_default()
+}
 
 /// A time with its offset, or how long ago.
 pub fn parse_past(text: &str) -> Result<Timestamp, String> {

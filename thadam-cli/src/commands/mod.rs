@@ -3,6 +3,7 @@
 mod completions;
 #[cfg(feature = "demo")]
 mod demo;
+mod draft;
 mod from_plugin;
 mod init;
 mod preview;
@@ -13,6 +14,7 @@ mod run;
 mod schema;
 mod skip;
 mod status;
+mod tail;
 mod topics;
 mod validate;
 mod wal;
@@ -54,6 +56,10 @@ enum Command {
     Status(status::Args),
     /// List the recent topics, and which of them have fallen silent
     Topics(topics::Args),
+    /// Show messages, or a dataset's events, as they are captured
+    Tail(tail::Args),
+    /// Print a typed dataset, drawn from the captured messages
+    Draft(draft::Args),
     /// List, retry or purge the events that could not be delivered
     Quarantine(quarantine::Args),
     /// Send retained events again
@@ -101,6 +107,8 @@ impl Command {
             Self::Reload(args) => reload::run(args),
             Self::Status(args) => status::run(args),
             Self::Topics(args) => topics::run(args, registry),
+            Self::Tail(args) => tail::run(args, registry),
+            Self::Draft(args) => draft::run(args, registry),
             Self::Quarantine(args) => quarantine::run(args),
             Self::Replay(args) => replay::run(args),
             Self::Skip(args) => skip::run(args),

@@ -74,16 +74,36 @@ pub fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
         notes.push(format!("The first {MOST_ROWS} are shown; use --topic or --json for others."));
     }
     notes.extend(left_out(&found));
-    if let Some(untaken) = found.topics.iter().find(|topic| topic.datasets.is_empty()) {
-        let option = match untaken.topic.parse::<TopicFilter>() {
-            Ok(filter) => format!(" --topic {}", terminal::argument(filter.as_str().as_ref())),
-            Err(_) => String::new(),
+    let untaken = Vec::from_iter(found.topics.iter().filter(|topic| topic.datasets.is_empty()));
+    if let Some(busiest) = untaken.iter().rev().max_by_key(|topic| topic.count) {
+        let option = match filter_for(&busiest.topic, &untaken).parse::<TopicFilter>() {
+            Ok(filter) if filter.as_str().len() <= LONGEST_TOPIC => {
+                format!(" --topic {}", terminal::argument(filter.as_str().as_ref()))
+            }
+            _ => String::new(),
         };
         notes.push(format!("Draft a dataset: {}{option}", target.command("draft")));
     }
     notes.iter().try_for_each(|note| writeln!(out, "{note}"))?;
     out.flush()?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// `topic`, with a `+` for each level in which one of the `others` differs from it alone. The last
+/// level tends to say what is measured, so it counts only if it is numbered.
+fn filter_for(topic: &str, others: &[&Topic]) -> String {
+    let own = Vec::from_iter(topic.split('/'));
+    let mut filter = own.clone();
+    for other in others.iter().filter(|other| other.topic.split('/').count() == own.len()) {
+        let levels = other.topic.split('/').enumerate();
+        let mut different = levels.filter(|&(at, level)| level != own[at]);
+        if let (Some((at @ 1.., level)), None) = (different.next(), different.next())
+            && (at + 1 < own.len() || level.contains(|it: char| it.is_ascii_digit()))
+        {
+            filter[at] = "+";
+        }
+    }
+    filter.join("/")
 }
 
 fn verdict(found: &Topics, filter: Option<&TopicFilter>, now: Timestamp) -> String {
@@ -161,7 +181,10 @@ fn write_table(
     };
     let figures = Vec::from_iter(rows.iter().map(figures));
     let room = terminal::columns().saturating_sub(measure_text_width(&figures[0]) + 2);
-    let width = widths(0).filter(|&width| width <= room.min(WIDEST_COLUMN)).max().unwrap_or(0);
+    let fitting = Vec::from_iter(widths(0).filter(|&width| width <= room.min(WIDEST_COLUMN)));
+    // Where most need a line of their own, all get one.
+    let width =
+        fitting.iter().copied().max().filter(|_| fitting.len() * 2 > rows.len()).unwrap_or(0);
 
     let silent = [false].into_iter().chain(topics.iter().map(|topic| topic.silent));
     for ((row, figures), is_silent) in rows.iter().zip(figures).zip(silent) {

@@ -6,20 +6,18 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use bytesize::ByteSize;
 use indicatif::ProgressBar;
 use serde::Serialize;
-use serde_json::{Map, Value, json};
 use thadam_core::config::StorageConfig;
-use thadam_data::attribute::Attribute;
 use thadam_data::body::{BodyReader, is_sound};
 use thadam_data::message::Captured;
 use thadam_wal::{Dir, Finding, Inspection, Losses};
 
 use crate::exit::Usage;
-use crate::progress;
 use crate::terminal::{printable, write_json};
+use crate::times::of_capture;
+use crate::{message_line, progress};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -295,41 +293,12 @@ fn dump(
     })
 }
 
-fn write_message(out: &mut impl Write, captured: &Captured<'_>, json: bool) -> anyhow::Result<()> {
-    let Captured { sequence, source, message, .. } = captured;
-    let time = jiff::Timestamp::from_nanosecond(captured.time_ns.into())?;
-    let (key, prefix, payload) = match str::from_utf8(message.payload) {
-        Ok(text) => ("payload", "", text.into()),
-        Err(_) => ("payload_base64", "base64:", BASE64_STANDARD.encode(message.payload)),
-    };
+fn write_message(out: &mut impl Write, captured: &Captured<'_>, json: bool) -> io::Result<()> {
     if json {
-        let line = json!({
-            "sequence": sequence,
-            "time": time,
-            "source": source,
-            "topic": message.topic,
-            "uncertain": message.uncertain,
-            "fault": message.fault,
-            "attributes": Map::from_iter(message.attributes.filter_map(as_member)),
-            key: payload,
-        });
-        return Ok(write_json(out, &line)?);
+        return message_line::write_json(out, captured);
     }
-    let fault = message.fault.map(|fault| format!(" ({fault})")).unwrap_or_default();
-    let line = format!("{sequence} {time:.3} {source} {} {prefix}{payload}{fault}", message.topic);
-    Ok(writeln!(out, "{}", printable(&line))?)
-}
-
-fn as_member(attribute: Attribute<'_>) -> Option<(String, Value)> {
-    let (name, value) = match attribute {
-        Attribute::Retain => ("retain", true.into()),
-        Attribute::Qos(qos) => ("qos", qos.into()),
-        Attribute::Properties(bytes) => ("properties_base64", BASE64_STANDARD.encode(bytes).into()),
-        Attribute::ClientId(id) => ("client_id", id.into()),
-        Attribute::Login(login) => ("login", login.into()),
-        Attribute::File(file) => ("file", file.into()),
-        Attribute::EventId(id) => ("event_id", format!("{id:032x}").into()),
-        _ => return None,
-    };
-    Some((name.to_owned(), value))
+    let Captured { sequence, source, message, .. } = captured;
+    let (time, content) = (of_capture(captured.time_ns), message_line::content(message));
+    let line = format!("{sequence} {time:.3} {source} {} {content}", message.topic);
+    writeln!(out, "{}", printable(&line))
 }

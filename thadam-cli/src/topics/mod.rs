@@ -15,6 +15,7 @@ use thadam_data::message::{Captured, is_set_apart};
 
 use self::activity::Activity;
 use crate::recent::{self, Coverage, Effort};
+use crate::times::of_capture;
 
 /// A topic may have 64 KiB, so one takes a further place for each this many bytes.
 const BYTES_FOR_A_PLACE: usize = 256;
@@ -76,7 +77,6 @@ pub fn recent(
     })?;
     let now_ns = if query.is_running { began.as_nanosecond().max(0) as i64 } else { newest_ns };
 
-    let time = |ns: i64| Timestamp::from_nanosecond(ns.into()).unwrap_or_default();
     let mut topics = Vec::new();
     for (source, activities) in table.sources {
         for (topic, activity) in activities {
@@ -89,8 +89,8 @@ pub fn recent(
                 count: activity.count,
                 rate: if silent { 0.0 } else { activity.rate(now_ns) },
                 qos: activity.qos,
-                first_seen: time(activity.first_ns),
-                last_seen: time(activity.last_ns),
+                first_seen: of_capture(activity.first_ns),
+                last_seen: of_capture(activity.last_ns),
                 silent,
             });
         }

@@ -62,15 +62,19 @@ impl Entry {
 
 /// Takes the mappings of the list `section` out of `root`.
 pub(super) fn items(root: &mut Node, section: &str, report: &mut Report) -> Vec<Node> {
-    report.missing(root, section);
-    let Some(list) = root.take(section) else { return Vec::new() };
+    // With only sources a pipeline still captures, for `topics`, `tail` and `draft` to read.
+    let is_optional = section != "sources";
+    if !is_optional {
+        report.missing(root, section);
+    }
+    let list = root.take(section).filter(|list| !(is_optional && list.value == Value::Null));
+    let Some(list) = list else { return Vec::new() };
     if list.value != Value::List {
         report.error(&list, "expected a list, in which each entry starts with `- id:`");
         return Vec::new();
     }
     if list.children.is_empty() {
-        // With only sources, a pipeline still captures.
-        report.add(&list, section != "sources", "the list is empty, so nothing is delivered");
+        report.add(&list, is_optional, "the list is empty, so nothing is delivered");
     }
     let (mut items, mut lines) = (list.children, HashMap::new());
     for item in &mut items {

@@ -18,6 +18,7 @@ use super::delivery::{self, DeliveryConfig};
 use super::entries::Entry;
 use super::feedback::{Flows, Reading};
 use super::fingerprint::{Fingerprint, Fingerprints};
+use super::node::Node;
 use super::origin::Origin;
 use super::problem::{Problem, Problems};
 use super::registry::{Builder, Registry};
@@ -73,7 +74,25 @@ impl Pipeline {
         strictness: Strictness,
     ) -> Result<Self, Problems> {
         let mut report = Report::new(file, strictness);
-        let mut root = file::parse(text, file, &mut report)?;
+        let root = file::parse(text, file, &mut report)?;
+        Self::build(root, registry, report)
+    }
+
+    /// The datasets that `file` would have with `items`, a YAML list, in place of its own.
+    pub fn datasets_instead(
+        file: &Path,
+        registry: &Registry,
+        items: &str,
+    ) -> Result<Vec<Arc<Dataset>>, Problems> {
+        let mut report = Report::new(file, Strictness::AllowUnresolved);
+        let mut root = file::parse(&file::read(file)?, file, &mut report)?;
+        let mut other = file::parse(&format!("datasets:\n{items}"), file, &mut report)?;
+        root.children.retain(|section| !["datasets", "sinks"].contains(&section.key.as_str()));
+        root.children.extend(other.take("datasets"));
+        Ok(Self::build(root, registry, report)?.datasets)
+    }
+
+    fn build(mut root: Node, registry: &Registry, mut report: Report) -> Result<Self, Problems> {
         references::resolve(&mut root, |_| true, &mut report);
         let Sections { storage, sources: mut source_entries, sinks: sink_entries } =
             storage::read(&mut root, &mut report);

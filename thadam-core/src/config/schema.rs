@@ -37,7 +37,7 @@ pub fn schema(registry: &Registry) -> Value {
             },
             "datasets": {
                 "description": "Which messages become which events.",
-                "type": "array",
+                "type": ["array", "null"],
                 "items": {
                     "if": { "required": ["from"] },
                     "then": generator.subschema_for::<DerivedConfig>(),
@@ -46,14 +46,14 @@ pub fn schema(registry: &Registry) -> Value {
             },
             "sinks": {
                 "description": "Where events go.",
-                "type": "array",
+                "type": ["array", "null"],
                 "items": sink,
             },
             "wal": generator.subschema_for::<Option<WalSection>>(),
             "quarantine": generator.subschema_for::<Option<QuarantineSection>>(),
             "admin": generator.subschema_for::<Option<AdminSection>>(),
         },
-        "required": ["version", "pipeline", "sources", "datasets", "sinks"],
+        "required": ["version", "pipeline", "sources"],
         "additionalProperties": false,
         "definitions": generator.take_definitions(true),
     });

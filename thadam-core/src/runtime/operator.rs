@@ -70,6 +70,11 @@ impl Operator {
         Self { storage, dir }
     }
 
+    /// The config that it was made with.
+    pub fn storage(&self) -> &StorageConfig {
+        &self.storage
+    }
+
     pub fn status(&self) -> Result<Status, Error> {
         match self.access()? {
             Access::Running(stream) => control::ask(stream, &Request::Status),

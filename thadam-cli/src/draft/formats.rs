@@ -1,0 +1,165 @@
+//! Finds out how the payloads are written, by trying each format.
+
+use serde_json::Number;
+
+use super::item::{Item, Line, mapping, quoted};
+use super::names::{self, BUILT_IN};
+use super::samples::Samples;
+use super::shape::{MOST_SHAPES, Shape, Visit};
+use super::trial::Context;
+use crate::figures::messages;
+
+const MAGIC_NUMBERS: [(&str, &[u8]); 2] = [("gzip", b"\x1f\x8b"), ("zstd", b"\x28\xb5\x2f\xfd")];
+const SPARKPLUG: &str = "spBv1.0";
+
+/// A format still counts if it reads all but fewer than one in this many messages. A stray broken
+/// message belongs in quarantine, and is no reason to give up all types.
+const STRAY: usize = 10;
+
+/// Sets the item's format, takes out of `samples` what it does not read, and gives the shape of the
+/// records. Raw bytes have none.
+pub fn choose(
+    item: &mut Item,
+    samples: &mut Samples,
+    context: &Context<'_>,
+) -> anyhow::Result<Option<Shape>> {
+    let payloads = || samples.iter().map(|it| it.message.payload).filter(|it| !it.is_empty());
+    let filled = payloads().count();
+    let most_misfits = filled.saturating_sub(1) / STRAY;
+    let mut probe = Item { without_empty: (1..samples.len()).contains(&filled), ..item.clone() };
+    for (name, magic) in MAGIC_NUMBERS {
+        if payloads().filter(|it| it.starts_with(magic)).count() >= (filled - most_misfits).max(1) {
+            probe.format.push(Line::new("decompress", name, ""));
+        }
+    }
+    let with = |lines: &[Line]| Item { format: [lines, &probe.format].concat(), ..probe.clone() };
+    let decode = |name: &str, note: &str| vec![Line::new("decode", name, note)];
+
+    let (mut texts, text) = (Texts::default(), decode("text", "guess: it is not all JSON"));
+    let not_text = context.read_records(&with(&text), samples, most_misfits, |record, _| {
+        texts.add(record["value"].as_str().unwrap_or_default());
+    })?;
+    let mut candidates = vec![decode("envelope", ""), Vec::new(), decode("json_lines", "")];
+    if not_text.sequences.len() + texts.binary <= most_misfits {
+        candidates.extend(texts.as_csv());
+        candidates.push(text);
+    } else {
+        candidates.extend(["cbor", "msgpack"].map(|it| decode(it, "guess: the bytes fit it")));
+    }
+
+    let mut best_json = 0;
+    for lines in candidates {
+        let (mut shape, mut room) = (Shape::default(), MOST_SHAPES);
+        let name = lines.first().map_or("json", |line| &line.value);
+        let misfits =
+            context.read_records(&with(&lines), samples, most_misfits, |record, captured| {
+                shape.add(&record, &mut Visit { captured, room: &mut room }, 0);
+            })?;
+        if name == "json" {
+            best_json = shape.objects + shape.arrays;
+        }
+        // Most short runs of bytes are some scalar in these, and an empty array is a pack.
+        let is_chance = match name {
+            "cbor" | "msgpack" => shape.scalars() + shape.nulls > 0,
+            "envelope" | "json_lines" | "csv" => shape.values() == 0,
+            _ => false,
+        };
+        if misfits.sequences.len() > most_misfits || is_chance {
+            continue;
+        }
+        *item = with(&lines);
+        if name == "envelope" {
+            shape.members.retain(|key, _| !BUILT_IN.contains(&key.as_str()));
+        } else if name == "text" && best_json > 0 {
+            item.notes
+                .push("Some of them are JSON: a narrower --topic may give its fields.".into());
+        }
+        if let Some(reason) = misfits.first_reason {
+            let count = messages(misfits.sequences.len() as u64);
+            let reason = quoted(&reason);
+            item.notes
+                .push(format!("Left out, and bound for quarantine: {count}, as in {reason}."));
+            samples.retain(|captured| !misfits.sequences.contains(&captured.sequence));
+        }
+        return Ok(Some(shape));
+    }
+    item.format =
+        decode("raw", "guess: bytes of no known format, which a sink can send as they are");
+    Ok(None)
+}
+
+/// The whole draft, if these are Sparkplug's topics. Its births say what the metrics are.
+pub fn sparkplug(item: &Item, samples: &Samples, context: &Context<'_>) -> Option<Item> {
+    let is_sparkplug = |topic: &&str| topic.split('/').next() == Some(SPARKPLUG);
+    let is_json = |payload: &[u8]| payload.starts_with(b"{");
+    if !samples.topics().iter().all(is_sparkplug)
+        || samples.iter().all(|it| is_json(it.message.payload))
+    {
+        return None;
+    }
+    let group = item.filter.as_deref().and_then(|filter| filter.split('/').nth(1));
+    let filter = match group.filter(|group| !["+", "#"].contains(group)) {
+        Some(group) => format!("{SPARKPLUG}/{group}/#"),
+        None => format!("{SPARKPLUG}/#"),
+    };
+    let mut item = item.clone();
+    item.id = names::free("metrics", &context.taken_ids);
+    item.notes
+        .push("Each metric is an event, with the levels group, node, device and metric.".into());
+    if item.filter.replace(filter.clone()) != Some(filter) {
+        item.notes.push("The topic takes in the births, without which no alias has a name.".into());
+    }
+    item.format = vec![Line::new("decode", "sparkplug", "guess: by the topics")];
+    context.compile(&item).is_ok().then_some(item)
+}
+
+/// What the payloads that are text say of themselves.
+#[derive(Default)]
+struct Texts {
+    /// How many are UTF-8 only by chance.
+    binary: usize,
+    first_line: Option<String>,
+    first_lines_differ: bool,
+    has_lone_line: bool,
+    second_line: Option<String>,
+}
+
+impl Texts {
+    fn add(&mut self, text: &str) {
+        self.binary += usize::from(text.contains(|it| it < '\t'));
+        let mut lines = text.lines().filter(|line| !line.trim().is_empty());
+        let Some(first) = lines.next() else { return };
+        self.first_lines_differ |= self.first_line.get_or_insert_with(|| first.into()) != first;
+        match lines.next() {
+            Some(second) => _ = self.second_line.get_or_insert_with(|| second.into()),
+            None => self.has_lone_line = true,
+        }
+    }
+
+    /// The keys for CSV, if a row has cells and one of them is a number. The decoder then tells
+    /// whether every row has as many.
+    fn as_csv(&self) -> Option<Vec<Line>> {
+        let first = self.first_line.as_deref().filter(|line| !line.starts_with(['{', '[']))?;
+        let delimiter = [';', '\t', '|', ','].into_iter().find(|&it| first.contains(it))?;
+        let is_number = |cell: &str| cell.trim().replace(',', ".").parse::<Number>().is_ok();
+        let has_number = |line: &str| line.split(delimiter).any(is_number);
+        let has_header = !(self.first_lines_differ || self.has_lone_line || has_number(first));
+        let row = if has_header { self.second_line.as_deref()? } else { first };
+        let (mut keys, mut note) = (Vec::new(), "");
+        if !has_header {
+            let count = first.split(delimiter).count();
+            let names = Vec::from_iter((1..=count).map(|number| format!("column_{number}")));
+            keys.push(("columns", format!("[{}]", names.join(", "))));
+            note = "guess: there is no header, so name the columns here and in `fields`";
+        }
+        if delimiter != ',' {
+            keys.push(("delimiter", quoted(&delimiter.to_string())));
+        }
+        if row.split(delimiter).any(|cell| cell.contains(',') && is_number(cell)) {
+            keys.push(("decimal", quoted(",")));
+        }
+        let mut lines = vec![Line::new("decode", "csv", "guess: the rows have equally many cells")];
+        lines.extend((!keys.is_empty()).then(|| Line::new("csv", mapping(&keys), note)));
+        has_number(row).then_some(lines)
+    }
+}

@@ -1,0 +1,98 @@
+//! Runs a draft over its samples, through the config's loader and the decoder.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use anyhow::Context as _;
+use serde::Deserialize;
+use serde_json::Value;
+use thadam_core::config::Problems;
+use thadam_data::dataset::Dataset;
+use thadam_data::filter::TopicFilter;
+
+use super::item::{Field, Item};
+use super::samples::Samples;
+use crate::decoding::Decoding;
+
+const MOST_REASONS: usize = 1000;
+
+type Datasets = Vec<Arc<Dataset>>;
+
+/// The config that a draft is for.
+pub struct Context<'a> {
+    pub filter: Option<&'a TopicFilter>,
+    pub taken_ids: Vec<&'a str>,
+    /// Loads the config with this text for its `datasets`.
+    pub load: &'a dyn Fn(&str) -> Result<Datasets, Problems>,
+}
+
+/// An envelope whose one field is the whole record.
+#[derive(Deserialize)]
+struct Whole {
+    whole: Value,
+}
+
+/// The messages that a format does not read.
+#[derive(Default)]
+pub struct Misfits {
+    pub sequences: BTreeSet<u64>,
+    pub first_reason: Option<String>,
+}
+
+impl Context<'_> {
+    pub(super) fn compile(&self, item: &Item) -> anyhow::Result<Arc<Dataset>> {
+        let datasets = (self.load)(&item.to_string())?;
+        let own = datasets.into_iter().find(|dataset| dataset.id() == item.id);
+        own.context("the source's config has a `${...}` that cannot be resolved here")
+    }
+
+    /// Fails with the reasons for which the draft is invalid, or would quarantine something.
+    pub(super) fn check(&self, item: &Item, samples: &Samples) -> Result<(), BTreeSet<String>> {
+        let dataset = self.compile(item).map_err(|error| [error.to_string()])?;
+        let (mut decoding, mut reasons) = (Decoding::new(&dataset), BTreeSet::new());
+        for captured in samples.iter() {
+            let Ok(()) = decoding.each(&captured, |event| {
+                reasons.extend(event.err().filter(|_| reasons.len() < MOST_REASONS));
+                Ok::<_, Infallible>(())
+            });
+        }
+        if reasons.is_empty() { Ok(()) } else { Err(reasons) }
+    }
+
+    /// Shows `visit` each record that the item's format reads, with its capture in seconds since
+    /// 1970. Gives up once the format has failed on more than `most_misfits` messages.
+    pub(super) fn read_records(
+        &self,
+        item: &Item,
+        samples: &Samples,
+        most_misfits: usize,
+        mut visit: impl FnMut(Value, f64),
+    ) -> anyhow::Result<Misfits> {
+        let probe = Item { fields: vec![Field::new("whole", "")], ..item.clone() };
+        let (mut decoding, mut misfits) =
+            (Decoding::new(&self.compile(&probe)?), Misfits::default());
+        for captured in samples.iter() {
+            let mut records = Vec::new();
+            let read = decoding.each(&captured, |event| {
+                // A number too large for `Value` is left to the check of the finished draft.
+                let envelope = serde_json::from_slice(event?.envelope.unwrap_or_default());
+                records.extend(envelope.ok().map(|Whole { whole }| whole));
+                Ok::<_, String>(())
+            });
+            match read {
+                Ok(()) => {
+                    records.into_iter().for_each(|it| visit(it, captured.time_ns as f64 / 1e9))
+                }
+                Err(reason) => {
+                    misfits.first_reason.get_or_insert(reason);
+                    misfits.sequences.insert(captured.sequence);
+                    if misfits.sequences.len() > most_misfits {
+                        break;
+                    }
+                }
+            }
+        }
+        Ok(misfits)
+    }
+}
