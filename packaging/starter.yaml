@@ -32,3 +32,4 @@ sinks:
   #     url: mqtt://localhost:1884
   #     client_id: thadam-${hostname}-out
   #     topic: "thadam/{dataset}/{robot}"
+  #     datasets: [imu]

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
+use hyper::StatusCode;
 use jiff::Timestamp;
 use serde::Serialize;
 use thadam_core::runtime::{self, Entry, Operator, Selection, Unread};
@@ -137,6 +138,9 @@ impl Example {
 
 /// Keeps only what is known to be no value, since reasons are free text that any plugin may write.
 fn cause_of(reason: &str) -> String {
+    if let Some(cause) = without_party(reason) {
+        return cause;
+    }
     let reason = without_described_value(without_place(reason));
     let (mut cause, mut rest) = (String::new(), reason.as_str());
     while let Some(next) = rest.chars().next().filter(|_| cause.len() < LONGEST_CAUSE) {
@@ -180,6 +184,16 @@ fn cause_of(reason: &str) -> String {
         "" => OTHER_CAUSES.to_owned(),
         cause => shortened(cause, LONGEST_CAUSE),
     }
+}
+
+/// The cause of the reasons that name an HTTP server or a client before they say what happened.
+fn without_party(reason: &str) -> Option<String> {
+    let (first_word, rest) = reason.split_once(' ')?;
+    if ["Thadam", "`acl_file`"].contains(&first_word) && rest.starts_with("does not let ") {
+        return Some(format!("{first_word} does not let the client publish to the topic"));
+    }
+    let status: StatusCode = rest.strip_prefix("answered ")?.get(..3)?.parse().ok()?;
+    Some(format!("the server answered {status}"))
 }
 
 /// Takes off a leading `record 3 (at byte 40): ` and `element 7: `.

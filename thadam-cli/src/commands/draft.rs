@@ -13,7 +13,7 @@ use crate::draft::{self, Context, Samples};
 use crate::exit::Usage;
 use crate::pipeline::Target;
 use crate::progress;
-use crate::terminal::{argument, printable};
+use crate::terminal::argument;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -45,7 +45,8 @@ pub fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
         }
         sources = vec![id];
     }
-    let filter = args.topic.as_ref();
+    let filter = args.topic.clone().map(draft::with_births);
+    let filter = filter.as_ref();
     let found = progress::during("Reading the WAL", || {
         Samples::of_each(&pipeline.storage.data_dir, &sources, filter)
     })?;
@@ -68,11 +69,8 @@ pub fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
     let item = progress::during("Drafting", || draft::draft(samples, &context))?;
     io::stdout().write_all(item.as_bytes())?;
     let (config, reload) = (argument(&args.config), target.command("reload"));
-    let advice = format!("\nPut this under `datasets:` in {config}, check its guesses, and then:");
+    let advice = format!("Check its guesses, put it under `datasets:` in {config}, and run:");
     // As a comment, so that it does no harm if it is pasted along.
-    for line in advice.lines().chain([format!("  {reload}").as_str()]) {
-        let mark = if line.is_empty() { "" } else { "# " };
-        writeln!(io::stderr(), "{mark}{}", printable(line)).ok();
-    }
+    writeln!(io::stderr(), "\n# {advice}\n#   {reload}").ok();
     Ok(ExitCode::SUCCESS)
 }

@@ -47,6 +47,7 @@ Start the pipeline:     {program} run {argument}
 Give it a message:      mosquitto_pub -q 1 -t robots/r7/imu -m '{{"temp": 43.25}}'
 See what it wrote:      cat {events}
 See how it is doing:    {program} status {argument}
+See what devices send:  {program} topics {argument}
 
 Then put in your own topics and sinks, and check them with `{program} validate {argument}`."#
     )?;

@@ -3,14 +3,12 @@
 use serde_json::Number;
 
 use super::item::{Item, Line, mapping, quoted};
-use super::names::{self, BUILT_IN};
+use super::names::BUILT_IN;
 use super::samples::Samples;
 use super::shape::{MOST_SHAPES, Shape, Visit};
 use super::trial::Context;
-use crate::figures::messages;
 
 const MAGIC_NUMBERS: [(&str, &[u8]); 2] = [("gzip", b"\x1f\x8b"), ("zstd", b"\x28\xb5\x2f\xfd")];
-const SPARKPLUG: &str = "spBv1.0";
 
 /// A format still counts if it reads all but fewer than one in this many messages. A stray broken
 /// message belongs in quarantine, and is no reason to give up all types.
@@ -74,43 +72,12 @@ pub fn choose(
             item.notes
                 .push("Some of them are JSON: a narrower --topic may give its fields.".into());
         }
-        if let Some(reason) = misfits.first_reason {
-            let count = messages(misfits.sequences.len() as u64);
-            let reason = quoted(&reason);
-            item.notes
-                .push(format!("Left out, and bound for quarantine: {count}, as in {reason}."));
-            samples.retain(|captured| !misfits.sequences.contains(&captured.sequence));
-        }
+        misfits.leave_out(item, samples);
         return Ok(Some(shape));
     }
     item.format =
         decode("raw", "guess: bytes of no known format, which a sink can send as they are");
     Ok(None)
-}
-
-/// The whole draft, if these are Sparkplug's topics. Its births say what the metrics are.
-pub fn sparkplug(item: &Item, samples: &Samples, context: &Context<'_>) -> Option<Item> {
-    let is_sparkplug = |topic: &&str| topic.split('/').next() == Some(SPARKPLUG);
-    let is_json = |payload: &[u8]| payload.starts_with(b"{");
-    if !samples.topics().iter().all(is_sparkplug)
-        || samples.iter().all(|it| is_json(it.message.payload))
-    {
-        return None;
-    }
-    let group = item.filter.as_deref().and_then(|filter| filter.split('/').nth(1));
-    let filter = match group.filter(|group| !["+", "#"].contains(group)) {
-        Some(group) => format!("{SPARKPLUG}/{group}/#"),
-        None => format!("{SPARKPLUG}/#"),
-    };
-    let mut item = item.clone();
-    item.id = names::free("metrics", &context.taken_ids);
-    item.notes
-        .push("Each metric is an event, with the levels group, node, device and metric.".into());
-    if item.filter.replace(filter.clone()) != Some(filter) {
-        item.notes.push("The topic takes in the births, without which no alias has a name.".into());
-    }
-    item.format = vec![Line::new("decode", "sparkplug", "guess: by the topics")];
-    context.compile(&item).is_ok().then_some(item)
 }
 
 /// What the payloads that are text say of themselves.

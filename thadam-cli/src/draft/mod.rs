@@ -11,7 +11,7 @@
 //! | `clock` | Which values are times, and how they are written |
 //! | `shape` | What the values at one place in the payloads have in common |
 //! | `trial` | Runs a draft over the samples |
-//! | `formats` | How the payloads are written |
+//! | `formats`, `sparkplug` | How the payloads are written |
 //! | `types` | A field's type, from its shape |
 //! | `layout` | `explode`, `time`, `quality` and `fields`, from the payloads' shape |
 //! | `levels` | `identity`, from the topics |
@@ -24,6 +24,7 @@ mod levels;
 mod names;
 mod samples;
 mod shape;
+mod sparkplug;
 mod trial;
 mod types;
 
@@ -33,6 +34,7 @@ use anyhow::bail;
 
 use self::item::{Field, Item, Line};
 pub use self::samples::Samples;
+pub use self::sparkplug::with_births;
 pub use self::trial::Context;
 use crate::figures::{counted, messages};
 
@@ -49,7 +51,7 @@ pub fn draft(mut samples: Samples, context: &Context<'_>) -> anyhow::Result<Stri
     if has_levels || bare.schema().fields.is_some() {
         item.notes.push("The source gives it its fields.".to_owned());
         taken_names.extend(bare.schema().fields.iter().flatten().map(|field| field.name.clone()));
-    } else if let Some(sparkplug) = formats::sparkplug(&item, &samples, context) {
+    } else if let Some(sparkplug) = sparkplug::draft(&item, &mut samples, context) {
         return Ok(with_origin(sparkplug, &samples).to_string());
     } else if let Some(shape) = formats::choose(&mut item, &mut samples, context)? {
         layout::fill(&mut item, &shape);

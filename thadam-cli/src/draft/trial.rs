@@ -10,10 +10,12 @@ use serde_json::Value;
 use thadam_core::config::Problems;
 use thadam_data::dataset::Dataset;
 use thadam_data::filter::TopicFilter;
+use thadam_data::message::Captured;
 
-use super::item::{Field, Item};
+use super::item::{Field, Item, quoted};
 use super::samples::Samples;
 use crate::decoding::Decoding;
+use crate::figures::messages;
 
 const MOST_REASONS: usize = 1000;
 
@@ -37,7 +39,22 @@ struct Whole {
 #[derive(Default)]
 pub struct Misfits {
     pub sequences: BTreeSet<u64>,
-    pub first_reason: Option<String>,
+    first_reason: Option<String>,
+}
+
+impl Misfits {
+    pub fn add(&mut self, captured: &Captured<'_>, reason: String) {
+        self.first_reason.get_or_insert(reason);
+        self.sequences.insert(captured.sequence);
+    }
+
+    /// Takes them out of `samples`, and says so in the draft.
+    pub fn leave_out(self, item: &mut Item, samples: &mut Samples) {
+        let Some(reason) = self.first_reason.as_deref().map(quoted) else { return };
+        let count = messages(self.sequences.len() as u64);
+        item.notes.push(format!("Left out, and bound for quarantine: {count}, as in {reason}."));
+        samples.retain(|captured| !self.sequences.contains(&captured.sequence));
+    }
 }
 
 impl Context<'_> {
@@ -85,8 +102,7 @@ impl Context<'_> {
                     records.into_iter().for_each(|it| visit(it, captured.time_ns as f64 / 1e9))
                 }
                 Err(reason) => {
-                    misfits.first_reason.get_or_insert(reason);
-                    misfits.sequences.insert(captured.sequence);
+                    misfits.add(&captured, reason);
                     if misfits.sequences.len() > most_misfits {
                         break;
                     }

@@ -1,6 +1,7 @@
+use conformance::sparkplug::{birth, data};
 use serde_json::{Value, json};
 
-use crate::fixture::{CONFIG, Fixture, HOSTILE, assert_harmless, assert_has};
+use crate::fixture::{CONFIG, Fixture, HOSTILE, assert_harmless, assert_has, tail, wait_for_lines};
 
 /// Drafts a dataset, and delivers the messages through it with none in quarantine. Gives its text,
 /// and the envelopes less their ids and times of capture.
@@ -228,4 +229,25 @@ fn it_takes_no_id_that_is_in_use_and_says_when_there_is_nothing_to_draw_from() {
     assert_has(&nothing.stderr, "thadam topics thadam.yaml");
     assert_eq!(nothing.stdout, "");
     assert_has(&fixture.ask("draft", &["--source", "flet"], 2).stderr, "`fleet`");
+}
+
+#[test]
+fn sparkplug_is_drafted_with_its_births_and_tail_shows_its_metrics() {
+    let mut fixture = Fixture::new();
+    let unborn = ("spBv1.0/g/NDATA/other", data(1, &[(0, 5)]));
+    let born =
+        [("spBv1.0/g/NBIRTH/n", birth(0, ["temp"])), ("spBv1.0/g/NDATA/n", data(1, &[(0, 7)]))];
+    fixture.capture(0, born.into_iter().chain([unborn]));
+    let item = fixture.ask("draft", &["--topic", "spBv1.0/g/NDATA/+"], 0).stdout;
+    assert_eq!(parsed(&item)["decode"], "sparkplug");
+    assert_has(&item, "Drawn from 2 messages");
+    assert_has(&item, "bound for quarantine: 1 message");
+
+    fixture.write(CONFIG, format!("{}datasets:\n{item}", fixture.read(CONFIG)));
+    let tail = tail(&fixture, &["--dataset", "metrics", "--json"]);
+    let (events, _) = fixture.deliver(&item);
+    assert_has(&fixture.read("out.jsonl"), r#""metric":"temp","value":7"#);
+    assert_eq!(wait_for_lines(&tail, events), Vec::from_iter(fixture.read("out.jsonl").lines()));
+    let topics = fixture.ask("topics", &["--json"], 0).json_lines();
+    assert!(topics.len() == 3 && topics.iter().all(|it| it["datasets"] == json!(["metrics"])));
 }

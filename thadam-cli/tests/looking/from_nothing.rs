@@ -30,12 +30,14 @@ sources: [{{ id: fleet, kind: mqtt_listen, config: {{ listen: '{address}' }} }}]
     let topics = thadam.exec(&["topics", CONFIG]).expect_code(0).stdout;
     assert_has(&topics, "thadam draft thadam.yaml --topic 'robots/+/imu'");
 
-    // An editor leaves a key with nothing under it, for the draft to be appended to.
+    let _running = thadam.start();
+    thadam.wait_ready();
+    // A key with nothing under it is valid, so that the draft can be appended to it.
     let sink = "sinks: [{ id: out, kind: file, config: { path: out.jsonl } }]";
     thadam.write(CONFIG, format!("{}{sink}\ndatasets:\n", thadam.read(CONFIG)));
     let item = thadam.exec(&["draft", CONFIG, "--topic", "robots/+/imu"]).expect_code(0).stdout;
     thadam.write(CONFIG, thadam.read(CONFIG) + &item);
-    let _running = thadam.start();
+    thadam.exec(&["reload", CONFIG]).expect_code(0);
     thadam.wait_status(|status| status["sinks"][0]["delivered"] == 2);
     let event = &thadam.json_lines("out.jsonl")[1];
     assert!(event["robot"] == "r8" && event["temp"] == 41.5, "{event}");

@@ -73,7 +73,8 @@ impl Datasets {
             matched.insert(&source.text);
         }
         for entry in sources.iter().filter(|entry| !matched.contains(&entry.label.id)) {
-            let message = "no dataset matches this source, so none of its messages is delivered";
+            let message = "no dataset matches this source, so none of its messages is delivered; \
+                           `thadam draft` writes one from what it has captured";
             report.warn(&entry.node, message);
         }
         let by_id = declared.iter().enumerate().map(|(index, one)| (one.id.clone(), index));

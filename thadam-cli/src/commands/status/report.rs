@@ -185,6 +185,7 @@ fn next_steps(status: &Status, target: &Target) -> String {
             status.sinks.iter().any(|sink| sink.quarantined > sink.retrying),
             format!("See what was rejected: {}", target.command("quarantine list")),
         ),
+        (status.unmatched.count > 0, format!("See the topics: {}", target.command("topics"))),
         (
             status.unmatched.count > 0,
             format!("See why no sink takes it: {} --topic TOPIC", target.command("preview")),
