@@ -9,6 +9,7 @@ use console::{Alignment, measure_text_width, pad_str, style};
 use jiff::Timestamp;
 use thadam_core::config::{Pipeline, Registry, Strictness};
 use thadam_data::filter::TopicFilter;
+use thadam_data::message::OWN_TOPICS;
 
 use crate::figures::{age, compact, counted, messages, rate};
 use crate::pipeline::Target;
@@ -74,7 +75,8 @@ pub fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
         notes.push(format!("The first {MOST_ROWS} are shown; use --topic or --json for others."));
     }
     notes.extend(left_out(&found));
-    let untaken = Vec::from_iter(found.topics.iter().filter(|topic| topic.datasets.is_empty()));
+    let is_untaken = |it: &&Topic| it.datasets.is_empty() && !it.topic.starts_with(OWN_TOPICS);
+    let untaken = Vec::from_iter(found.topics.iter().filter(is_untaken));
     if let Some(busiest) = untaken.iter().rev().max_by_key(|topic| topic.count) {
         let option = match filter_for(&busiest.topic, &untaken).parse::<TopicFilter>() {
             Ok(filter) if filter.as_str().len() <= LONGEST_TOPIC => {

@@ -28,8 +28,6 @@ mod sparkplug;
 mod trial;
 mod types;
 
-use std::collections::BTreeSet;
-
 use anyhow::bail;
 
 use self::item::{Field, Item, Line};
@@ -50,6 +48,7 @@ pub fn draft(mut samples: Samples, context: &Context<'_>) -> anyhow::Result<Stri
     let mut taken_names = Vec::new();
     if has_levels || bare.schema().fields.is_some() {
         item.notes.push("The source gives it its fields.".to_owned());
+        context.misfits(&item, &samples)?.leave_out(&mut item, &mut samples);
         taken_names.extend(bare.schema().fields.iter().flatten().map(|field| field.name.clone()));
     } else if let Some(sparkplug) = sparkplug::draft(&item, &mut samples, context) {
         return Ok(with_origin(sparkplug, &samples).to_string());
@@ -63,15 +62,21 @@ pub fn draft(mut samples: Samples, context: &Context<'_>) -> anyhow::Result<Stri
         item.levels = levels::of(context.filter, &samples.topics(), taken_names);
     }
     if samples.is_empty() {
-        bail!("every such message was cut short or refused at capture; `quarantine list` says why");
+        bail!(
+            "each such message was cut short or refused, or its source cannot read it; `tail` shows them"
+        );
     }
     let mut item = with_origin(item, &samples);
-    while let Err(reasons) = context.check(&item, &samples) {
+    loop {
+        let reasons = match context.misfits(&item, &samples) {
+            Ok(misfits) if misfits.sequences.is_empty() => return Ok(item.to_string()),
+            Ok(misfits) => misfits.reasons,
+            Err(invalid) => vec![invalid.to_string()],
+        };
         if !loosen(&mut item, &reasons) {
-            bail!("no dataset takes these messages: {}", Vec::from_iter(reasons).join("\n"));
+            bail!("no dataset takes these messages: {}", reasons[0]);
         }
     }
-    Ok(item.to_string())
 }
 
 fn with_origin(mut item: Item, samples: &Samples) -> Item {
@@ -90,7 +95,7 @@ fn with_origin(mut item: Item, samples: &Samples) -> Item {
 
 /// Gives up the guess that the `reasons` blame, or failing that, one guess after another. Returns
 /// whether there was any left.
-fn loosen(item: &mut Item, reasons: &BTreeSet<String>) -> bool {
+fn loosen(item: &mut Item, reasons: &[String]) -> bool {
     let is_blamed = |words: &str| reasons.iter().any(|reason| reason.contains(words));
     let mut has_widened = false;
     for field in &mut item.fields {

@@ -35,22 +35,22 @@ struct Whole {
     whole: Value,
 }
 
-/// The messages that a format does not read.
+/// The messages that a draft does not take, and some of the reasons.
 #[derive(Default)]
 pub struct Misfits {
     pub sequences: BTreeSet<u64>,
-    first_reason: Option<String>,
+    pub reasons: Vec<String>,
 }
 
 impl Misfits {
     pub fn add(&mut self, captured: &Captured<'_>, reason: String) {
-        self.first_reason.get_or_insert(reason);
+        self.reasons.extend((self.reasons.len() < MOST_REASONS).then_some(reason));
         self.sequences.insert(captured.sequence);
     }
 
     /// Takes them out of `samples`, and says so in the draft.
     pub fn leave_out(self, item: &mut Item, samples: &mut Samples) {
-        let Some(reason) = self.first_reason.as_deref().map(quoted) else { return };
+        let Some(reason) = self.reasons.first().map(|it| quoted(it)) else { return };
         let count = messages(self.sequences.len() as u64);
         item.notes.push(format!("Left out, and bound for quarantine: {count}, as in {reason}."));
         samples.retain(|captured| !self.sequences.contains(&captured.sequence));
@@ -64,17 +64,16 @@ impl Context<'_> {
         own.context("the source's config has a `${...}` that cannot be resolved here")
     }
 
-    /// Fails with the reasons for which the draft is invalid, or would quarantine something.
-    pub(super) fn check(&self, item: &Item, samples: &Samples) -> Result<(), BTreeSet<String>> {
-        let dataset = self.compile(item).map_err(|error| [error.to_string()])?;
-        let (mut decoding, mut reasons) = (Decoding::new(&dataset), BTreeSet::new());
+    /// The samples of which the draft would send something to quarantine.
+    pub(super) fn misfits(&self, item: &Item, samples: &Samples) -> anyhow::Result<Misfits> {
+        let (mut decoding, mut misfits) = (Decoding::new(&self.compile(item)?), Misfits::default());
         for captured in samples.iter() {
             let Ok(()) = decoding.each(&captured, |event| {
-                reasons.extend(event.err().filter(|_| reasons.len() < MOST_REASONS));
+                event.err().into_iter().for_each(|reason| misfits.add(&captured, reason));
                 Ok::<_, Infallible>(())
             });
         }
-        if reasons.is_empty() { Ok(()) } else { Err(reasons) }
+        Ok(misfits)
     }
 
     /// Shows `visit` each record that the item's format reads, with its capture in seconds since

@@ -136,7 +136,8 @@ fn arrays_of_readings_are_exploded_unless_that_would_lose_a_value() {
 fn the_format_is_the_one_that_reads_the_payloads() {
     let gzip = b"\x1f\x8b\x08\0\0\0\0\0\x02\x03\xab\x56\xca\x53\xb2\x32\xac\x05\0\x7e\x3b\x4b\xd4\x07\0\0\0";
     let envelope = br#"{"_event_id":"6f1c0b9e54d2a7e38c40f5a1d97b2e06","_ingest_time":"2026-10-10T06:00:00Z","_event_time":null,"_quality_status":"good","n":1}"#;
-    let cases: [(&[&[u8]], Option<&str>, Value); 13] = [
+    type Payloads<'a> = &'a [&'a [u8]];
+    let cases: [(Payloads, Option<&str>, Value); 13] = [
         (&[b"21", b"21.5"], None, json!({ "value": "f64" })),
         (&[b"[1,2]"], None, json!({ "value": "list<i64>" })),
         (&[b"", br#"{"n":1}"#], None, json!({ "n": "i64" })),
@@ -250,4 +251,34 @@ fn sparkplug_is_drafted_with_its_births_and_tail_shows_its_metrics() {
     assert_eq!(wait_for_lines(&tail, events), Vec::from_iter(fixture.read("out.jsonl").lines()));
     let topics = fixture.ask("topics", &["--json"], 0).json_lines();
     assert!(topics.len() == 3 && topics.iter().all(|it| it["datasets"] == json!(["metrics"])));
+}
+
+#[test]
+#[cfg(feature = "modbus")]
+fn a_source_that_has_its_own_fields_gets_only_levels_and_tail_shows_its_points() {
+    let device = conformance::modbus::Device::tcp().unwrap();
+    device.set_f32(1, 40001, 12.5);
+    let thadam = conformance::Thadam::new(crate::fixture::BINARY).with_config(format!(
+        "version: 1
+pipeline: {{ name: bus, data_dir: data }}
+sources:
+  - id: bus
+    kind: modbus
+    config:
+      url: '{}'
+      every: 50ms
+      timeout: 30s
+      units: [{{ unit: 1, topic: meters/main, points: [{{ name: kw, reference: 40001, type: f32 }}] }}]
+datasets:
+",
+        device.url()
+    ));
+    let _running = thadam.start();
+    thadam.wait_status(|status| status["sources"][0]["captured"].as_u64() > Some(0));
+    let item = thadam.exec(&["draft", CONFIG, "--topic", "meters/+"]).expect_code(0).stdout;
+    assert!(parsed(&item).get("fields").is_none(), "{item}");
+
+    thadam.write(CONFIG, thadam.read(CONFIG) + &item);
+    let tail = tail(&thadam, &["--dataset", "meters"]);
+    assert_has(&wait_for_lines(&tail, 1)[0], r#""meter":"main","kw":12.5}"#);
 }
