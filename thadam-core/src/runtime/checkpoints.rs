@@ -17,6 +17,10 @@ const USUAL_BYTES: u64 = 16 << 20;
 
 const CURSOR: &str = "state";
 
+/// Each frame holds a piece of a checkpoint, and then a byte of these flags.
+const IS_FIRST: u8 = 1;
+const IS_LAST: u8 = 2;
+
 pub struct Checkpoints {
     wal: Wal,
     appender: Appender,
@@ -45,16 +49,7 @@ impl Checkpoints {
         let (wal, mut cursors) = opened.map_err(failure)?;
         let mut cursor = cursors.remove(0);
 
-        let (mut restored, mut bytes) = (Restored::default(), Vec::new());
-        loop {
-            bytes.clear();
-            restored.stepper = match cursor.read(&mut bytes).map_err(failure)? {
-                Read::End => break,
-                Read::Damage { .. } => None,
-                Read::Frame { .. } => Stepper::restore(restored.stepper.take(), &bytes, max_keys),
-            };
-            restored.is_damaged = restored.stepper.is_none();
-        }
+        let restored = restore(&mut cursor, max_keys).map_err(failure)?;
         if let Some(why) = wal.log().backlog(CURSOR).unreadable {
             return Err(Failure::transient(why));
         }
@@ -65,18 +60,57 @@ impl Checkpoints {
     /// Durably saves the step's position and state together. The first time it saves all of it.
     pub fn save(&mut self, stepper: &mut Stepper) -> Result<(), Failure> {
         let all = self.whole_bytes.is_none_or(|whole| self.changes_bytes > 2 * whole + SLACK_BYTES);
-        let mut bytes = stepper.save(all).map_err(Failure::fatal)?;
-        let frame = NewFrame::new(&bytes, 1, SystemTime::now());
-        self.appender.commit(NewFrame { beyond_budget: u64::MAX, ..frame }).map_err(failure)?;
+        let (mut bytes, mut stored) = (0, Ok(()));
+        let mut store = |piece: &[u8], last_flag: u8| {
+            let first_flag = if bytes == 0 { IS_FIRST } else { 0 };
+            let body = [piece, &[first_flag | last_flag]].concat();
+            let frame = NewFrame::new(&body, 1, SystemTime::now());
+            if stored.is_ok() {
+                stored =
+                    self.appender.commit(NewFrame { beyond_budget: u64::MAX, ..frame }).map(drop);
+            }
+            bytes += body.len();
+        };
+        let last = stepper.save(all, |piece| store(piece, 0)).map_err(Failure::fatal)?;
+        store(&last, IS_LAST);
+        stored.map_err(failure)?;
         if all {
-            self.whole_bytes = Some(bytes.len());
+            self.whole_bytes = Some(bytes);
             self.changes_bytes = 0;
             self.cursor.advance().and_then(|()| self.wal.reclaim()).map_err(failure)?;
         } else {
-            self.changes_bytes += bytes.len();
+            self.changes_bytes += bytes;
         }
-        bytes.clear();
-        self.cursor.read(&mut bytes).map(drop).map_err(failure)
+        while !matches!(self.cursor.read(&mut Vec::new()).map_err(failure)?, Read::End) {}
+        Ok(())
+    }
+}
+
+/// Applies each checkpoint that was finished. One that a crash cut short is passed over.
+fn restore(cursor: &mut Cursor, max_keys: usize) -> thadam_wal::Result<Restored> {
+    let (mut restored, mut frame) = (Restored::default(), Vec::new());
+    // `None` between checkpoints, and for the rest of one that is damaged.
+    let mut pieces: Option<Vec<u8>> = None;
+    loop {
+        frame.clear();
+        match cursor.read(&mut frame)? {
+            Read::End => return Ok(restored),
+            Read::Damage { .. } => (restored.stepper, pieces) = (None, None),
+            Read::Frame { .. } => {
+                let flags = frame.pop().unwrap_or_default();
+                if flags & IS_FIRST != 0 {
+                    pieces = Some(Vec::new());
+                }
+                pieces.iter_mut().for_each(|pieces| pieces.extend_from_slice(&frame));
+                if flags & IS_LAST == 0 {
+                    continue;
+                }
+                let before = restored.stepper.take();
+                restored.stepper =
+                    pieces.take().and_then(|it| Stepper::restore(before, &it, max_keys));
+            }
+        }
+        restored.is_damaged = restored.stepper.is_none();
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::checkpoint::Checkpoint;
 use super::output::{Emitter, Output};
 use crate::event::Event;
 
@@ -85,7 +86,7 @@ pub(super) trait AllKeys: Send {
         None
     }
 
-    fn save(&mut self, all: bool, out: &mut Vec<u8>) -> postcard::Result<()>;
+    fn save(&mut self, all: bool, out: &mut Checkpoint<'_>) -> postcard::Result<()>;
 
     fn restore(&mut self, bytes: &[u8]) -> postcard::Result<()>;
 }

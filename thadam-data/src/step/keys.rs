@@ -7,6 +7,8 @@ use hashlink::LinkedHashMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::checkpoint::Checkpoint;
+
 pub(super) type Key = Box<[u8]>;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,7 +89,7 @@ impl<S: Default + Serialize + DeserializeOwned> Keys<S> {
     }
 
     /// Appends the keys that changed since the last time, or `all` of them.
-    pub fn save(&mut self, all: bool, out: &mut Vec<u8>) -> postcard::Result<()> {
+    pub fn save(&mut self, all: bool, out: &mut Checkpoint<'_>) -> postcard::Result<()> {
         let evicted = self.evicted.iter().filter(|_| !all).collect();
         let changed = self.lists.each_ref().map(|list| {
             let newest = list.iter().rev().take_while(|(_, entry)| all || entry.is_unsaved);
@@ -96,7 +98,7 @@ impl<S: Default + Serialize + DeserializeOwned> Keys<S> {
             changed
         });
         let saved: Saved<&Key, &Entry<S>> = (evicted, changed);
-        *out = postcard::to_extend(&saved, std::mem::take(out))?;
+        out.write(&saved)?;
 
         self.evicted = Vec::new();
         for list in &mut self.lists {

@@ -8,6 +8,7 @@
 //! | `config` | A derived dataset as it is written |
 //! | `series` | Numbers a step's results, so that the next step takes each once |
 //! | `output` | Writes a step's events as messages, each an envelope |
+//! | `checkpoint` | Writes saved state in pieces |
 //! | `contract` | What a step implements |
 //! | `on_change`, `sample`, `aggregate`, `silence` | The steps |
 //! | `keys` | Each key's state, and which one gives way |
@@ -16,6 +17,7 @@
 //! | `stepper` | Runs a step over all its keys, and saves and restores it |
 
 mod aggregate;
+mod checkpoint;
 mod config;
 mod contract;
 mod definition;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::aggregate::Aggregate;
+use super::checkpoint::Checkpoint;
 use super::contract::{AllKeys, Clock, Closing, Findings, Step, time_of};
 use super::definition::{Definition, StepConfig};
 use super::keys::{Entry, Keys};
@@ -268,13 +269,18 @@ impl Stepper {
         Ok(())
     }
 
-    /// A checkpoint of what has changed since the last one, or of `all`.
-    pub fn save(&mut self, all: bool) -> Result<Vec<u8>, String> {
+    /// Makes a checkpoint of what has changed since the last one, or of `all`. A large one comes in
+    /// pieces: the last is returned, and `take_piece` gets those before it.
+    pub fn save(
+        &mut self,
+        all: bool,
+        mut take_piece: impl FnMut(&[u8]),
+    ) -> Result<Vec<u8>, String> {
         let definition = all.then(|| serde_json::to_string(&self.definition)).transpose();
         let header: Header = (definition.map_err(|error| error.to_string())?, self.progress);
-        let saved = postcard::to_extend(&header, Vec::new())
-            .and_then(|mut bytes| self.keys.save(all, &mut bytes).map(|()| bytes));
-        saved.map_err(|error| error.to_string())
+        let mut out = Checkpoint::new(&mut take_piece);
+        let saved = out.write(&header).and_then(|()| self.keys.save(all, &mut out));
+        saved.map(|()| out.into_last_piece()).map_err(|error| error.to_string())
     }
 
     /// Applies a checkpoint to what those before it gave. `None` if it cannot be read, or if it holds
@@ -370,7 +376,7 @@ impl<S: Step> AllKeys for WithKeys<S> {
         self.keys.evict(close(&self.step, Closing::CutShort, now_ns, output));
     }
 
-    fn save(&mut self, all: bool, out: &mut Vec<u8>) -> postcard::Result<()> {
+    fn save(&mut self, all: bool, out: &mut Checkpoint<'_>) -> postcard::Result<()> {
         self.keys.save(all, out)
     }
 

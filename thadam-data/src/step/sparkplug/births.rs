@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::catalog::Catalog;
 use crate::message::Captured;
+use crate::step::checkpoint::Checkpoint;
 
 /// What a birth takes beyond its names and its catalog, roughly.
 const OVERHEAD: usize = 256;
@@ -88,7 +89,7 @@ impl Births {
     }
 
     /// Appends what has changed since the last time, or `all` births.
-    pub fn save(&mut self, all: bool, out: &mut Vec<u8>) -> postcard::Result<()> {
+    pub fn save(&mut self, all: bool, out: &mut Checkpoint<'_>) -> postcard::Result<()> {
         let unsaved = std::mem::take(&mut self.unsaved);
         let mut changes: Vec<Change<&str, &Birth>> = Vec::new();
         if all {
@@ -101,7 +102,7 @@ impl Births {
                 changes.push((node, device, self.get(node, device, None)));
             }
         }
-        *out = postcard::to_extend(&changes, std::mem::take(out))?;
+        out.write(&changes)?;
         Ok(())
     }
 

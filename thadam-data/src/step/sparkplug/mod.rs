@@ -27,6 +27,7 @@ use self::protobuf::Broken;
 use self::records::{Failed, Records};
 use self::rejected::Rejected;
 use self::topic::{Kind, Topic};
+use super::checkpoint::Checkpoint;
 use super::contract::{AllKeys, Clock, Findings};
 use super::keys::Keys;
 use super::output::Output;
@@ -267,7 +268,7 @@ impl AllKeys for Sparkplug {
         })
     }
 
-    fn save(&mut self, all: bool, out: &mut Vec<u8>) -> postcard::Result<()> {
+    fn save(&mut self, all: bool, out: &mut Checkpoint<'_>) -> postcard::Result<()> {
         self.births.save(all, out)?;
         self.rejected.save(all, out)?;
         self.nodes.save(all, out)

@@ -5,6 +5,8 @@
 
 use std::collections::VecDeque;
 
+use crate::step::checkpoint::Checkpoint;
+
 const MOST: usize = 10_000;
 
 #[derive(Default)]
@@ -34,10 +36,10 @@ impl Rejected {
     }
 
     /// Appends those since the last time, or `all`.
-    pub fn save(&mut self, all: bool, out: &mut Vec<u8>) -> postcard::Result<()> {
+    pub fn save(&mut self, all: bool, out: &mut Checkpoint<'_>) -> postcard::Result<()> {
         let first = if all { 0 } else { self.numbers.len() - self.unsaved };
         let numbers = Vec::from_iter(self.numbers.range(first..));
-        *out = postcard::to_extend(&numbers, std::mem::take(out))?;
+        out.write(&numbers)?;
         self.unsaved = 0;
         Ok(())
     }

@@ -7,6 +7,8 @@ use thadam_data::message::{Captured, Message};
 use thadam_data::step::{Derived, Output, Stepper, source_of};
 use thadam_plugin::Batch;
 
+use crate::checkpoint;
+
 const NOW_NS: i64 = 1_700_000_001_000_000_000;
 
 pub struct Stage {
@@ -32,7 +34,7 @@ impl Stage {
     pub fn new(dataset: Dataset) -> Self {
         let derived = Derived::behind(&Arc::new(dataset)).unwrap();
         let mut stepper = Stepper::new(&derived.definition, derived.max_keys, 0);
-        let checkpoints = vec![stepper.save(true).unwrap()];
+        let checkpoints = vec![checkpoint(&mut stepper, true)];
         Self { derived, stepper, output: Output::new("d", 0), log: Vec::new(), checkpoints }
     }
 
@@ -74,7 +76,7 @@ impl Stage {
 
     /// Saves a checkpoint, and goes on with what the checkpoints restore. Returns its size.
     pub fn restart(&mut self, save_all: bool) -> usize {
-        self.checkpoints.push(self.stepper.save(save_all).unwrap());
+        self.checkpoints.push(checkpoint(&mut self.stepper, save_all));
         let restore =
             |before, bytes: &Vec<u8>| Stepper::restore(before, bytes, self.derived.max_keys);
         self.stepper = self.checkpoints.iter().fold(None, restore).unwrap();

@@ -10,6 +10,8 @@ use thadam_data::message::{Captured, Message};
 use thadam_data::step::{Derived, Output, Stepper, TICKS, Tick};
 use thadam_plugin::Batch;
 
+use crate::checkpoint;
+
 /// The times of readings are in seconds after this.
 const START: i64 = 1_800_000_000;
 const AGGREGATE: &str =
@@ -55,7 +57,7 @@ impl Stage {
         let mut stepper = Stepper::new(&derived.definition, derived.max_keys, 0);
         Self {
             batch: Batch::new(&["s".to_owned(), TICKS.to_owned()], &derived.inputs),
-            checkpoints: vec![stepper.save(true).unwrap()],
+            checkpoints: vec![checkpoint(&mut stepper, true)],
             output: Output::new("out", 0),
             now_ns: START * 1_000_000_000,
             derived,
@@ -86,7 +88,7 @@ impl Stage {
 
     /// Returns the checkpoint's size.
     fn save(&mut self, all: bool) -> usize {
-        self.checkpoints.push(self.stepper.save(all).unwrap());
+        self.checkpoints.push(checkpoint(&mut self.stepper, all));
         self.checkpoints.last().unwrap().len()
     }
 
