@@ -38,3 +38,9 @@ impl Fingerprint {
         })
     }
 }
+
+impl From<Fingerprint> for u128 {
+    fn from(fingerprint: Fingerprint) -> Self {
+        fingerprint.0
+    }
+}

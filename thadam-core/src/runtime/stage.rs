@@ -18,6 +18,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::checkpoints::Checkpoints;
 use super::frames::FrameWriter;
 use super::shared::Shared;
+use crate::config::Fingerprint;
 
 /// A batch costs two syncs, so a trickle gathers for this long.
 const GATHER_FOR: Duration = Duration::from_millis(100);
@@ -54,6 +55,8 @@ impl Ticks {
 pub struct Place {
     /// The id of the source that its events come from.
     pub source: String,
+    /// What the dataset that it reads says.
+    pub input: Fingerprint,
     /// The sinks and stages that take its events, and which of those are stages.
     pub takers: Vec<String>,
     pub followers: Vec<String>,
@@ -105,16 +108,10 @@ impl Stage {
         let now_ns = nanoseconds(SystemTime::now());
         let mut stepper = match restored.stepper {
             Some(stepper) if *stepper.definition() == definition => stepper,
-            Some(mut old) => {
-                tracing::warn!(
-                    keys = old.keys(),
-                    "the step has changed, so it starts afresh; its open windows close as `uncertain`"
-                );
-                old.cut_short(now_ns);
-                self.close_due(&mut old).await;
-                self.store().await;
+            Some(old) => {
+                let latest_ns = old.latest_ns();
                 let mut new =
-                    Stepper::afresh(&definition, max_keys, old.next_message(), old.latest_ns());
+                    self.start_afresh(old, "the step has changed", now_ns, latest_ns).await;
                 checkpoints.save(&mut new)?;
                 new
             }
@@ -136,6 +133,40 @@ impl Stage {
         }
         self.monitor.detail("keys", stepper.keys().to_string());
         Ok((stepper, checkpoints))
+    }
+
+    /// Closes what `old` has open, for a step that may lack events with times up to `lacks_ns`.
+    async fn start_afresh(
+        &mut self,
+        mut old: Stepper,
+        why: &str,
+        now_ns: i64,
+        lacks_ns: i64,
+    ) -> Stepper {
+        tracing::warn!(
+            keys = old.keys(),
+            "{why}, so it starts afresh; its open windows close as `uncertain`"
+        );
+        old.cut_short(now_ns);
+        self.close_due(&mut old).await;
+        self.store().await;
+        let Derived { definition, max_keys, .. } = &self.derived;
+        Stepper::afresh(definition, *max_keys, old.next_message(), lacks_ns)
+    }
+
+    /// Keeps a window from being `good` with input missing, or with values from both sides of an edit.
+    async fn check_input(&mut self, mut stepper: Stepper, batch: &Batch) -> Stepper {
+        let lost = self.shared.wal.log().backlog(self.derived.dataset.id()).losses;
+        let mark = self.place.input.and((lost.dropped, lost.damaged, lost.skipped)).into();
+        if let Some(first) = batch.messages().next()
+            && stepper.note_input(mark)
+        {
+            let why = "the step's input has a gap, or its dataset was edited";
+            let lacks_ns = stepper.latest_ns().max(first.time_ns);
+            stepper = self.start_afresh(stepper, why, first.time_ns, lacks_ns).await;
+            stepper.note_input(mark);
+        }
+        stepper
     }
 
     async fn close_due(&mut self, stepper: &mut Stepper) {
@@ -254,6 +285,7 @@ impl Sink for Stage {
             return Err(Failure::transient("the stage is not open"));
         };
         let is_late = batch.is_late();
+        stepper = self.check_input(stepper, batch).await;
         let end = batch.messages().map(|captured| captured.sequence + 1).max().unwrap_or(0);
         let needs_envelopes = stepper.needs_envelopes();
         let (mut events, progress) = batch.events_and_progress();

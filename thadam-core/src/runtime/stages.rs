@@ -36,8 +36,10 @@ pub fn place(pipeline: &Pipeline, derived: &Derived) -> Place {
     let takers = storage.sinks.iter().zip(&pipeline.sinks).filter(|(_, sink)| takes_it(sink));
     // Each stage of a chain has more room than the one before, which could otherwise take it all.
     let room = storage.wal.max_disk / KEPT_BACK / longest_chain(pipeline) as u64;
+    let input = pipeline.fingerprints.datasets.get(derived.inputs[0].id());
     Place {
         source: dataset.origin().source().to_owned(),
+        input: input.copied().unwrap_or_default(),
         takers: takers.map(|(label, _)| label.id.clone()).collect(),
         followers: stages_of(&source, all(pipeline)),
         beyond_budget: room * dataset.steps() as u64,

@@ -54,6 +54,8 @@ struct Progress {
     /// The latest time of its events, each capped at its capture.
     latest_ns: i64,
     forgot_ns: Option<i64>,
+    /// What [`Stepper::note_input`] was told last.
+    input: Option<u128>,
 }
 
 /// What a checkpoint starts with. Only one that has every key has the definition, as JSON.
@@ -93,6 +95,13 @@ impl Stepper {
     /// The latest time of the events that it has taken, each capped at its capture.
     pub fn latest_ns(&self) -> i64 {
         self.progress.latest_ns
+    }
+
+    /// Takes a `mark` that changes when some of its input is lost, or is read in another way. Returns
+    /// whether it has changed under windows, which then cannot be `good`.
+    pub fn note_input(&mut self, mark: u128) -> bool {
+        let before = self.progress.input.replace(mark);
+        self.keys.closes_at_end() && before.is_some_and(|before| before != mark)
     }
 
     /// What it was made from.

@@ -156,6 +156,66 @@ fn a_new_step_starts_at_the_oldest_data_and_a_changed_one_starts_afresh() {
     assert_eq!(qualities.as_array().unwrap()[5..], ["good", "uncertain", "good"]);
 }
 
+/// Leaves the second minute open, with two of its three readings.
+fn stopped_within_a_window() -> Plant {
+    let plant = Plant::new(&[RAW, MINUTES], "minutes");
+    plant.input.send(readings(0..5, 20));
+    let pipeline = plant.start();
+    pipeline
+        .until(|status| (row(status, "a").delivered, row(status, "minutes").delivered) == (1, 5));
+    pipeline.stop();
+    plant
+}
+
+#[test]
+fn no_good_window_mixes_values_from_both_sides_of_an_edit() {
+    let mut plant = stopped_within_a_window();
+    plant.datasets[0] = RAW.replace("type: u32", "type: f64, scale: 10").leak();
+    plant.input.send(readings(5..9, 20));
+    plant.run_to_the_end();
+    assert_eq!(plant.members("n_mean"), json!([1.0, 3.5, 50.0, 70.0]));
+    assert_eq!(plant.members("_quality_status"), json!(["good", "uncertain", "uncertain", "good"]));
+}
+
+#[test]
+fn a_window_that_lost_input_is_uncertain() {
+    let plant = stopped_within_a_window();
+    // A file in the place of its folder keeps the stage from opening, so its input waits.
+    let stages = plant.pipeline().storage.data_dir.join("stages");
+    let aside = plant.folder.path().join("aside");
+    std::fs::rename(&stages, &aside).unwrap();
+    std::fs::write(&stages, "").unwrap();
+    plant.input.send(readings(5..7, 20));
+    let running = plant.start();
+    running.until(|status| row(status, "minutes").waiting == 2);
+    running.stop();
+    std::fs::remove_file(&stages).unwrap();
+    std::fs::rename(&aside, &stages).unwrap();
+    assert_eq!(plant.operator().skip("minutes", None).unwrap(), 2);
+
+    plant.input.send(readings(7..12, 20));
+    plant.run_to_the_end();
+    assert_eq!(plant.members("count"), json!([3, 2, 2, 3]));
+    assert_eq!(plant.members("_quality_status"), json!(["good", "uncertain", "uncertain", "good"]));
+}
+
+#[test]
+fn a_checkpoint_of_many_pieces_is_restored_whole() {
+    const KEYS: u64 = 8000;
+    let plant = Plant::new(&[RAW, MINUTES], "minutes");
+    let round =
+        |n: u64| (0..KEYS).map(move |key| json!({ "k": format!("{key:040}"), "t": START, "n": n }));
+    // The second start saves all keys at once, and the third reads that.
+    for n in 0..2 {
+        let pipeline = plant.start();
+        plant.input.send(round(n));
+        pipeline.until(|status| row(status, "minutes").delivered == KEYS);
+        pipeline.stop();
+    }
+    plant.run_to_the_end();
+    assert_eq!(plant.members("n_mean"), json!(vec![0.5; KEYS as usize]));
+}
+
 #[test]
 fn derived_events_are_quarantined_retried_and_replayed_under_their_ids() {
     let plant = Plant::new(&[RAW, MINUTES], "minutes");
