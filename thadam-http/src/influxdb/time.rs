@@ -30,10 +30,13 @@ pub fn point_time(event: &Event<'_>, resolution: u64) -> i128 {
     time.unix_nanoseconds()
 }
 
-/// A source's message ids count up, and a stage gives a result the same id again after a crash.
 #[inline]
 fn offset(event: &Event<'_>) -> u64 {
-    let message = event.captured.id as u64 % MILLISECOND;
+    // Places in the WAL count up whatever the ids do. But a stage may store a result again after
+    // a crash, in another place and under the same id, and its ids count up.
+    let is_derived = event.dataset.steps() > 0;
+    let number = if is_derived { event.captured.id as u64 } else { event.captured.sequence };
+    let message = number % MILLISECOND;
     let Some(place) = event.place().map(u64::from) else { return message };
     (message * STRIDE + place) % MILLISECOND + place / MILLISECOND * MILLISECOND
 }

@@ -82,6 +82,22 @@ fn no_two_events_of_one_instant_have_the_same_time_however_they_are_grouped() {
 }
 
 #[test]
+fn messages_of_one_instant_keep_their_order_whatever_their_ids() {
+    let server = web_server(always(204));
+    let mut sink = Fixture::new(IMU, "influxdb", &format!("url: '{}', database: a", server.url()));
+    let (counted, mut batch) = (sink.batch(&readings(0..1000)), sink.pipeline.batch_for(0));
+    let mut random = fastrand::Rng::with_seed(3);
+    for mut captured in counted.messages() {
+        captured.id = random.u128(..);
+        batch.push(&captured, None);
+    }
+    assert_eq!(sink.write(&mut batch), Ok(vec![]));
+    let text: String = server.requests().iter().map(|request| request.text()).collect();
+    let times = Vec::from_iter(text.lines().map(|line| line.rsplit(' ').next()));
+    assert!(times.len() == 1000 && times.is_sorted_by(|first, second| first < second));
+}
+
+#[test]
 fn preview_shows_the_line() {
     let dataset = "{ id: imu, match: { source: in }, identity: { robot: '{/robot}' }, \
                    time: { field: /t, unit: s }, \
