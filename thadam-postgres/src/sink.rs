@@ -29,9 +29,11 @@ const MOST_ROWS: usize = 10_000;
 const MOST_BYTES: usize = 2 << 20;
 
 /// A batch's first rows go ahead, so that the server works while the rest is encoded. That saves a few
-/// milliseconds, so it stops where even the quickest statement takes long: on a far link or a slow disk.
+/// milliseconds, so it stops where even the shortest wait for an answer is long: on a far link or a slow
+/// disk. One batch in so many still tries, since the first waits may have been a cold server's.
 const ROWS_AHEAD: usize = 1024;
-const SLOW_STATEMENT: Duration = Duration::from_millis(12);
+const LONG_WAIT: Duration = Duration::from_millis(6);
+const TRY_AHEAD_EVERY: u64 = 16;
 
 /// After a statement that took too long, a part has this many times fewer rows. It doubles again
 /// with each statement that takes less than this fraction of the timeout.
@@ -56,8 +58,9 @@ struct Session {
     address: Address,
     /// For each layout.
     upserts: Vec<Upsert>,
-    /// The least time that a statement has taken.
-    quickest: Option<Duration>,
+    /// The least time that was spent only waiting for a statement.
+    shortest_wait: Duration,
+    batches: u64,
     most_rows: usize,
     timeout: Duration,
 }
@@ -78,8 +81,10 @@ impl PostgresSink {
     async fn send_batch(&mut self, batch: &mut Batch) -> Result<Vec<Rejection>, Failure> {
         let Self { session, layouts, parts: [part, next], .. } = self;
         let session = session.as_mut().ok_or_else(|| Failure::transient("the sink is not open"))?;
-        let is_slow = session.quickest.is_some_and(|quickest| quickest > SLOW_STATEMENT);
-        let first_rows = if is_slow { MOST_ROWS } else { ROWS_AHEAD };
+        let tries = session.batches.is_multiple_of(TRY_AHEAD_EVERY);
+        let goes_ahead = tries || session.shortest_wait < LONG_WAIT;
+        let first_rows = if goes_ahead { ROWS_AHEAD } else { MOST_ROWS };
+        session.batches += 1;
         let mut search = Search::default();
         while search.start_pass() {
             let (events, progress) = batch.events_and_progress();
@@ -129,7 +134,8 @@ impl Sink for PostgresSink {
             connection: Connection::open(&mut self.server).await?,
             address: self.server.url.address.clone(),
             upserts: Vec::new(),
-            quickest: None,
+            shortest_wait: Duration::MAX,
+            batches: 0,
             most_rows: self.most_rows,
             timeout: self.server.request_timeout.0,
         });
@@ -252,12 +258,16 @@ impl Session {
         let mut parameters: Vec<(&(dyn ToSql + Sync), _)> =
             vec![(&layout.table, Type::TEXT), (signature, Type::TEXT)];
         parameters.extend(arrays.iter().zip(wires).map(|(array, it)| (array as _, it.types().1)));
+        let mut waiting_since = began;
+        let meanwhile = || {
+            meanwhile(upserts);
+            waiting_since = Instant::now();
+        };
         self.connection
-            .ask_while(|client| client.execute_typed(sql, &parameters), || meanwhile(upserts))
+            .ask_while(|client| client.execute_typed(sql, &parameters), meanwhile)
             .await?;
-        let took = began.elapsed();
-        self.quickest = Some(self.quickest.map_or(took, |quickest| quickest.min(took)));
-        if took < self.timeout / SHRINKING {
+        self.shortest_wait = self.shortest_wait.min(waiting_since.elapsed());
+        if began.elapsed() < self.timeout / SHRINKING {
             self.most_rows = (2 * self.most_rows).min(MOST_ROWS);
         }
         Ok(())
