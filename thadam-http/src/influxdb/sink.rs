@@ -181,6 +181,7 @@ impl Sink for InfluxDbSink {
     fn needs(&self) -> Needs {
         let mut needs = Needs::default();
         needs.throttles_itself = true;
+        needs.follows_dataset_edits = true;
         needs
     }
 

@@ -124,6 +124,7 @@ impl Sink for HttpSink {
         let mut needs = Needs::default();
         needs.max_wait = self.pack.map(|pack| pack.max_wait.0).unwrap_or_default();
         needs.throttles_itself = true;
+        needs.follows_dataset_edits = true;
         needs
     }
 
