@@ -1,6 +1,7 @@
 //! What a plugin is given while it is built, and where it reports what is wrong with its config.
 
 use std::fmt::Display;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -24,6 +25,7 @@ pub enum Note {
     Levels(Vec<String>),
     Claim(String),
     ClaimAll(Claimed),
+    Listens(SocketAddr),
     Reads { endpoint: String, filter: TopicFilter },
     Writes { endpoint: String, topic: Template, only: Option<String>, guard: LoopGuard },
     DatasetDefaults(DatasetDefaults),
@@ -126,7 +128,7 @@ impl<'a> Setup<'a> {
     }
 
     /// A credential file cannot be used now. This fails `validate`, but `run` starts all the same,
-    /// since the plugin reads the file again each time it opens.
+    /// since the plugin reads the file again each time it opens. A reload that would open it is refused.
     pub fn unusable(&mut self, key: &str, message: impl Display) {
         self.note(key, Note::Unusable(message.to_string()));
     }
@@ -164,6 +166,12 @@ impl<'a> Setup<'a> {
     /// No other plugin may claim the same thing, such as "client id `a` on broker:1883".
     pub fn claim(&mut self, key: &str, thing: String) {
         self.note(key, Note::Claim(thing));
+    }
+
+    /// Claims the address, which a reload also tries before it changes anything.
+    pub(crate) fn listens(&mut self, key: &str, address: SocketAddr) {
+        self.claim(key, format!("the address {address}"));
+        self.note(key, Note::Listens(address));
     }
 
     /// No plugin that is built later, as every sink is, may [claim](Self::claim) a thing that

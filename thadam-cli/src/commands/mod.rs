@@ -45,9 +45,10 @@ enum Command {
     /// It applies all of the config or none of it, and says what changed. Sources and sinks that did
     /// not change keep their connections. One that did is restarted, and may repeat a batch.
     ///
-    /// It refuses a config with an error, a change to `pipeline`, `wal` or `admin`, which needs a
-    /// restart, and the removal of a sink that has something left to send. The pipeline then runs on
-    /// as it was, and the exit code is 2.
+    /// It refuses a config with an error, an address or a credential file that a new or changed
+    /// plugin cannot use, a change to `pipeline`, `wal` or `admin`, which needs a restart, and the
+    /// removal of a sink that has something left to send. The pipeline then runs on as it was, and
+    /// the exit code is 2.
     ///
     /// The pipeline reads the file itself, with the environment that it was started in. SIGHUP does
     /// the same, and puts the outcome only in the log.

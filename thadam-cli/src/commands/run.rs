@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use indicatif::HumanCount;
 use sd_notify::NotifyState;
-use thadam_core::config::{Pipeline, Problem, Registry, StorageConfig, Strictness};
+use thadam_core::config::{Pipeline, Registry, StorageConfig, Strictness};
 use thadam_core::runtime::{Observer, Reloader, Running};
 use tokio::signal::unix::Signal;
 use tracing::{error, info, warn};
@@ -52,7 +52,7 @@ async fn serve(
     info!("thadam {version} is starting {name}, with its data in {}", data_dir.display());
     for warning in &pipeline.warnings {
         // The level says that it is a warning.
-        warn!("{}", Problem { is_warning: false, ..warning.clone() });
+        warn!("{}", warning.without_severity());
     }
     let admin = admin::Port::bind(&pipeline);
     let running = Running::start(pipeline)?;

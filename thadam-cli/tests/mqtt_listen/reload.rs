@@ -210,26 +210,92 @@ fn a_wrong_config_is_refused_by_the_command_and_by_sighup_and_a_mended_one_appli
 }
 
 #[test]
-fn a_new_listener_whose_port_is_taken_is_reported_and_opens_once_that_is_free() {
+fn a_listener_stays_open_while_its_new_port_is_taken_and_moves_once_that_is_free() {
     let (thadam, port) = listener("", TO_FILE);
     let _running = thadam.start();
     thadam.wait_ready();
     let mut pump = connect(port.address(), &["pump"]).0;
     let other = Port::reserve().unwrap();
     let taken = TcpListener::bind(other.address()).unwrap();
-    let second =
-        format!("{{ id: more, kind: mqtt_listen, config: {{ listen: '{}' }} }}", other.address());
-    edit(&thadam, "sources: [", &format!("sources: [{second}, "));
-    edit(&thadam, "datasets: [", "datasets: [{ id: more, match: { source: more } }, ");
-    let output = reload(&thadam).expect_code(0);
-    assert!(output.stderr.contains("source `more` does not run"), "{output:?}");
+    edit(&thadam, &port.address().to_string(), &other.address().to_string());
+    let refusal = reload(&thadam).expect_code(2).stderr;
+    assert!(refusal.contains("source `devices` cannot listen on"), "{refusal}");
     publish(&mut pump, 1);
     drop(taken);
-    // A reload also has whatever has failed try again at once.
     reload(&thadam).expect_code(0);
     thadam.wait_ready();
     publish(&mut connect(other.address(), &["press"]).0, 2);
     wait_until("both are delivered", || numbers(&thadam, "events") == [1, 2]);
+}
+
+#[test]
+fn two_listeners_can_swap_their_ports() {
+    let ((thadam, port), other) = (listener("", TO_FILE), Port::reserve().unwrap());
+    let [first, second] = [&port, &other].map(|port| port.address().to_string());
+    let more = format!("{{ id: more, kind: mqtt_listen, config: {{ listen: '{second}' }} }}");
+    edit(&thadam, "sources: [", &format!("sources: [{more}, "));
+    edit(&thadam, "datasets: [", "datasets: [{ id: more, match: { source: more } }, ");
+    let _running = thadam.start();
+    thadam.wait_ready();
+    edit(&thadam, &first, &second);
+    edit(&thadam, &second, &first);
+    assert_eq!(reload(&thadam).expect_code(0).stderr, "");
+    thadam.wait_ready();
+    publish(&mut connect(port.address(), &["pump"]).0, 1);
+    thadam.wait_status(|it| it["sources"][0]["captured"] == 1 && it["sources"][1]["captured"] == 0);
+}
+
+#[test]
+fn a_credential_file_that_is_missing_refuses_only_a_reload_that_would_open_its_plugin() {
+    let cloud = Broker::start().unwrap();
+    let sink = format!(
+        "sinks: [{{ id: up, kind: mqtt_forward, config: \
+         {{ url: '{}', client_id: up, username: up, password_file: secret }} }}, ",
+        cloud.url()
+    );
+    let (thadam, port) = listener("max_connections: 5", &TO_FILE.replace("sinks: [", &sink));
+    thadam.write("secret", "1");
+    let _running = thadam.start();
+    thadam.wait_status(|status| status["sources"][0]["state"] == "running");
+    let mut pump = connect(port.address(), &["pump"]).0;
+    for (right, wrong) in [("max_connections: 5", "password_file: typo"), ("secret", "typo")] {
+        edit(&thadam, right, wrong);
+        let refusal = reload(&thadam).expect_code(2).stderr;
+        assert!(refusal.contains("password_file") && refusal.contains("typo"), "{refusal}");
+        edit(&thadam, wrong, right);
+    }
+    publish(&mut pump, 1);
+
+    std::fs::remove_file(thadam.path("secret")).unwrap();
+    edit(&thadam, "path: events", "path: moved");
+    assert!(reload(&thadam).expect_code(0).stderr.contains("password_file"));
+}
+
+#[test]
+#[cfg(feature = "http")]
+fn http_and_influxdb_sinks_stay_open_when_their_dataset_is_edited() {
+    use conformance::{WebReply, WebServer};
+
+    for (kind, keys, written) in [("http", "", "\"m\":2"), ("influxdb", "database: d", "m=2")] {
+        let server = WebServer::start(|_| WebReply::status(204)).unwrap();
+        let sinks = format!(
+            "datasets: [{{ id: all, match: {{ source: devices }}, fields: [{{ name: n, type: f64 }}] }}]
+sinks: [{{ id: up, kind: {kind}, config: {{ url: '{}', {keys} }} }}]",
+            server.url()
+        );
+        let (thadam, port) = listener("", &sinks);
+        let _running = thadam.start();
+        thadam.wait_ready();
+        let mut pump = connect(port.address(), &["pump"]).0;
+        publish(&mut pump, 1);
+        thadam.wait_status(|status| status["sinks"][0]["delivered"] == 1);
+        edit(&thadam, "name: n,", "name: m, from: /n,");
+        assert!(reload(&thadam).expect_code(0).stdout.contains("stays open"));
+        publish(&mut pump, 2);
+        thadam.wait_status(|status| status["sinks"][0]["delivered"] == 2);
+        let last = server.requests().pop().unwrap();
+        assert!(last.text().contains(written) && last.connection == 0, "{last:?}");
+    }
 }
 
 #[test]

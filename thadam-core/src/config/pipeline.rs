@@ -3,6 +3,7 @@
 //! Each is checked whatever is wrong with the others, and a mistake is reported only where it is.
 
 use std::collections::{BTreeSet, HashMap};
+use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -45,6 +46,7 @@ pub struct Pipeline {
 pub struct BuiltSource {
     pub source: Box<dyn Source>,
     pub monitor: Monitor,
+    pub(crate) prerequisites: Prerequisites,
 }
 
 pub struct BuiltSink {
@@ -54,6 +56,16 @@ pub struct BuiltSink {
     pub delivery: DeliveryConfig,
     /// Set for a stage, whose `sink` is made at the start.
     pub stage: Option<Derived>,
+    pub(crate) prerequisites: Prerequisites,
+}
+
+/// What a plugin needs of this machine in order to open.
+#[derive(Default)]
+pub(crate) struct Prerequisites {
+    /// Where it listens.
+    pub address: Option<SocketAddr>,
+    /// The warnings about its credential files.
+    pub unusable: Vec<Problem>,
 }
 
 impl Pipeline {
@@ -109,7 +121,11 @@ impl Pipeline {
             if source.is_some() {
                 plugins.defaults.entry(entry.label.id.clone()).or_default();
             }
-            sources.push(BuiltSource { source: source.unwrap_or(Box::new(Unresolved)), monitor });
+            sources.push(BuiltSource {
+                source: source.unwrap_or(Box::new(Unresolved)),
+                monitor,
+                prerequisites: std::mem::take(&mut plugins.prerequisites),
+            });
         }
         let mut datasets = Datasets::read(
             &mut root,
@@ -134,6 +150,7 @@ impl Pipeline {
                 datasets: taken.datasets,
                 delivery,
                 stage: None,
+                prerequisites: std::mem::take(&mut plugins.prerequisites),
             });
         }
         sinks.extend(datasets.stages().map(|derived| BuiltSink {
@@ -142,6 +159,7 @@ impl Pipeline {
             datasets: derived.inputs.to_vec(),
             delivery: DeliveryConfig::default(),
             stage: Some(derived.clone()),
+            prerequisites: Prerequisites::default(),
         }));
         fingerprints.datasets = datasets.fingerprints(&fingerprints.sources);
         let datasets = datasets.finish(&mut report);
@@ -168,6 +186,8 @@ struct Plugins {
     defaults: Defaults,
     /// Of the sources that the sink being built must not feed, which it checks as it connects.
     guarded: Fingerprint,
+    /// Of the plugin being built.
+    prerequisites: Prerequisites,
 }
 
 impl Plugins {
@@ -204,8 +224,11 @@ impl Plugins {
             Note::Error(message) => report.relay(config, key, false, &message),
             Note::Warning(message) => report.relay(config, key, true, &message),
             Note::Unusable(message) => {
+                let earlier = report.warnings().len();
                 report.relay(config, key, report.strictness != Strictness::Validate, &message);
+                self.prerequisites.unusable.extend_from_slice(&report.warnings()[earlier..]);
             }
+            Note::Listens(address) => self.prerequisites.address = Some(address),
             Note::Levels(named) => {
                 let Some(levels) = &taken.levels else { return };
                 let known = levels.iter().map(String::as_str);

@@ -36,6 +36,13 @@ pub struct Problem {
     pub is_warning: bool,
 }
 
+impl Problem {
+    /// As it displays, less the word "warning".
+    pub fn without_severity(&self) -> String {
+        Self { is_warning: false, ..self.clone() }.to_string()
+    }
+}
+
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.file.display())?;

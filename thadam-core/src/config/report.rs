@@ -44,6 +44,10 @@ impl Report {
         self.errors.len()
     }
 
+    pub fn warnings(&self) -> &[Problem] {
+        &self.warnings
+    }
+
     pub fn is_full(&self) -> bool {
         self.errors() >= MOST_ERRORS
     }

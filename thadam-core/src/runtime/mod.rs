@@ -20,6 +20,7 @@ mod name;
 mod operator;
 mod plan;
 mod plugin_losses;
+mod prerequisites;
 mod recipients;
 mod rejected;
 mod reload;

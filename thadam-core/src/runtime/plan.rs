@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +16,8 @@ pub struct Digest {
     fixed: Vec<(&'static str, Fingerprint)>,
     quarantine: Option<Budget>,
     sources: BTreeMap<String, Fingerprint>,
+    /// Of the sources that listen.
+    addresses: BTreeMap<String, SocketAddr>,
     datasets: BTreeMap<String, Fingerprint>,
     /// With the stages.
     sinks: BTreeMap<String, SinkDigest>,
@@ -78,6 +81,8 @@ pub struct Plan {
     /// The keys that differ, and that only a restart can change.
     pub needs_restart: Vec<&'static str>,
     pub differences: Vec<Difference>,
+    /// The addresses of the listeners that it closes.
+    pub freed: Vec<SocketAddr>,
     /// A sink's decoder knows the sources, so it needs another if they differ.
     has_other_sources: bool,
 }
@@ -117,8 +122,12 @@ impl Digest {
             };
             (label.id.clone(), digest)
         });
+        let addresses = storage.sources.iter().zip(&pipeline.sources);
+        let addresses =
+            addresses.filter_map(|(label, it)| Some((label.id.clone(), it.prerequisites.address?)));
         Self {
             fixed,
+            addresses: addresses.collect(),
             quarantine: Some(storage.quarantine),
             sources: fingerprints.sources.clone(),
             datasets: fingerprints.datasets.clone(),
@@ -147,6 +156,7 @@ impl Plan {
             true => ended.sources.contains(id).then_some(Effect::Reopened),
             false => Some(Effect::Restarted),
         });
+        let freed = sources.iter().filter_map(|(id, ..)| old.addresses.get(*id).copied()).collect();
         let datasets = compare(&old.datasets, &new.datasets, |_, old, new| {
             (old != new).then_some(Effect::Changed)
         });
@@ -168,6 +178,7 @@ impl Plan {
         Self {
             needs_restart: fixed.filter(|(old, new)| old != new).map(|(old, _)| old.0).collect(),
             differences,
+            freed,
             has_other_sources: !old.sources.keys().eq(new.sources.keys()),
         }
     }

@@ -20,6 +20,7 @@ use super::error::Error;
 use super::launch::{self, Launch, STOP_WITHIN};
 use super::layout::{Layout, Plugin};
 use super::plan::{Difference, Digest, Ended, Plan};
+use super::prerequisites;
 use super::shared::{Shared, lock};
 use super::stages;
 use super::status::State;
@@ -75,9 +76,13 @@ pub fn apply(
             "--skip is for a sink that this reload removes, and `{id}` is none; use `thadam skip`"
         )));
     }
+    let unmet = prerequisites::unmet(&pipeline, &plan);
+    if !unmet.is_empty() {
+        return Err(refusal(unmet.join("\n")));
+    }
     let readers = Readers::look_up(&shared.dir, &launch::cursors(&pipeline))?;
     let (configured, options) = (Configured::by(&pipeline), stages::wal_options(&pipeline));
-    let mut warnings = Vec::from_iter(pipeline.warnings.iter().map(as_text));
+    let mut warnings = Vec::from_iter(pipeline.warnings.iter().map(Problem::without_severity));
     let mut launch = Launch::prepare(shared, pipeline, &plan)?;
 
     let mut removed = Vec::from_iter(old.sinks.iter().map(|sink| &*sink.plugin));
@@ -123,11 +128,6 @@ pub fn apply(
     shared.wake_sinks();
     shared.reloaded.notify_waiters();
     Ok((Reloaded { differences: plan.differences, warnings }, started))
-}
-
-/// Without the word "warning".
-fn as_text(warning: &Problem) -> String {
-    Problem { is_warning: false, ..warning.clone() }.to_string()
 }
 
 fn ended(layout: &Layout) -> Ended {

@@ -40,7 +40,7 @@ impl Listen {
         });
         let address = setup.checked("listen", address)?;
         if address.port() != 0 {
-            setup.claim("listen", format!("the address {address}"));
+            setup.listens("listen", address);
         }
 
         let is_guarded = keys.has_login || tls.as_ref().is_some_and(ServerTls::checks_clients);
