@@ -36,6 +36,8 @@ const KEYS: &str = "
 #[derive(Deserialize)]
 pub struct Description {
     pub signature: String,
+    /// As against a view or a foreign table, which can have no index.
+    pub is_a_table: bool,
     pub is_unlogged: bool,
     pub is_partitioned: bool,
     pub columns: Vec<StoredColumn>,
@@ -69,6 +71,7 @@ impl Description {
         let sql = format!(
             "SELECT json_build_object(
                 'signature', coalesce({SIGNATURE}, ''),
+                'is_a_table', relkind IN ('r', 'p'),
                 'is_unlogged', relpersistence = 'u',
                 'is_partitioned', relkind = 'p',
                 'columns', ARRAY(SELECT to_json(one) FROM ({COLUMNS}) AS one),

@@ -11,6 +11,9 @@ use tokio_postgres::error::DbError;
 /// A server's message can quote a whole row.
 const LONGEST_REASON: usize = 500;
 
+/// The SQLSTATEs by which a trigger can say that the row may be taken later.
+const TRY_AGAIN: [&str; 6] = ["08", "25006", "40", "53", "55P03", "57"];
+
 /// Why a request has no result.
 pub enum RequestError {
     /// The server answered with an error, or the connection failed.
@@ -32,20 +35,28 @@ impl RequestError {
         code.is_some_and(|code| starts.iter().any(|start| code.starts_with(start)))
     }
 
-    /// Whether a row may be to blame: for a value, a constraint, a size, or what a trigger raised.
-    /// 21000 is two rows with keys that only the server takes for equal.
-    pub fn is_refusal(&self) -> bool {
-        self.is(&["21000", "22", "23", "54", "P0001"])
+    /// Whether it came from one of these functions of the server's. That tells apart errors with
+    /// one SQLSTATE, in whatever language the server words them.
+    fn is_from(&self, routines: &[&str]) -> bool {
+        self.answer().and_then(DbError::routine).is_some_and(|it| routines.contains(&it))
     }
 
-    /// It has the code of a failed check, but names no constraint.
+    /// Whether a row may be to blame: for a value, a constraint, a size, a trigger or a policy.
+    /// 21000 is two rows with keys that only the server takes for equal.
+    pub fn is_refusal(&self) -> bool {
+        // `RAISE` may give any code, and a policy's refusal has that of a missing grant.
+        self.is(&["21000", "22", "23", "38", "54", "P0"])
+            || self.is_from(&["exec_stmt_raise", "ExecWithCheckOptions"]) && !self.is(&TRY_AGAIN)
+    }
+
+    /// It has the code of a failed check.
     pub fn is_missing_partition(&self) -> bool {
-        self.is(&["23514"]) && self.answer().is_some_and(|answer| answer.constraint().is_none())
+        self.is(&["23514"]) && self.is_from(&["ExecFindPartition", "ExecPartitionCheckEmitError"])
     }
 
     /// Whether the table may have been dropped or altered since it was looked at.
     pub fn is_outdated(&self) -> bool {
-        self.is(&["42", "3F"])
+        self.is(&["42", "3F"]) && !self.is_refusal()
     }
 
     /// Whether another client made the same table or column first.

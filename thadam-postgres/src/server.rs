@@ -29,6 +29,9 @@ pub struct ServerUrl {
 impl ServerUrl {
     /// No error quotes the URL, which may hold a password.
     pub fn parse(text: &str) -> Result<Self, String> {
+        if names_a_unix_socket(text) {
+            return Err(format!("the sink uses no Unix socket, so give `localhost`; {FORM}"));
+        }
         let url = Url::parse(text).map_err(|error| format!("this is no URL ({error}); {FORM}"))?;
         if url.password().is_some() {
             return Err(NO_PASSWORD.to_owned());
@@ -44,6 +47,12 @@ impl ServerUrl {
         };
         Ok(Self { address: Address::of(&url, 5432)?, user, database, wants_tls: wants_tls(&url)? })
     }
+}
+
+/// In the ways that `psql` takes.
+fn names_a_unix_socket(url: &str) -> bool {
+    let url = url.to_ascii_lowercase();
+    [":///", "@/", "//%2f", "@%2f", "host=/", "host=%2f"].iter().any(|sign| url.contains(sign))
 }
 
 fn decode(what: &str, encoded: &str) -> Result<String, String> {

@@ -65,6 +65,11 @@ fn definition(column: &Column) -> String {
 fn check<'a>(layout: &Layout, found: &'a Description) -> Result<(&'a Key, Vec<Wire>), String> {
     let table = &layout.table;
     let is_written = |name: &str| layout.columns.iter().any(|column| column.name == name);
+    if !found.is_a_table {
+        return Err("it is a view, or something else that has no unique index to catch a repeat; \
+                    set `table` to an ordinary table"
+            .to_owned());
+    }
     if found.is_unlogged {
         return Err(format!(
             "a crash empties an unlogged table; run `ALTER TABLE {table} SET LOGGED`"

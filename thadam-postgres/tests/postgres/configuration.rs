@@ -33,6 +33,8 @@ fn a_wrong_url_is_explained_and_its_password_never_repeated() {
         ("postgres://127.0.0.1/plant", "postgres://USER@HOST"),
         ("postgres://me@127.0.0.1/plant?sslmode=prefer", "`sslmode` must be"),
         ("postgres://me@127.0.0.1/plant?sslrootcert=ca.pem", "certificates go in `tls`"),
+        ("postgres:///plant?host=/run/postgresql", "no Unix socket"),
+        ("postgres://me:hunter2@%2Frun%2Fpostgresql/plant", "no Unix socket"),
         ("postgres://m%00e@127.0.0.1/plant", "has a NUL"),
     ] {
         let problems = problems(&format!("url: '{url}'"), &[NUMBERED]);

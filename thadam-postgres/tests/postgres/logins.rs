@@ -2,7 +2,7 @@
 
 use conformance::{Authority, Postgres, Scratch};
 
-use crate::support::{NUMBERED, Writer, assert_has, numbered, secure};
+use crate::support::{NUMBERED, PASSWORD, Writer, assert_has, numbered, secure};
 
 #[track_caller]
 fn refusal(url: &str, keys: &str) -> String {
@@ -46,4 +46,24 @@ fn a_client_certificate_logs_in() {
     let keys = format!("url: '{}', tls: {{ ca: {ca}, cert: {cert}, key: {key} }}", server.url());
     Writer::with(&keys, &[NUMBERED]).send(&numbered(0..3));
     assert_eq!(server.count("imu"), 3);
+}
+
+#[test]
+#[ignore = "needs postgresql"]
+fn md5_and_plain_passwords_log_in() {
+    let (mut server, folder) = (Postgres::start(), Scratch::default());
+    server.administer(&format!(
+        "SET password_encryption = md5; ALTER ROLE thadam PASSWORD $${PASSWORD}$$"
+    ));
+    let [right, wrong] = [("right", PASSWORD), ("wrong", "hunter2")]
+        .map(|(name, text)| format!("password_file: {}", folder.write(name, text).display()));
+    for method in ["md5", "password"] {
+        let rules = format!("local all all trust\nhost all all 127.0.0.1/32 {method}\n");
+        server.write("pg_hba.conf", &rules);
+        server.restart();
+        assert_has(&refusal(&server.url(), &wrong), "password authentication failed");
+        let keys = format!("url: '{}', {right}", server.url());
+        Writer::with(&keys, &[NUMBERED]).send(&numbered(0..3));
+    }
+    assert_eq!(server.count("imu"), 6);
 }

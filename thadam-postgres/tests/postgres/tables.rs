@@ -215,3 +215,64 @@ fn a_batch_that_is_refused_whole_waits() {
     writer.deliver(&mut batch);
     assert_eq!(server.count("imu"), 2000);
 }
+
+#[test]
+#[ignore = "needs postgresql"]
+fn a_row_that_a_trigger_refuses_holds_up_no_other_whatever_the_code() {
+    let server = Postgres::start();
+    server.query("CREATE TABLE imu (_event_id uuid UNIQUE, n int)");
+    let on_five = |action: &str| {
+        server.query(&format!(
+            "TRUNCATE imu;
+             CREATE OR REPLACE FUNCTION judge() RETURNS trigger LANGUAGE plpgsql AS
+                 $$ BEGIN IF new.n = 5 THEN {action}; END IF; RETURN new; END $$;
+             CREATE OR REPLACE TRIGGER judge BEFORE INSERT ON imu
+                 FOR EACH ROW EXECUTE FUNCTION judge()"
+        ))
+    };
+    let mut writer = Writer::new(&server, NUMBERED);
+    for (action, code) in [
+        ("RAISE 'too hot'", "P0001"),
+        ("RAISE 'too hot' USING errcode = 'U0001'", "U0001"),
+        ("RAISE check_violation", "23514"),
+        ("RAISE insufficient_privilege", "42501"),
+        ("ASSERT false", "P0004"),
+        ("SELECT 1 INTO STRICT new.n WHERE false", "P0002"),
+    ] {
+        on_five(action);
+        let [reason] = writer.rejections(&numbered(0..20)).try_into().unwrap();
+        assert_has(&reason, code);
+        assert_eq!(server.count("imu"), 19, "{action}");
+    }
+
+    on_five("RAISE serialization_failure");
+    let failure = writer.attempt(&mut writer.batch(&numbered(0..20))).unwrap_err();
+    assert_eq!(failure.severity, Severity::Transient);
+}
+
+#[test]
+#[ignore = "needs postgresql"]
+fn a_policy_that_refuses_one_row_rejects_it_and_one_that_refuses_all_is_waited_for() {
+    let server = Postgres::start();
+    server.query(
+        "CREATE TABLE imu (_event_id uuid UNIQUE, n int);
+         ALTER TABLE imu ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY",
+    );
+    let mut writer = Writer::new(&server, NUMBERED);
+    let mut batch = writer.batch(&numbered(0..200));
+    assert_eq!(writer.attempt(&mut batch).unwrap_err().severity, Severity::Refused);
+
+    server.query("CREATE POLICY all_but_five ON imu USING (n <> 5)");
+    let [rejection] = writer.attempt(&mut batch).unwrap().try_into().unwrap();
+    assert_has(&rejection.reason, "row-level security");
+    assert_eq!(server.count("imu"), 199);
+}
+
+#[test]
+#[ignore = "needs postgresql"]
+fn a_view_is_refused_as_a_view() {
+    let server = Postgres::start();
+    server.query("CREATE TABLE base (_event_id uuid UNIQUE); CREATE VIEW imu AS TABLE base");
+    let mut writer = Writer::new(&server, NUMBERED);
+    assert_has(&writer.fatal(&mut writer.batch(&numbered(0..1))), "it is a view");
+}
