@@ -1,5 +1,6 @@
 //! Devices that send readings to a listener, each on a connection of its own, all from one thread.
 
+use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,7 +11,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
-use tokio::time::{sleep_until, timeout};
+use tokio::time::{sleep, sleep_until, timeout};
 
 use crate::link::{self, packet_id};
 use crate::load::{Listener, Load};
@@ -19,8 +20,7 @@ use crate::readings::{self, Readings};
 /// How long after the end of sending the last acknowledgement may come.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// Longer than any scenario is silent, so that no device needs to ping.
-const KEEP_ALIVE_SECONDS: u8 = 120;
+const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
 
 const PUBACK_BYTES: usize = 4;
 
@@ -36,17 +36,23 @@ pub struct Devices {
 #[derive(Default)]
 pub struct Sent {
     pub readings: u64,
+    /// How many of them were sent again, after a connection was lost.
+    pub repeats: u64,
     /// From each message to its acknowledgement, if the load has a rate.
     pub waits: Vec<Duration>,
 }
 
 struct Device {
+    address: SocketAddr,
+    pump: usize,
     stream: BufReader<TcpStream>,
     load: Arc<Load>,
     readings: Arc<Readings>,
     topic: String,
     /// The number of its next reading.
     next: u64,
+    /// How many of its messages on this connection are unacknowledged.
+    in_flight: u64,
     sent: Sent,
 }
 
@@ -80,6 +86,7 @@ impl Devices {
             let mut all = Sent::default();
             for Device { sent, .. } in finished {
                 all.readings += sent.readings;
+                all.repeats += sent.repeats;
                 all.waits.extend(sent.waits);
             }
             Ok(all)
@@ -96,21 +103,31 @@ impl Device {
         load: Arc<Load>,
         readings: Arc<Readings>,
     ) -> Result<Self> {
-        let mut stream = BufReader::with_capacity(512, TcpStream::connect(address).await?);
-        stream.get_ref().set_nodelay(true)?;
-        if load.listener == Some(Listener::Mqtt) {
-            let (header, id) = ([4, 2, 0, KEEP_ALIVE_SECONDS], link::text(&format!("pump-{pump}")));
-            let mut connect = Vec::new();
-            link::frame(&mut connect, 0x10, &[&link::text("MQTT"), &header, &id]);
-            stream.write_all(&connect).await?;
-            let answer = stream.read_u32().await?;
-            ensure!(answer == 0x2002_0000, "the CONNACK was {answer:#x}");
-        }
-        let topic = load.topic(pump);
-        Ok(Self { stream, load, readings, topic, next: pump as u64, sent: Sent::default() })
+        let (stream, topic) = (open(address, pump, &load).await?, load.topic(pump));
+        let (next, sent) = (pump as u64, Sent::default());
+        Ok(Self { address, pump, stream, load, readings, topic, next, in_flight: 0, sent })
     }
 
     async fn send(mut self, began: Instant) -> Result<Self> {
+        while let Err(error) = self.send_while_connected(began).await {
+            // A wrong answer is never excused.
+            ensure!(self.load.reconnects && error.is::<io::Error>(), error);
+            let again = std::mem::take(&mut self.in_flight) * self.load.per_message;
+            self.next -= again * self.load.senders();
+            self.sent.readings -= again;
+            self.sent.repeats += again;
+            self.stream = loop {
+                sleep(RECONNECT_PAUSE).await;
+                match open(self.address, self.pump, &self.load).await {
+                    Err(error) if error.is::<io::Error>() => {}
+                    opened => break opened?,
+                }
+            };
+        }
+        Ok(self)
+    }
+
+    async fn send_while_connected(&mut self, began: Instant) -> Result<()> {
         let (mut sent, mut acknowledged) = (0, 0);
         let (mut payload, mut output) = (Vec::new(), Vec::new());
         let topic = link::text(&self.topic);
@@ -138,8 +155,9 @@ impl Device {
                 }
                 sent += 1;
             }
-            if acknowledged == sent {
-                return Ok(self);
+            self.in_flight = sent - acknowledged;
+            if self.in_flight == 0 {
+                return Ok(());
             }
             self.stream.write_all(&output).await?;
             output.clear();
@@ -184,4 +202,15 @@ impl Device {
         ensure!(head.starts_with("HTTP/1.1 204"), "the listener answered {head}");
         Ok(1)
     }
+}
+
+async fn open(address: SocketAddr, pump: usize, load: &Load) -> Result<BufReader<TcpStream>> {
+    let mut stream = BufReader::with_capacity(512, TcpStream::connect(address).await?);
+    stream.get_ref().set_nodelay(true)?;
+    if load.listener == Some(Listener::Mqtt) {
+        stream.write_all(&link::connect(&format!("pump-{pump}"))).await?;
+        let answer = stream.read_u32().await?;
+        ensure!(answer == 0x2002_0000, "the CONNACK was {answer:#x}");
+    }
+    Ok(stream)
 }

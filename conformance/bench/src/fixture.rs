@@ -9,6 +9,7 @@ use std::thread::{sleep, spawn};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use serde_json::Value;
 use tempfile::TempDir;
 use thadam_loopback::Port;
 
@@ -27,6 +28,7 @@ pub struct Fixture {
     pub readings: Arc<Readings>,
     /// Where the subject listens, if the load has a listener.
     pub listening: Port,
+    thadam: PathBuf,
     load: Load,
     command: Command,
     _brokers: Vec<Process>,
@@ -91,6 +93,7 @@ impl Fixture {
             collectors,
             readings,
             listening,
+            thadam: thadam.to_owned(),
             load: load.clone(),
             command,
             _brokers: brokers,
@@ -135,6 +138,22 @@ impl Fixture {
         let log = self.path("log");
         self.subject = Process::start(&mut self.command, &log)?;
         Ok(())
+    }
+
+    /// Times a command on the subject's config, which must end with the exit code `expected`.
+    pub fn time(&self, words: &[&str], expected: i32) -> Result<Duration> {
+        let mut command = Command::new(&self.thadam);
+        command.args(words).arg(self.path("pipeline.yaml"));
+        Ok(Process::run(&mut command, &self.path("commands"), &[expected])?.elapsed)
+    }
+
+    /// Edits the subject's config, and times its reload.
+    pub fn reload(&self, edit: impl FnOnce(&mut Value)) -> Result<Duration> {
+        let path = self.path("pipeline.yaml");
+        let mut config = serde_json::from_slice(&std::fs::read(&path)?)?;
+        edit(&mut config);
+        std::fs::write(&path, config.to_string())?;
+        self.time(&["reload"], 0)
     }
 
     /// Waits until every collector has every reading that was sent, intact and in order.

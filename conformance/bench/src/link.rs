@@ -144,6 +144,13 @@ pub fn frame(output: &mut Vec<u8>, first_byte: u8, parts: &[&[u8]]) {
     parts.iter().for_each(|part| output.extend_from_slice(part));
 }
 
+/// A device's CONNECT under MQTT 3.1.1. Its keep-alive is longer than any scenario is silent.
+pub fn connect(client_id: &str) -> Vec<u8> {
+    let mut packet = Vec::new();
+    frame(&mut packet, 0x10, &[&text("MQTT"), &[4, 2, 0, 120], &text(client_id)]);
+    packet
+}
+
 pub fn text(text: &str) -> Vec<u8> {
     [&(text.len() as u16).to_be_bytes(), text.as_bytes()].concat()
 }

@@ -38,6 +38,8 @@ pub struct Load {
     pub listener: Option<Listener>,
     /// How many messages the sending broker, or each device, leaves unacknowledged.
     pub window: u64,
+    /// A device that loses its connection makes another, and sends again what was unacknowledged.
+    pub reconnects: bool,
     pub format: Format,
     /// How many readings a device puts in one message.
     pub per_message: u64,
@@ -65,6 +67,7 @@ impl Default for Load {
             rate: None,
             listener: None,
             window: 1000,
+            reconnects: false,
             format: Format::Json,
             per_message: 1,
             bytes: USUAL_BYTES,

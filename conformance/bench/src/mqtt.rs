@@ -1,7 +1,6 @@
 //! Scenarios from an MQTT source to MQTT sinks.
 
 use std::path::Path;
-use std::process::Command;
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -12,7 +11,7 @@ use serde_json::json;
 use crate::figures::{Figures, RATE};
 use crate::fixture::Fixture;
 use crate::load::{Load, Subject};
-use crate::process::{Process, stored_bytes};
+use crate::process::stored_bytes;
 use crate::scenario::Scenario;
 
 type Measure = fn(&Path, &Load) -> Result<Figures>;
@@ -117,19 +116,20 @@ fn full_wal(thadam: &Path, load: &Load) -> Result<Figures> {
         .with_ms("ms to capture", began.elapsed());
     fixture.stop_feeding();
 
-    let (config, log) = (fixture.path("pipeline.yaml"), fixture.path("commands"));
-    let time = |words: &[&str], expected: i32| {
-        Process::run(Command::new(thadam).args(words).arg(&config), &log, &[expected])
-            .map(|cost| cost.elapsed)
-    };
     let figures = figures
-        .with_ms("ms status", time(&["status"], 1)?)
-        .with_ms("ms quarantine list", time(&["quarantine", "list"], 0)?)
-        .with_ms("ms wal verify", time(&["wal", "verify"], 0)?);
+        .with_ms("ms status", fixture.time(&["status"], 1)?)
+        .with_ms("ms quarantine list", fixture.time(&["quarantine", "list"], 0)?)
+        .with_ms("ms topics", fixture.time(&["topics"], 0)?)
+        .with_ms("ms draft", fixture.time(&["draft", "--topic", "plant/+/reading"], 0)?)
+        .with_ms(
+            "ms reload",
+            fixture.reload(|config| config["datasets"][0]["where"] = "true".into())?,
+        )
+        .with_ms("ms wal verify", fixture.time(&["wal", "verify"], 0)?);
     fixture.set_uplink(true);
     let ((events, _), repeats) = (fixture.drain()?, fixture.duplicates());
     let began = Instant::now();
-    let replay = time(&["replay", "--sink", "out-0", "--since", "1h"], 0)?;
+    let replay = fixture.time(&["replay", "--sink", "out-0", "--since", "1h"], 0)?;
     fixture.subject.wait_for("the replay", repeats + events, || fixture.duplicates())?;
     Ok(figures
         .with_ms("ms replay", replay)

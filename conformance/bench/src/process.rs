@@ -85,6 +85,10 @@ impl Process {
         self.figure("io", "write_bytes:")
     }
 
+    pub fn threads(&self) -> Result<u64> {
+        self.figure("status", "Threads:")
+    }
+
     pub fn open_files(&self) -> Result<usize> {
         Ok(fs::read_dir(self.proc("fd"))?.count())
     }

@@ -128,8 +128,7 @@ fn measure(thadam: &Path, form: Form, messages: u64) -> Result<Figures> {
     fs::write(&config, pipeline.to_string())?;
 
     // Sparkplug sends at QoS 0, so the node waits for nothing.
-    let mut packets = Vec::new();
-    link::frame(&mut packets, 0x10, &[&link::text("MQTT"), &[4, 2, 0, 0], &link::text("node")]);
+    let mut packets = link::connect("node");
     for message in 0..messages {
         let topic =
             if message == 0 { "spBv1.0/plant/NBIRTH/pump" } else { "spBv1.0/plant/NDATA/pump" };
