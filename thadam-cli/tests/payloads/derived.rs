@@ -37,6 +37,19 @@ fn preview_runs_a_message_through_a_chain_and_shows_what_a_stage_rejects() {
 }
 
 #[test]
+fn text_in_a_field_of_any_type_is_left_out_of_the_figures_that_need_a_number() {
+    let thadam = with_sink("kind: file, config: { path: out, datasets: [sums] }");
+    let config = thadam.read(Thadam::CONFIG).replace("v: [sum]", "v: [sum, mean, last]");
+    thadam
+        .write(Thadam::CONFIG, config.replace("time:", "fields: [{ name: v, type: json }], time:"));
+    let input = ["\"off\"", "4", "2", "\"idle\""].map(|value| reading("a", value)).concat();
+    thadam.exec_with_input(&RUN, input).expect_code(0);
+    let window = &thadam.json_lines("out")[0];
+    let figures = ["count", "v_sum", "v_mean", "v_last"].map(|name| window[name].to_string());
+    assert_eq!(figures, ["4", "6.0", "3.0", "\"idle\""]);
+}
+
+#[test]
 fn the_log_and_the_status_tell_stages_from_sinks() {
     let thadam = with_sink(TO_FILE);
     let input = ["a", "b", "c"].map(|key| reading(key, "1")).concat();

@@ -35,7 +35,7 @@ struct Field {
     needs_number: bool,
     needs_json: bool,
     is_null: bool,
-    number: f64,
+    number: Option<f64>,
     json: String,
 }
 
@@ -98,11 +98,12 @@ impl Aggregate {
         window.count += 1;
         for ((field, function, _), figure) in self.figures.iter().zip(&mut window.figures) {
             let Field { is_null: false, number, json, .. } = &self.fields[*field] else { continue };
-            match (function, &mut *figure) {
-                (Function::First, Figure::Json(_)) => {}
-                (Function::Last, Figure::Json(last)) if **last == *json => {}
-                (Function::First | Function::Last, _) => *figure = Figure::Json(json[..].into()),
-                (_, Figure::Number { value, count }) => {
+            match (function, &mut *figure, number) {
+                (Function::First, Figure::Json(_), _) => {}
+                (Function::Last, Figure::Json(last), _) if **last == *json => {}
+                (Function::First | Function::Last, ..) => *figure = Figure::Json(json[..].into()),
+                (_, _, None) => {}
+                (_, Figure::Number { value, count }, Some(number)) => {
                     *count += 1;
                     *value = match function {
                         Function::Min => value.min(*number),
@@ -110,7 +111,7 @@ impl Aggregate {
                         _ => *value + number,
                     };
                 }
-                _ => *figure = Figure::Number { value: *number, count: 1 },
+                (_, _, Some(number)) => *figure = Figure::Number { value: *number, count: 1 },
             }
         }
     }
@@ -172,9 +173,11 @@ impl Step for Aggregate {
             };
             field.number = match found.value() {
                 FieldValue::Null => continue,
-                FieldValue::Float(number) => number,
-                FieldValue::Integer(number) => number as f64,
-                FieldValue::Bool(flag) => flag.into(),
+                FieldValue::Float(number) => Some(number),
+                FieldValue::Integer(number) => Some(number as f64),
+                FieldValue::Bool(flag) => Some(flag.into()),
+                // It is declared as `json`, as for a gateway's tags, so text is no mistake.
+                _ if event.dataset.schema().fields.is_some() => None,
                 _ if field.needs_number && event.quality() != Quality::Bad => {
                     return Err(format!(
                         "`{}` is not a number, so `aggregate` has no figure for it; declare it in \
@@ -183,7 +186,7 @@ impl Step for Aggregate {
                         event.dataset.id()
                     ));
                 }
-                _ => 0.0,
+                _ => None,
             };
             field.is_null = false;
             if field.needs_json {
