@@ -29,13 +29,19 @@ fn the_package_holds_a_service_that_its_own_binary_and_config_can_run() {
             .current_dir(scratch.path("root")),
     );
     for file in [
+        "man/man1/thadam-modbus-read.1.gz",
         "man/man1/thadam-quarantine-retry.1.gz",
         "man/man1/thadam-reload.1.gz",
         "bash-completion/completions/thadam",
         "doc/thadam/changelog.gz",
         "doc/thadam/copyright",
         "doc/thadam/docs/operating.md",
-        "doc/thadam/examples",
+        "doc/thadam/CHANGELOG.md",
+        "doc/thadam/examples/csv-bench/results-2026-07-15.csv",
+        "doc/thadam/examples/lte-fleet/central.yaml",
+        "doc/thadam/examples/plugin/tests/spool.rs",
+        "doc/thadam/examples/postgres/panel.sql",
+        "doc/thadam/examples/sparkplug/birth.bin",
         "thadam/serial.conf",
     ] {
         assert!(scratch.path(format!("root/usr/share/{file}")).exists(), "{file} is missing");
