@@ -24,5 +24,7 @@ sinks:
   - id: down
     kind: mqtt_forward
     config: { datasets: [commands], url: "mqtt://localhost:1883", client_id: bridge-out }
-    # A command that could not be passed on soon is better not passed on at all.
+    # A command that could not be passed on soon is better not passed on at all. Its age
+    # counts from its capture here. While the link is cut, commands wait at the far broker instead,
+    # so their sender should give them an MQTT 5 Message Expiry Interval too.
     delivery: { max_age: 5m }

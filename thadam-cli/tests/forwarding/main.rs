@@ -1,7 +1,7 @@
-//! `mqtt_forward` in the real binary: as a bridge, on a slow link, and towards imitated clouds.
+//! `mqtt_forward` in the real binary: in packs, on a slow link, and towards imitated clouds.
 
-mod bridge;
 mod clouds;
+mod packs;
 mod preview;
 mod slow_link;
 

@@ -4,42 +4,11 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::ops::Range;
 
-use conformance::scripted::{Publish, ScriptedBroker, Settings};
 use conformance::{Mosquitto, Relay, Subscriber, Thadam, json, wait_until};
-use thadam_data::compression::Compression;
 
-use crate::{BINARY, example, numbers, unpack};
+use crate::{BINARY, numbers};
 
 const BACKLOG: u64 = 6000;
-
-#[test]
-fn the_lte_example_sends_an_alarm_and_a_fresh_reading_ahead_of_its_backlog() {
-    let [near, far] = [(); 2].map(|()| ScriptedBroker::start(Settings::default()));
-    let link = Relay::start(far.address()).unwrap();
-    link.cut();
-    let thadam = example("lte-fleet", &near.url(), ["mqtt://central.example", &link.url()]);
-    let _running = thadam.start();
-    thadam.wait_status(|status| status["sources"][0]["state"] == "running");
-    // It does not compress, so the backlog takes over a minute at the cap.
-    let mut random = fastrand::Rng::with_seed(1);
-    for n in 0..BACKLOG {
-        let noise: String = std::iter::repeat_with(|| random.alphanumeric()).take(200).collect();
-        near.publish(Publish::new("telemetry/imu", format!(r#"{{"n":{n},"noise":"{noise}"}}"#)));
-    }
-    thadam.wait_status(|status| status["sinks"][1]["waiting"] == BACKLOG);
-    link.restore().unwrap();
-    let on = |end| far.accepted().into_iter().filter(move |sent| sent.topic.ends_with(end));
-    let telemetry =
-        || numbers(on("/telemetry").flat_map(|it| unpack(Compression::Zstd, &it.payload)));
-    wait_until("the backlog has begun", || !telemetry().is_empty());
-
-    near.publish(Publish::new("alarms/brakes", r#"{"hot":true}"#));
-    near.publish(Publish::new("telemetry/imu", format!(r#"{{"n":{BACKLOG}}}"#)));
-    wait_until("both arrive", || {
-        on("/alarms/brakes").count() == 1 && telemetry().contains(&BACKLOG)
-    });
-    assert!(telemetry().len() < BACKLOG as usize / 2);
-}
 
 /// A Thadam with a backlog, behind a link of 100 KB a second to a Mosquitto.
 struct Uplink {

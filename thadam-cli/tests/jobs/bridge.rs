@@ -1,10 +1,11 @@
-//! Between two real Mosquittos, fed and read by Mosquitto's own clients.
+//! A bridge between two real Mosquittos, fed and read by Mosquitto's own clients.
 
+use std::collections::BTreeSet;
 use std::process::Command;
 
-use conformance::{Mosquitto, Output, Process, Publisher, Subscriber, Thadam, wait_until};
+use conformance::{Mosquitto, Output, Process, Publisher, Relay, Subscriber, Thadam, wait_until};
 
-use crate::{BINARY, example};
+use crate::example;
 
 /// The topic, bytes, retain flag, content type, response topic, correlation data, format and user
 /// properties of a message, and then its expiry.
@@ -37,15 +38,18 @@ fn seen(watcher: &Process) -> Vec<(String, bool)> {
     watcher.stdout().lines().skip(1).filter_map(|line| line.rsplit_once('|').map(parts)).collect()
 }
 
-fn bridge(near: &Mosquitto, far: &Mosquitto) -> Thadam {
-    example("bridge", &near.url(), ["mqtt://central.example", &far.url()])
+fn bridge(near: &Mosquitto, far: &str) -> Thadam {
+    example(
+        "bridge/pipeline.yaml",
+        &[("mqtt://localhost:1883", &near.url()), ("mqtt://central.example", far)],
+    )
 }
 
 #[test]
 #[ignore = "needs mosquitto"]
 fn a_subscriber_far_away_sees_what_one_nearby_sees_in_both_directions() {
     let (near, far) = (Mosquitto::start(), Mosquitto::start());
-    let thadam = bridge(&near, &far);
+    let thadam = bridge(&near, &far.url());
     let _running = thadam.start();
     thadam.wait_ready();
     let watchers = [&near, &far].map(|broker| watch(broker, "-t plant/# -t commands/#"));
@@ -80,7 +84,7 @@ fn a_subscriber_far_away_sees_what_one_nearby_sees_in_both_directions() {
 #[ignore = "needs mosquitto"]
 fn the_status_topic_turns_offline_after_a_kill_and_after_a_stop() {
     let (near, far) = (Mosquitto::start(), Mosquitto::start());
-    let (thadam, watcher) = (bridge(&near, &far), watch(&far, "-t bridges/site-7"));
+    let (thadam, watcher) = (bridge(&near, &far.url()), watch(&far, "-t bridges/site-7"));
     let wait_for_count = |count| wait_until("the status comes", || seen(&watcher).len() >= count);
     let mut running = thadam.start();
     wait_for_count(1);
@@ -96,69 +100,28 @@ fn the_status_topic_turns_offline_after_a_kill_and_after_a_stop() {
     assert_eq!(seen(&watcher), [online.clone(), offline.clone(), online, offline]);
 }
 
-/// From `from` to a file, and through `sink` if there is one.
-fn pipeline(from: &Mosquitto, dataset: &str, sink: &str) -> Thadam {
-    Thadam::new(BINARY).with_config(format!(
-        "version: 1
-pipeline: {{ name: test, data_dir: data }}
-sources: [{{ id: in, kind: mqtt, config: {{ url: '{}', client_id: in, topics: ['a/#'] }} }}]
-datasets: [{{ id: imu, match: {{ source: in }}, {dataset} }}]
-sinks: [{{ id: copy, kind: file, config: {{ path: copy.jsonl }} }}, {sink}]
-",
-        from.url()
-    ))
-}
-
-/// Sends 1,000 readings from a Thadam that packs them, and gives its own copy of the events.
-fn send_packs(far: &Mosquitto, pack: &str) -> String {
-    let near = Mosquitto::start();
-    let sink = format!(
-        "{{ id: out, kind: mqtt_forward, config: {{ url: '{}', client_id: out, topic: a/packs, \
-         payload: json, pack: {{ max_wait: 1s, max_bytes: 4KiB, {pack} }} }} }}",
-        far.url()
-    );
-    let dataset = "identity: { robot: '{topic.1}' }, time: { field: /n, unit: s }";
-    let sender = pipeline(&near, dataset, &sink);
-    let _running = sender.start();
-    sender.wait_ready();
-    let readings = (0..1000).map(|n| format!(r#"{{"n":{},"t":{n}.50}}"#, 1_700_000_000 + n));
-    Publisher::connect(near.address()).unwrap().publish_all("a/r7", readings).unwrap();
-    sender.wait_status(|status| [0, 1].iter().all(|&it| status["sinks"][it]["delivered"] == 1000));
-    sender.read("copy.jsonl")
-}
-
 #[test]
 #[ignore = "needs mosquitto"]
-fn a_second_thadam_restores_the_very_same_events_from_packs() {
-    for (format, compression) in [("lines", "zstd"), ("array", "gzip")] {
-        let far = Mosquitto::start();
-        let receiver = pipeline(&far, &format!("decode: envelope, decompress: {compression}"), "");
-        let _running = receiver.start();
-        receiver.wait_ready();
-        let sent = send_packs(&far, &format!("format: {format}, compression: {compression}"));
-        receiver.wait_status(|status| status["sinks"][0]["delivered"] == 1000);
-        assert_eq!(receiver.read("copy.jsonl"), sent);
-    }
-}
-
-#[test]
-#[ignore = "needs mosquitto, zstd and python3"]
-fn packs_can_be_read_as_the_manual_says() {
-    let manual = include_str!("../../../docs/forwarding.md");
-    let python = manual.split("```python").nth(1).unwrap().split("```").next().unwrap();
-    let python = format!("{python}\nprint(len(events(open(0, 'rb').read())))");
-    for compression in ["zstd", "gzip"] {
-        let far = Mosquitto::start();
-        let subscriber = Subscriber::connect(far.address(), "a/#").unwrap();
-        let sent = send_packs(&far, &format!("compression: {compression}"));
-        let (program, arguments, expected) = match compression {
-            "zstd" => ("zstd", ["-d", "-c"], sent),
-            _ => ("python3", ["-c", &python], "1000\n".to_owned()),
-        };
-        wait_until("all is read", || {
-            let packs: Vec<_> =
-                subscriber.received().into_iter().flat_map(|it| it.payload).collect();
-            Output::of(Command::new(program).args(arguments), packs).stdout == expected
+fn what_waits_on_either_side_of_a_cut_link_crosses_after_a_kill() {
+    let (near, far) = (Mosquitto::start(), Mosquitto::start());
+    let link = Relay::start(far.address()).unwrap();
+    let thadam = bridge(&near, &link.url());
+    let mut running = thadam.start();
+    thadam.wait_ready();
+    link.cut();
+    let payloads = BTreeSet::from_iter((0..200).map(|n| n.to_string().into_bytes()));
+    let directions = [(&near, &far, "plant/press"), (&far, &near, "commands/valve")];
+    let subscribers = directions.map(|(from, to, topic)| {
+        let subscriber = Subscriber::connect(to.address(), topic).unwrap();
+        Publisher::connect(from.address()).unwrap().publish_all(topic, payloads.clone()).unwrap();
+        subscriber
+    });
+    running.kill();
+    link.restore().unwrap();
+    let _running = thadam.start();
+    for subscriber in subscribers {
+        wait_until("all has crossed", || {
+            BTreeSet::from_iter(subscriber.received().into_iter().map(|it| it.payload)) == payloads
         });
     }
 }
