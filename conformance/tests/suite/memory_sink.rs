@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use conformance::suite::{Flaw, Outage, Target};
+use conformance::suite::{Flaw, Outage, Samples, Target};
 use thadam_core::batch::{Batch, BatchId};
 use thadam_core::plugin::{
     Class, Failure, Registry, Rejection, Setup, Sink, SinkConfig, async_trait,
@@ -164,17 +164,29 @@ fn round(record: &mut Vec<u8>) {
 
 pub struct Memory {
     can_be_silent: bool,
+    has_samples: bool,
 }
 
 impl Memory {
     pub fn new(defect: Option<Defect>) -> Self {
         DESTINATION.set(Destination { defect, ..Destination::default() });
-        Self { can_be_silent: true }
+        Self { can_be_silent: true, has_samples: false }
     }
 
     pub fn without_silence(self) -> Self {
-        Self { can_be_silent: false }
+        Self { can_be_silent: false, ..self }
     }
+
+    /// It is read back as a time series database is, with no ids.
+    pub fn with_samples(self) -> Self {
+        Self { has_samples: true, ..self }
+    }
+}
+
+fn samples(envelope: &serde_json::Value) -> Vec<Vec<u8>> {
+    let fields =
+        envelope.as_object().into_iter().flatten().filter(|(name, _)| *name != "_event_id");
+    fields.map(|(name, value)| format!("{name} {value}").into()).collect()
 }
 
 impl Target for Memory {
@@ -191,7 +203,15 @@ impl Target for Memory {
     }
 
     fn read_back(&mut self) -> Vec<Vec<u8>> {
-        DESTINATION.with_borrow(|destination| destination.records.clone())
+        let records = DESTINATION.with_borrow(|destination| destination.records.clone());
+        if !self.has_samples {
+            return records;
+        }
+        records.iter().flat_map(|it| samples(&serde_json::from_slice(it).unwrap())).collect()
+    }
+
+    fn samples(&self) -> Option<Samples> {
+        self.has_samples.then_some(samples)
     }
 
     fn flaw(&self) -> Flaw {

@@ -25,6 +25,25 @@ fn a_case_that_the_target_cannot_stage_fails_unless_it_is_skipped() {
     suite.skip(Case::WithheldAcknowledgement, "this test is of skipping").run();
 }
 
+#[test]
+fn a_sound_sink_of_samples_passes() {
+    Suite::new(|| Memory::new(None).with_samples()).run();
+}
+
+#[test]
+fn a_sink_that_loses_changes_or_repeats_samples_fails() {
+    for (defect, case, complaint) in [
+        (Defect::DropsOne, Case::Fidelity, "never arrived"),
+        (Defect::Rounds, Case::Fidelity, "arrived changed"),
+        (Defect::Repeats, Case::Order, "too often"),
+    ] {
+        let suite = Suite::new(|| Memory::new(Some(defect)).with_samples());
+        let verdict = suite.patience(Duration::from_millis(300)).check(case);
+        let error = format!("{:#}", verdict.expect_err("the suite passed a broken sink"));
+        assert!(error.contains(complaint), "{error}");
+    }
+}
+
 macro_rules! broken_sinks {
     ($($test:ident: $defect:ident fails $case:ident with $complaint:literal;)*) => {$(
         #[test]
