@@ -38,13 +38,25 @@ pub struct LineWriter {
     names: Vec<Range<usize>>,
     /// A name was changed or has a separator of its own, so two may now be the same.
     may_repeat: bool,
+    /// The dataset declares its fields, so a value of no one type is in a `json` field.
+    has_fields: bool,
 }
 
 impl LineWriter {
     pub fn new(server: Server) -> Self {
         let (limits, texts_left_out, first_left_out, name, start, names, may_repeat) =
             Default::default();
-        Self { server, limits, texts_left_out, first_left_out, name, start, names, may_repeat }
+        Self {
+            server,
+            limits,
+            texts_left_out,
+            first_left_out,
+            name,
+            start,
+            names,
+            may_repeat,
+            has_fields: false,
+        }
     }
 
     /// Appends the line with its ending; or nothing, and gives the reason to reject the event.
@@ -61,7 +73,9 @@ impl LineWriter {
         let time = self.time(event)?;
         self.series(event, out)?;
         out.push(b' ');
-        self.record(event.fields(), event.dataset.schema().fields.as_deref(), out)?;
+        let declared = event.dataset.schema().fields.as_deref();
+        self.has_fields = declared.is_some();
+        self.record(event.fields(), declared, out)?;
         if self.names.is_empty() && self.texts_left_out > 0 {
             return Err("it has only text, and VictoriaMetrics stores only numbers; make a \
                         number of it with `map`, or send it to another sink"
@@ -162,6 +176,9 @@ impl LineWriter {
         field_type: &FieldType,
         out: &mut Vec<u8>,
     ) -> Result<(), String> {
+        if self.has_fields && *field_type == FieldType::Json {
+            self.name_kind(&value);
+        }
         match value {
             FieldValue::Null => Ok(()),
             FieldValue::Bool(true) => self.push(b"true", out),
@@ -203,6 +220,16 @@ impl LineWriter {
             }
             _ => Err(self.explain("is of a type that line protocol lacks")),
         }
+    }
+
+    /// InfluxDB gives a field one type, so what may be of any kind gets a field for each.
+    fn name_kind(&mut self, value: &FieldValue<'_>) {
+        self.name.extend_from_slice(match value {
+            FieldValue::Bool(_) => b"_bool",
+            FieldValue::Str(_) => b"_text",
+            _ => return,
+        });
+        self.may_repeat = true;
     }
 
     fn integer(&mut self, number: i128, out: &mut Vec<u8>) -> Result<(), String> {
