@@ -1,5 +1,6 @@
 //! Finds the events to blame when a destination refuses many at once.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use thadam_data::event::EventKey;
@@ -13,6 +14,9 @@ const MOST_UNPROVEN_REFUSALS: usize = 8;
 
 /// So many of the events that are left are then tried alone, in case the destination takes any.
 const PROBES: usize = 8;
+
+/// How often in a row an event must fail alone to be passed over, and later again to be rejected.
+const TRIES: u32 = 5;
 
 /// Says which events to send next, for a sink whose requests each carry a group of them, and are
 /// accepted or refused whole. It has no socket and no clock. Make one for each `write`.
@@ -53,6 +57,30 @@ pub struct Search {
     /// Why a group was left unfinished, if one was.
     left_for: Option<String>,
     has_probed: bool,
+    /// How many requests were accepted: so far, and before this pass.
+    accepted: u64,
+    accepted_before_pass: u64,
+    /// The events that have [`failed`](Self::failed) alone.
+    suspects: HashMap<EventKey, Suspect>,
+    /// How many of those were passed over since a request was accepted.
+    passed_in_a_row: usize,
+    /// The destination has accepted a suspect, so its failures say nothing about events.
+    is_erratic: bool,
+}
+
+#[derive(Default)]
+struct Suspect {
+    reason: String,
+    tries: u32,
+    /// [`Search::accepted`] when it was passed over.
+    passed_at: Option<u64>,
+}
+
+impl Suspect {
+    /// Whether the destination has accepted other events since this one was passed over.
+    fn is_due(&self, accepted: u64) -> bool {
+        self.passed_at.is_some_and(|then| then < accepted)
+    }
 }
 
 #[derive(Default)]
@@ -77,7 +105,10 @@ impl Search {
     /// the first left some, and then found that the destination takes others.
     pub fn start_pass(&mut self) -> bool {
         self.passes += 1;
-        self.passes == 1 || self.is_proven && self.left_for.take().is_some()
+        let before = std::mem::replace(&mut self.accepted_before_pass, self.accepted);
+        let has_due =
+            before < self.accepted && self.suspects.values().any(|it| it.is_due(self.accepted));
+        self.passes == 1 || self.is_proven && (self.left_for.take().is_some() || has_due)
     }
 
     /// Starts on events that can go in one request, in their order.
@@ -93,8 +124,8 @@ impl Search {
         self.group.is_one_by_one = true;
     }
 
-    /// Which of the group to send, at first all of it. Tell [`accepted`](Self::accepted) or
-    /// [`refused`](Self::refused) before asking again.
+    /// Which of the group to send, at first all of it. Tell [`accepted`](Self::accepted),
+    /// [`refused`](Self::refused) or [`failed`](Self::failed) before asking again.
     pub fn next_range(&mut self) -> Option<Range<usize>> {
         self.sent = match &mut self.group.probes {
             Some(_) if self.is_proven => return None,
@@ -106,7 +137,14 @@ impl Search {
 
     /// The destination has those events for good.
     pub fn accepted(&mut self, progress: &mut Progress) {
-        self.group.events[self.sent.clone()].iter().for_each(|&event| progress.accept(event));
+        let events = &self.group.events[self.sent.clone()];
+        events.iter().for_each(|&event| progress.accept(event));
+        if !self.suspects.is_empty() {
+            self.is_erratic |= events.iter().any(|event| self.suspects.contains_key(event));
+            self.suspects.retain(|&event, _| progress.is_open(event));
+        }
+        self.accepted += 1;
+        self.passed_in_a_row = 0;
         self.group.start = self.sent.end;
         self.group.step = self.group.step.saturating_mul(2);
         self.is_proven = true;
@@ -119,6 +157,7 @@ impl Search {
         let reason = reason.into();
         if let [event] = self.group.events[self.sent.clone()] {
             self.held.push(Rejection::refused(event, reason.clone()));
+            self.suspects.remove(&event);
             self.group.pass_bad(self.sent.start);
         } else {
             self.group.suspect_end = self.sent.end;
@@ -130,8 +169,46 @@ impl Search {
         }
     }
 
+    /// The request failed in a way that either an event or an outage may cause, as with HTTP's 500.
+    ///
+    /// An event is rejected only if it fails alone, the destination then accepts others, and it
+    /// then fails five times more. An error ends the write: the destination fails at random.
+    pub fn failed(&mut self, progress: &mut Progress, reason: String) -> Result<(), Failure> {
+        if self.is_erratic {
+            return Err(Failure::transient(reason));
+        }
+        // Unless it is passed over below, a single event is thus the next to be sent.
+        self.group.suspect_end = self.sent.end;
+        let [event] = self.group.events[self.sent.clone()] else { return Ok(()) };
+        // A destination that takes nothing is not asked again and again about each event.
+        let is_first = self.suspects.keys().all(|&other| other == event);
+        let suspect = self.suspects.entry(event).or_default();
+        let is_due = suspect.is_due(self.accepted);
+        suspect.tries += 1;
+        if suspect.tries < TRIES && (is_due || is_first || self.is_proven) {
+            suspect.reason = reason;
+            return Ok(());
+        }
+        self.group.pass_bad(self.sent.start);
+        if is_due {
+            self.suspects.remove(&event);
+            progress.reject(Rejection::refused(event, reason));
+            return Ok(());
+        }
+        *suspect = Suspect { reason: reason.clone(), tries: 0, passed_at: Some(self.accepted) };
+        self.passed_in_a_row += 1;
+        if self.passed_in_a_row >= MOST_UNPROVEN_REFUSALS && self.group.probes.is_none() {
+            self.is_proven = false;
+            self.leave_group(reason);
+        }
+        Ok(())
+    }
+
     /// Gives what `write` returns.
     pub fn finish(mut self, progress: &mut Progress) -> Result<Vec<Rejection>, Failure> {
+        if let Some((_, suspect)) = self.suspects.iter().find(|(it, _)| progress.is_open(**it)) {
+            return Err(Failure::refused(&suspect.reason));
+        }
         if let Some(reason) = self.left_for {
             return Err(Failure::refused(format!("the destination refuses every event: {reason}")));
         }

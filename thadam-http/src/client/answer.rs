@@ -32,6 +32,8 @@ pub enum Outcome {
     Refused(String),
     /// The URL is forbidden or is not there, with the reason.
     Denied(String),
+    /// A 500, which may be the fault of the server or of an event.
+    Failed(String),
 }
 
 impl Answer {
@@ -88,6 +90,7 @@ impl Answer {
             200..300 => return Ok(Outcome::Accepted),
             400 | 409 | 413 | 414 | 422 => return Ok(Outcome::Refused(said.clone())),
             403 | 404 => return Ok(Outcome::Denied(said.clone())),
+            500 => return Ok(Outcome::Failed(said.clone())),
             _ if self.may_pass() => return Err(Failure::transient(said)),
             // A login page answers 200 to anything, which would look like delivery.
             300..400 => {

@@ -17,15 +17,17 @@ mod redaction;
 pub mod target;
 
 use std::error::Error as _;
+use std::io::Read;
 use std::time::Duration;
 
+use flate2::bufread::GzEncoder;
 use http_body_util::Full;
 use hyper::body::Bytes;
 use hyper::header::{AUTHORIZATION, HOST, HeaderMap, HeaderValue, USER_AGENT};
 use hyper::{Method, Request, StatusCode, Uri};
 use thadam_plugin::net::{Address, explain_tls_error};
 use thadam_plugin::units::Span;
-use thadam_plugin::{Failure, Monitor, Setup, Severity, Throttle};
+use thadam_plugin::{Failure, Monitor, Progress, Search, Setup, Severity, Throttle};
 use tokio::time::{Instant, sleep_until};
 
 pub use self::answer::{Answer, Outcome, denied};
@@ -51,8 +53,20 @@ const MOST_PATIENCE: u32 = 16;
 /// A server that finds less too large is refusing something else.
 const LEAST_BODY_LIMIT: usize = 1 << 10;
 
+/// A link that cannot carry this much is down.
+const LEAST_LINK_LIMIT: usize = 8 << 10;
+
 /// About what a request's head takes, besides its URL and its headers.
 const HEAD_BYTES: usize = 64;
+
+/// So many writes in a row end at a 500 before the sink looks for an event that causes it.
+const PLAIN_RETRIES: u32 = 3;
+
+/// A smaller body saves less than gzip's own header and `Content-Encoding` take.
+const LEAST_GZIPPED: usize = 256;
+
+/// Higher levels take far longer, and save little more.
+const GZIP_LEVEL: flate2::Compression = flate2::Compression::new(3);
 
 pub fn default_request_timeout() -> Span {
     Span::seconds(30)
@@ -62,6 +76,8 @@ pub fn default_request_timeout() -> Span {
 pub struct Post {
     pub uri: Uri,
     pub body: Bytes,
+    /// Whether to compress the body, if that pays.
+    pub gzip: bool,
     /// Lets the server tell a request that is sent again from a new one.
     pub idempotency_key: Option<u128>,
     /// What it counts as under `max_messages_per_second`.
@@ -81,6 +97,13 @@ pub struct Client {
     /// The end of a pause that the server asked for. It outlasts the connection.
     not_before: Option<Instant>,
     body_limit: usize,
+    /// As `body_limit`, for a link that breaks before a large request is through.
+    link_limit: usize,
+    /// The last request that had a body got no answer.
+    was_unanswered: bool,
+    /// How many writes in a row have met a 500 before this one, and whether this one has.
+    failed_writes: u32,
+    has_failed: bool,
     pub throttle: Option<Throttle>,
 }
 
@@ -112,6 +135,10 @@ impl Client {
             patience: 1,
             not_before: None,
             body_limit: usize::MAX,
+            link_limit: usize::MAX,
+            was_unanswered: false,
+            failed_writes: 0,
+            has_failed: false,
             throttle: None,
         })
     }
@@ -120,9 +147,23 @@ impl Client {
         &self.dialler.endpoint.address
     }
 
-    /// How large a body of several events should be at most, going by what the server has refused.
+    /// How large a body of several events should be at most, going by what has not got through.
     pub fn body_limit(&self) -> usize {
-        self.body_limit
+        self.body_limit.min(self.link_limit)
+    }
+
+    /// After a 500. Most pass by themselves, so at first it only ends the write.
+    pub fn failed(
+        &mut self,
+        search: &mut Search,
+        progress: &mut Progress,
+        reason: String,
+    ) -> Result<(), Failure> {
+        self.has_failed = true;
+        if self.failed_writes < PLAIN_RETRIES {
+            return Err(Failure::transient(reason));
+        }
+        search.failed(progress, reason).inspect_err(|_| self.failed_writes = 0)
     }
 
     /// Takes note of how a write ended, and passes that on.
@@ -131,6 +172,8 @@ impl Client {
         if ending.as_ref().is_err_and(|failure| failure.severity == Severity::Refused) {
             self.body_limit = usize::MAX;
         }
+        let has_failed = std::mem::take(&mut self.has_failed);
+        self.failed_writes = if has_failed { self.failed_writes.saturating_add(1) } else { 0 };
         ending
     }
 
@@ -146,11 +189,17 @@ impl Client {
 
     /// Sends it once the caps allow, and again while the server asks only for a short pause.
     pub async fn post(&mut self, post: Post) -> Result<Answer, Failure> {
-        let Post { uri, body, idempotency_key, messages } = post;
+        let Post { uri, body, gzip, idempotency_key, messages } = post;
+        let plain_bytes = body.len();
+        let gzip = gzip && plain_bytes >= LEAST_GZIPPED;
+        let body = if gzip { gzipped(&body)? } else { body };
         let mut request = self.request(Method::POST, uri, body.clone());
         let headers = request.headers_mut();
         if let Some(Ok(key)) = idempotency_key.map(|key| format!("{key:032x}").try_into()) {
             headers.insert("idempotency-key", key);
+        }
+        if gzip {
+            headers.insert(hyper::header::CONTENT_ENCODING, HeaderValue::from_static("gzip"));
         }
         // hyper leaves it out for an empty body, and some servers insist on it.
         headers.insert(hyper::header::CONTENT_LENGTH, body.len().into());
@@ -158,9 +207,11 @@ impl Client {
         loop {
             self.wait_out_pause().await;
             self.keep_to_caps(&request, body.len(), messages).await;
-            let answer = self.exchange(&request, REASON).await?;
+            let answer = self.exchange(&request, REASON).await;
+            self.fit_to_link(plain_bytes, answer.is_ok());
+            let answer = answer?;
             if answer.status() == StatusCode::PAYLOAD_TOO_LARGE && !body.is_empty() {
-                self.body_limit = self.body_limit.min(body.len() / 2).max(LEAST_BODY_LIMIT);
+                self.body_limit = self.body_limit.min(plain_bytes / 2).max(LEAST_BODY_LIMIT);
             }
             tries += 1;
             let is_throttled = answer.status() == StatusCode::TOO_MANY_REQUESTS;
@@ -179,6 +230,19 @@ impl Client {
     pub async fn get(&mut self, uri: Uri) -> Result<Answer, Failure> {
         let limit = BodyLimit { bytes: DOCUMENT_BYTES, time: self.request_timeout * self.patience };
         self.exchange(&self.request(Method::GET, uri, Bytes::new()), limit).await
+    }
+
+    /// A request is sent once more as it was, so that the server can know it for a repeat.
+    fn fit_to_link(&mut self, bytes: usize, is_answered: bool) {
+        if bytes == 0 {
+            return;
+        }
+        if is_answered {
+            self.link_limit = self.link_limit.saturating_add(bytes / 16);
+        } else if self.was_unanswered {
+            self.link_limit = self.link_limit.min(bytes / 2).max(LEAST_LINK_LIMIT);
+        }
+        self.was_unanswered = !is_answered;
     }
 
     fn request(&self, method: Method, uri: Uri, body: Bytes) -> Request<Full<Bytes>> {
@@ -272,6 +336,13 @@ impl Client {
             }
         })
     }
+}
+
+fn gzipped(body: &[u8]) -> Result<Bytes, Failure> {
+    let mut gzipped = Vec::new();
+    let read = GzEncoder::new(body, GZIP_LEVEL).read_to_end(&mut gzipped);
+    read.map_err(|error| Failure::transient(format!("cannot compress a request: {error}")))?;
+    Ok(gzipped.into())
 }
 
 /// Warns of each dataset that a sink of records can do nothing with.

@@ -16,6 +16,7 @@ mod server;
 mod sink;
 mod time;
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 
 use hyper::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
@@ -49,6 +50,9 @@ pub struct InfluxDbConfig {
     /// What the server is. If left out, the sink learns that when it connects, and `validate` and
     /// `preview` take it for InfluxDB.
     server: Option<Server>,
+    /// Whether requests are compressed. If left out they are, unless `url` is `localhost` or a
+    /// loopback address and there is no `proxy`.
+    gzip: Option<bool>,
     /// A file with an API token. It is read at every connect, and after a 401.
     token_file: Option<PathBuf>,
     /// The name to log in with. Requires `password_file`.
@@ -95,7 +99,10 @@ impl SinkConfig for InfluxDbConfig {
             metrics: setup.checked("url", uri(&target(rest, "/metrics?")))?,
             shown: format!("{origin}{}", target(shown, &api)),
         };
-        Some(Box::new(InfluxDbSink::new(client, urls, self.server, setup.monitor())))
+        let host = client.address().host();
+        let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        let gzip = self.gzip.unwrap_or(!is_local || self.proxy.is_some());
+        Some(Box::new(InfluxDbSink::new(client, urls, gzip, self.server, setup.monitor())))
     }
 }
 

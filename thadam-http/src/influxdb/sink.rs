@@ -28,6 +28,7 @@ pub struct Urls {
 pub struct InfluxDbSink {
     client: Client,
     urls: Urls,
+    gzip: bool,
     /// What the config says that the server is.
     configured: Option<Server>,
     writer: LineWriter,
@@ -45,15 +46,25 @@ struct Lines {
 }
 
 impl InfluxDbSink {
-    pub fn new(client: Client, urls: Urls, configured: Option<Server>, monitor: Monitor) -> Self {
+    pub fn new(
+        client: Client,
+        urls: Urls,
+        gzip: bool,
+        configured: Option<Server>,
+        monitor: Monitor,
+    ) -> Self {
         let writer = LineWriter::new(configured.unwrap_or(Server::InfluxDb));
-        Self { client, urls, configured, writer, monitor, has_warned: false }
+        Self { client, urls, gzip, configured, writer, monitor, has_warned: false }
     }
 
     /// A write of no lines shows what the server is, and whether the login and the database work.
     async fn learn_server(&mut self) -> Result<(), Failure> {
-        // InfluxDB 2 and 3 may refuse an empty body, which says nothing against them.
-        let (answer, _) = self.post(Bytes::new(), 0).await?;
+        let answer = match self.post(Bytes::new(), 0).await? {
+            // InfluxDB 2 and 3 may refuse an empty body, which says nothing against them.
+            (answer, Outcome::Accepted | Outcome::Refused(_)) => answer,
+            (_, Outcome::Denied(reason)) => return Err(denied(&reason)),
+            (_, Outcome::Failed(reason)) => return Err(Failure::transient(reason)),
+        };
         let server = self.configured.unwrap_or(Server::that_gave(&answer));
         self.monitor.detail("server", server.name());
         self.writer.server = server;
@@ -69,32 +80,25 @@ impl InfluxDbSink {
         Ok(())
     }
 
-    /// Gives the answer, and the reason if that is a refusal.
-    async fn post(
-        &mut self,
-        body: Bytes,
-        lines: usize,
-    ) -> Result<(Answer, Option<String>), Failure> {
-        let post =
-            Post { uri: self.urls.write.clone(), body, idempotency_key: None, messages: lines };
+    async fn post(&mut self, body: Bytes, lines: usize) -> Result<(Answer, Outcome), Failure> {
+        let (uri, gzip) = (self.urls.write.clone(), self.gzip);
+        let post = Post { uri, body, gzip, idempotency_key: None, messages: lines };
         let answer = self.client.post(post).await?;
-        let (said, body) = (answer.said(), String::from_utf8_lossy(answer.body()));
-        let refusal = match answer.outcome() {
-            Ok(Outcome::Accepted) if answer.is_web_page() && !answer.body().is_empty() => {
+        let says = |words| String::from_utf8_lossy(answer.body()).contains(words);
+        let outcome = match answer.outcome()? {
+            Outcome::Accepted if answer.is_web_page() && !answer.body().is_empty() => {
                 return Err(Failure::fatal(format!(
                     "{} answered with a web page, so it has stored nothing; check `url`",
                     self.client.address()
                 )));
             }
-            Ok(Outcome::Accepted) => None,
-            Ok(Outcome::Refused(reason)) => Some(reason),
-            Ok(Outcome::Denied(reason)) => return Err(denied(&reason)),
-            // Both of these come as a 500.
-            Err(_) if body.contains("field type conflict") => Some(said.to_owned()),
-            Err(_) if body.contains("retention policy not found") => return Err(denied(said)),
-            Err(failure) => return Err(failure),
+            Outcome::Failed(reason) if says("field type conflict") => Outcome::Refused(reason),
+            Outcome::Failed(reason) if says("retention policy not found") => {
+                Outcome::Denied(reason)
+            }
+            outcome => outcome,
         };
-        Ok((answer, refusal))
+        Ok((answer, outcome))
     }
 
     async fn send(&mut self, batch: &mut Batch) -> Result<Vec<Rejection>, Failure> {
@@ -106,9 +110,13 @@ impl InfluxDbSink {
                 search.begin(&lines.events);
                 while let Some(range) = search.next_range() {
                     let (first, end) = (lines.starts[range.start], lines.starts[range.end]);
-                    match self.post(lines.bytes.slice(first.0..end.0), range.len()).await? {
-                        (_, Some(reason)) => search.refused(progress, reason),
-                        (_, None) => {
+                    match self.post(lines.bytes.slice(first.0..end.0), range.len()).await?.1 {
+                        Outcome::Refused(reason) => search.refused(progress, reason),
+                        Outcome::Denied(reason) => return Err(denied(&reason)),
+                        Outcome::Failed(reason) => {
+                            self.client.failed(&mut search, progress, reason)?;
+                        }
+                        Outcome::Accepted => {
                             search.accepted(progress);
                             self.count_left_out(end.1 - first.1);
                         }

@@ -123,6 +123,7 @@ impl<'a> Delivery<'a> {
         let post = Post {
             uri: uri(url).map_err(Failure::fatal)?,
             body: Bytes::copy_from_slice(body),
+            gzip: false,
             idempotency_key: Some(idempotency_key),
             messages: 1,
         };
@@ -132,6 +133,7 @@ impl<'a> Delivery<'a> {
                 self.denials.accepted(url);
             }
             Outcome::Refused(reason) => self.search.refused(progress, reason),
+            Outcome::Failed(reason) => self.client.failed(&mut self.search, progress, reason)?,
             Outcome::Denied(reason) if self.url.varies() => self.denials.denied(url, reason)?,
             Outcome::Denied(reason) => return Err(denied(&reason)),
         }

@@ -1,11 +1,12 @@
 //! What each answer of a server does to the events.
 
+use std::collections::BTreeSet;
 use std::io::{Read, Write};
 use std::net::TcpListener;
 use std::time::Duration;
 
 use conformance::{InProcess, WebReply, WebRequest};
-use thadam_core::plugin::Severity;
+use thadam_core::plugin::{Batch, Severity};
 
 use crate::support::*;
 
@@ -196,4 +197,82 @@ fn a_server_that_denies_every_url_is_not_asked_about_each() {
     let robots = Vec::from_iter((0..500).map(|n| format!(r#"{{"robot":"r{n}"}}"#)));
     assert_eq!(Fixture::http(&server, "/{robot}", "").fail(&robots).severity, Severity::Refused);
     assert_eq!(server.requests().len(), 64);
+}
+
+/// Writes as the runtime would, until the sink gives a result or has had ten attempts.
+fn rejected_after_retries(sink: &mut Fixture, batch: &mut Batch) -> Option<Vec<u32>> {
+    let rejections = (0..10).find_map(|_| sink.write(batch).ok())?;
+    Some(rejections.iter().map(|it| it.event.message).collect())
+}
+
+fn fails_on(bad: Vec<u32>) -> impl FnMut(&WebRequest) -> WebReply + Send {
+    move |request| {
+        let text = request.text();
+        let has = |n| text.contains(&format!(r#""n":{n}}}"#)) || text.contains(&format!("n={n},"));
+        WebReply::status(if bad.iter().any(has) { 500 } else { 204 })
+    }
+}
+
+#[test]
+fn events_that_always_cause_a_500_are_rejected_and_the_others_keep_their_order() {
+    for keys in PACKED_OR_NOT {
+        for bad in [vec![0], vec![7, 8, 50]] {
+            let server = web_server(fails_on(bad.clone()));
+            let mut sink = Fixture::http(&server, "/", keys);
+            let mut batch = sink.batch(&readings(0..60));
+            assert_eq!(rejected_after_retries(&mut sink, &mut batch).as_ref(), Some(&bad));
+            let good = (0..60).filter(|&n| !bad.contains(&(n as u32)));
+            assert_eq!(numbers(&server), Vec::from_iter(good));
+        }
+    }
+}
+
+#[test]
+fn a_long_run_of_points_that_cause_a_500_is_rejected() {
+    let bad = Vec::from_iter(5..35);
+    let server = web_server(fails_on(bad.clone()));
+    let mut sink = Fixture::new(IMU, "influxdb", &format!("url: '{}', database: a", server.url()));
+    let mut batch = sink.batch(&readings(0..100));
+    assert_eq!(rejected_after_retries(&mut sink, &mut batch), Some(bad));
+}
+
+#[test]
+fn a_newest_event_that_causes_a_500_holds_up_none_that_come_later() {
+    let server = web_server(fails_on(vec![2]));
+    let folder = folder();
+    folder.write("in", readings(0..3).join("\n") + "\n");
+    let config = pipeline(IMU, "http", &format!("url: '{}'", server.url()));
+    let config = config.replace("topic: plant/a", "topic: plant/a, follow: true");
+    let running = InProcess::start(&folder, &config, &registry());
+    running.wait_status(|status| status.sinks[0].plugin.last_error.is_some());
+    let mut file = std::fs::File::options().append(true).open(folder.path("in")).unwrap();
+    writeln!(file, "{}", readings(3..5).join("\n")).unwrap();
+    running.wait_status(|status| status.sinks[0].quarantined == 1 && status.sinks[0].waiting == 0);
+    assert_eq!(BTreeSet::from_iter(numbers(&server)), BTreeSet::from([0, 1, 3, 4]));
+}
+
+#[test]
+fn an_outage_that_answers_500_rejects_nothing_whenever_it_ends() {
+    for keys in PACKED_OR_NOT {
+        for length in (1..60).step_by(3) {
+            let mut statuses = std::iter::repeat_n(500, length);
+            let server = web_server(move |_| WebReply::status(statuses.next().unwrap_or(204)));
+            let mut sink = Fixture::http(&server, "/", keys);
+            let mut batch = sink.batch(&readings(0..40));
+            assert_eq!(rejected_after_retries(&mut sink, &mut batch), Some(vec![]), "{length}");
+            let mut numbers = numbers(&server);
+            numbers.sort_unstable();
+            assert_eq!(numbers, Vec::from_iter(0..40));
+        }
+    }
+}
+
+#[test]
+fn a_server_that_answers_500_at_random_has_nothing_rejected() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let server = web_server(move |_| WebReply::status(if random.bool() { 500 } else { 204 }));
+    let mut sink = Fixture::http(&server, "/", "");
+    let mut batch = sink.batch(&readings(0..300));
+    assert_eq!((0..1000).find_map(|_| sink.write(&mut batch).ok()), Some(vec![]));
+    assert_eq!(numbers(&server).len(), 300);
 }

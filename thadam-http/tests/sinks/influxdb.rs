@@ -218,3 +218,16 @@ fn a_dropped_database_or_policy_a_revoked_grant_or_a_changed_type_loses_nothing(
     let texts = vec![r#"{"n":"text"}"#; 100];
     assert_eq!(sink.fail(&texts).severity, Severity::Refused);
 }
+
+#[test]
+#[ignore = "needs influxdb and curl"]
+fn gzipped_values_of_every_kind_are_stored_from_one_json_field() {
+    let server = influxdb("");
+    let dataset = "{ id: imu, match: { source: in }, fields: [{ name: v, type: json }] }";
+    let mut sink = Fixture::new(dataset, "influxdb", &(keys_for(&server) + ", gzip: true"));
+    let values = ["1.5", "true", r#""on""#, "[1]", r#"["a"]"#].repeat(20);
+    assert_eq!(sink.send(&Vec::from_iter(values.iter().map(|v| format!(r#"{{"v":{v}}}"#)))), []);
+    let points = points(&server, "imu");
+    assert_eq!(points.len(), 100);
+    assert!(points.contains(&json!({ "v_text": "on", "quality_code": 0 })), "{points:?}");
+}

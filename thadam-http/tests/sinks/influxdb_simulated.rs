@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use conformance::{WebReply, WebServer};
+use flate2::read::GzDecoder;
 
 use crate::support::*;
 
@@ -108,4 +109,40 @@ fn preview_shows_the_line() {
     let line = r#"imu,robot=r\ 1 n=1i,x=1,s="a\"b",quality_code=0i 1700000000000000000"#;
     assert_eq!(String::from_utf8(preview.body).unwrap(), line);
     assert!(sink.preview(r#"{"robot":"a\nb"}"#).unwrap_err().contains("line break"));
+}
+
+#[test]
+fn a_json_field_has_a_field_for_each_kind_of_value() {
+    let dataset = "{ id: imu, match: { source: in }, fields: [{ name: value, type: json }] }";
+    let mut sink = Fixture::new(dataset, "influxdb", "url: 'http://db:8086', database: plant");
+    for (value, fields) in [
+        ("1", "value=1"),
+        ("true", "value_bool=true"),
+        (r#""on""#, r#"value_text="on""#),
+        (r#"[1,"a",{"b":false}]"#, r#"value.0=1,value.1_text="a",value.2.b_bool=false"#),
+    ] {
+        let line = sink.preview(&format!(r#"{{"value":{value}}}"#)).unwrap().body;
+        let line = String::from_utf8(line).unwrap();
+        assert!(line.starts_with(&format!("imu {fields},quality_code=0i ")), "{line}");
+    }
+    let clash = sink.preview(r#"{"value":{"a":"x","a_text":1}}"#).unwrap_err();
+    assert!(clash.contains("`value.a_text`"), "{clash}");
+}
+
+#[test]
+fn a_request_is_gzipped_where_that_pays_and_not_by_default_on_loopback() {
+    for (keys, count, is_gzipped) in
+        [("", 500, false), ("gzip: true", 1, false), ("gzip: true", 500, true)]
+    {
+        let server = web_server(always(204));
+        let keys = format!("url: '{}', database: a, {keys}", server.url());
+        assert_eq!(Fixture::new(IMU, "influxdb", &keys).send(&readings(0..count)), []);
+        let request = server.requests().pop().unwrap();
+        assert_eq!(request.header("content-encoding"), is_gzipped.then_some("gzip"));
+        let text = match is_gzipped {
+            true => std::io::read_to_string(GzDecoder::new(&request.body[..])).unwrap(),
+            false => request.text(),
+        };
+        assert_eq!(text.lines().count(), count);
+    }
 }

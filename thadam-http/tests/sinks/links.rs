@@ -95,3 +95,18 @@ fn requests_go_through_a_proxy() {
     assert_eq!(Fixture::http(&server, "/", &keys).send(&readings(0..3)), []);
     assert_eq!((numbers(&server), proxy.tunnels()), (vec![0, 1, 2], 1));
 }
+
+#[test]
+fn requests_shrink_until_they_get_through_a_link_that_keeps_breaking() {
+    for (kind, keys) in [("http", "pack: {}"), ("influxdb", "database: a")] {
+        let server = web_server(|request| match request.body.len() {
+            ..30_000 => WebReply::status(204),
+            _ => WebReply::hang_up(),
+        });
+        let mut sink = Fixture::new(IMU, kind, &format!("url: '{}', {keys}", server.url()));
+        let mut batch = sink.batch(&readings(0..2000));
+        assert_eq!((0..20).find_map(|_| sink.write(&mut batch).ok()), Some(vec![]));
+        let lines = server.accepted().iter().map(|it| it.text().lines().count()).sum::<usize>();
+        assert_eq!(lines, 2000);
+    }
+}
