@@ -5,9 +5,11 @@
 
 use hashlink::LinkedHashMap;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::checkpoint::Checkpoint;
+
+const MOVES_BETWEEN_SHRINKS: usize = 4096;
 
 pub(super) type Key = Box<[u8]>;
 
@@ -35,10 +37,20 @@ pub(super) struct Keys<S> {
     lists: [LinkedHashMap<Key, Entry<S>>; 3],
     /// Those that gave way since the last checkpoint.
     evicted: Vec<Key>,
+    moves: usize,
+}
+
+/// So many keys from the back of a list, which is how a checkpoint has them.
+struct Newest<'a, S>(&'a LinkedHashMap<Key, Entry<S>>, usize);
+
+impl<S: Serialize> Serialize for Newest<'_, S> {
+    fn serialize<T: Serializer>(&self, serializer: T) -> Result<T::Ok, T::Error> {
+        serializer.collect_seq(self.0.iter().rev().take(self.1))
+    }
 }
 
 /// The keys in a checkpoint: those that are gone, and then those that changed.
-type Saved<K, E> = (Vec<K>, [Vec<(K, E)>; 3]);
+type Saved<S> = (Vec<Key>, [Vec<(Key, Entry<S>)>; 3]);
 
 impl<S: Default + Serialize + DeserializeOwned> Keys<S> {
     pub fn len(&self) -> usize {
@@ -60,6 +72,16 @@ impl<S: Default + Serialize + DeserializeOwned> Keys<S> {
         entry.is_unsaved = true;
         hear(&mut entry);
         list.insert(key, entry);
+        self.count_move();
+    }
+
+    /// A list keeps the memory of the keys that have left it, so all three could come to hold that
+    /// of every key.
+    fn count_move(&mut self) {
+        self.moves += 1;
+        if self.moves.is_multiple_of(MOVES_BETWEEN_SHRINKS) {
+            self.lists.iter_mut().for_each(LinkedHashMap::shrink_to_fit);
+        }
     }
 
     /// When the open key that has been quiet the longest was last heard of, and its list.
@@ -74,6 +96,7 @@ impl<S: Default + Serialize + DeserializeOwned> Keys<S> {
         close(&key, &mut entry);
         entry.is_unsaved = true;
         self.lists[List::Closed as usize].insert(key, entry);
+        self.count_move();
     }
 
     /// Lets `close` work on the key that is least missed, and forgets it.
@@ -90,15 +113,11 @@ impl<S: Default + Serialize + DeserializeOwned> Keys<S> {
 
     /// Appends the keys that changed since the last time, or `all` of them.
     pub fn save(&mut self, all: bool, out: &mut Checkpoint<'_>) -> postcard::Result<()> {
-        let evicted = self.evicted.iter().filter(|_| !all).collect();
+        let evicted = if all { &[][..] } else { &self.evicted };
         let changed = self.lists.each_ref().map(|list| {
-            let newest = list.iter().rev().take_while(|(_, entry)| all || entry.is_unsaved);
-            let mut changed: Vec<_> = newest.collect();
-            changed.reverse();
-            changed
+            Newest(list, list.values().rev().take_while(|entry| all || entry.is_unsaved).count())
         });
-        let saved: Saved<&Key, &Entry<S>> = (evicted, changed);
-        out.write(&saved)?;
+        out.write(&(evicted, changed))?;
 
         self.evicted = Vec::new();
         for list in &mut self.lists {
@@ -109,12 +128,15 @@ impl<S: Default + Serialize + DeserializeOwned> Keys<S> {
     }
 
     pub fn restore(&mut self, bytes: &[u8]) -> postcard::Result<()> {
-        let (evicted, changed): Saved<Key, Entry<S>> = postcard::from_bytes(bytes)?;
+        let (evicted, changed): Saved<S> = postcard::from_bytes(bytes)?;
         let moved = changed.iter().flatten().map(|(key, _)| key);
         for key in evicted.iter().chain(moved) {
             self.lists.iter_mut().for_each(|list| drop(list.remove(key)));
         }
-        self.lists.iter_mut().zip(changed).for_each(|(list, changed)| list.extend(changed));
+        self.lists
+            .iter_mut()
+            .zip(changed)
+            .for_each(|(list, changed)| list.extend(changed.into_iter().rev()));
         Ok(())
     }
 }
