@@ -15,7 +15,7 @@ pub const RECENT_BYTES: usize = 512 << 10;
 #[derive(Clone, Debug, Default)]
 pub struct Usage {
     pub bytes: u64,
-    /// About how much of `bytes` cannot be reclaimed, because a cursor is owed it.
+    /// About how much of `bytes` a cursor is still owed.
     pub owed_bytes: u64,
 }
 
@@ -99,7 +99,7 @@ impl Index {
     pub fn usage(&self) -> Usage {
         let owed = self.all().map(|(segment, messages)| {
             let owing = self.holders(&messages).filter(|it| it.terms.owed_from < messages.end);
-            let share = owing.map(Position::share).fold(0.0, f64::max);
+            let share = owing.map(|it| it.share_of(&messages)).fold(0.0, f64::max);
             (segment.bytes as f64 * share) as u64
         });
         Usage { bytes: self.bytes, owed_bytes: owed.sum() }

@@ -177,9 +177,12 @@ impl Position {
         self.uncounted.is_empty() && self.waiting == self.pending_count()
     }
 
-    /// About how much of what is pending it claims, from 0 to 1.
-    pub fn share(&self) -> f64 {
-        (self.backlog().waiting as f64 / self.pending_count().max(1) as f64).min(1.0)
+    /// About how much of `messages` it has yet to deliver, from 0 to 1.
+    pub fn share_of(&self, messages: &Range<u64>) -> f64 {
+        let ratio = |part: u64, whole: u64| (part as f64 / whole.max(1) as f64).min(1.0);
+        let pending = count(&within(&self.pending, messages));
+        ratio(pending, messages.end - messages.start)
+            * ratio(self.backlog().waiting, self.pending_count())
     }
 
     /// The pending numbers in `range` among which it may claim some.

@@ -43,6 +43,7 @@ withFixture("it shows data flowing, a sensor falling silent, and a sink going do
   fixture.keepSending("robots/r1/imu");
   const silence = fixture.keepSending("robots/r2/imu");
   await shows(page, "#verdict", "Data is flowing");
+  await shows(page, "body", "No backlog");
   await shows(page, ".stage", /thinned.*running.*sample ← imu/);
   await shows(page, ".node", /uplink.*running.*[1-9][\d.]*\/s/);
   assert.equal(await page.locator("#edges path").count(), 5);

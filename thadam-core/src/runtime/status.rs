@@ -246,14 +246,17 @@ impl Status {
                 ..SinkStatus::default()
             }
         };
+        let sinks = Vec::from_iter(storage.sinks.iter().map(sink));
+        // `usage` is a moment older than the backlogs, so it may count what has since been sent.
+        let is_any_waiting = sinks.iter().any(|sink| sink.waiting > 0);
         Self {
             name: storage.name.clone(),
             sources: storage.sources.iter().map(source).collect(),
-            sinks: storage.sinks.iter().map(sink).collect(),
+            sinks,
             removed_sinks: removed_sinks.collect(),
             disk: DiskStatus {
                 wal_bytes: usage.bytes,
-                wal_owed_bytes: usage.owed_bytes,
+                wal_owed_bytes: if is_any_waiting { usage.owed_bytes } else { 0 },
                 wal_max_bytes: storage.wal.max_disk,
                 seconds_left: None,
                 quarantine_bytes: quarantine.bytes,

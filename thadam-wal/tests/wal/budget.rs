@@ -170,3 +170,17 @@ fn a_commit_is_one_write_and_one_sync() {
     commit(&wal, 20).unwrap();
     assert_eq!(disk.operations() - before, 2);
 }
+
+#[test]
+fn what_was_delivered_of_a_segment_is_not_owed() {
+    let disk = SimDisk::new(0);
+    let sinks = [("out", Resume::Oldest)];
+    let (wal, mut cursors) = open_all(&disk.dir(), options(1 << 30), &sinks).unwrap();
+    for id in 0..9 {
+        commit(&wal, id).unwrap();
+    }
+    assert_eq!(deliver(&mut cursors[0]), ids(0..9));
+    commit(&wal, 9).unwrap();
+    let usage = wal.log().usage();
+    assert!((1..=usage.bytes / 10).contains(&usage.owed_bytes), "{usage:?}");
+}

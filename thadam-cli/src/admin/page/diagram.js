@@ -65,14 +65,14 @@ function sinkNode(sink, isCurrent) {
   return pluginNode(`sink ${sink.id}`, sink, isCurrent, about, facts.filter(Boolean).join(" · "));
 }
 
-/** @param {Disk} disk */
-function walNode({ wal_bytes, wal_owed_bytes, wal_max_bytes, seconds_left }) {
-  // What is owed is counted in whole segments, so a small share is not worth a figure.
+/** @type {(disk: Disk, sinks: Sink[]) => Element} */
+function walNode({ wal_bytes, wal_owed_bytes, wal_max_bytes, seconds_left }, sinks) {
+  // What is owed is an estimate, so a small share is not worth a figure.
   const percent = Math.floor((100 * wal_owed_bytes) / wal_max_bytes);
   return node(
     "wal",
     "wal",
-    `Backlog takes ${percent || "<1"}%`,
+    sinks.some((sink) => sink.waiting) ? `Backlog takes ${percent || "<1"}%` : "No backlog",
     bar(wal_max_bytes, { kept: wal_bytes, owed: wal_owed_bytes }),
     html("p", { class: "about" }, `${bytes(wal_bytes)} of ${bytes(wal_max_bytes)} used`),
     seconds_left !== null && html("p", { class: "fact" }, `full in ${duration(seconds_left)}`),
@@ -146,7 +146,7 @@ export function showDiagram(live, isCurrent) {
   update(
     byId("nodes"),
     column("Sources", sources.map((it) => pluginNode(`source ${it.id}`, it, isCurrent, it.kind))),
-    column("WAL", [walNode(disk)]),
+    column("WAL", [walNode(disk, live.status.sinks)]),
     column(live.stages.length ? "Datasets and stages" : "Datasets", datasets.nodes),
     column("Sinks", sinks.nodes),
   );
