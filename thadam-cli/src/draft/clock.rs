@@ -34,6 +34,7 @@ const LAYOUTS: [&str; 9] = [
 
 /// A number this near to its capture is a time, whatever its key.
 const NEAR_SECONDS: f64 = 86_400.0;
+const FAR_SECONDS: f64 = 2.0 * 365.0 * 86_400.0;
 const QUARTER_HOUR: f64 = 900.0;
 
 /// What the values at one place say, if they are read as times.
@@ -61,6 +62,8 @@ pub struct Reading {
     pub note: String,
     /// How many seconds the nearest is from its capture.
     pub distance: f64,
+    /// Some are numbers that are years from their capture, as those of a radio's counter are.
+    pub may_be_counter: bool,
 }
 
 impl Fit {
@@ -116,6 +119,7 @@ impl Clock {
             keys: vec![("unit", (*unit).to_owned())],
             note: format!("{name}, by their size"),
             distance: fit.lead.abs(),
+            may_be_counter: fit.farthest > FAR_SECONDS,
         })
     }
 
@@ -140,7 +144,7 @@ impl Clock {
             note += if is_offset { ", offset by this machine's clock" } else { ", taken as UTC" };
             note += "; give the device's zone, such as Europe/Berlin";
         }
-        Some(Reading { keys, note, distance: fit.lead.abs() })
+        Some(Reading { keys, note, distance: fit.lead.abs(), may_be_counter: false })
     }
 }
 

@@ -83,7 +83,12 @@ fn take_time(members: &mut Vec<Member<'_>>) -> Option<(String, Reading)> {
     let times = members.iter().enumerate().filter_map(|(at, member)| {
         let (rank, reading) = time_of(&member.leaf)?;
         let absent = member.chances.saturating_sub(member.leaf.shape.values());
-        Some(((!member.start.is_empty(), rank, absent, reading.distance as u64), at, reading))
+        let is_outer = !member.start.is_empty();
+        Some((
+            (reading.may_be_counter, is_outer, rank, absent, reading.distance as u64),
+            at,
+            reading,
+        ))
     });
     let (_, at, reading) = times.min_by_key(|(order, ..)| *order)?;
     let field = members[at].pointer();

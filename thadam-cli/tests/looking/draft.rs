@@ -75,6 +75,13 @@ fn a_time_is_read_in_the_unit_or_the_layout_that_it_has() {
 }
 
 #[test]
+fn a_gateways_counter_is_not_taken_for_the_time_if_there_is_another() {
+    let uplink = json!({ "received_at": jiff::Timestamp::now(), "settings": { "timestamp": 4_063_457_000_u32 } });
+    let (item, _) = of_payloads(&[uplink.to_string()]);
+    assert_eq!(parsed(&item)["time"]["field"], "/received_at");
+}
+
+#[test]
 fn a_local_time_gets_the_offset_by_which_it_leads_the_capture() {
     let local = jiff::tz::Offset::constant(-5).to_datetime(jiff::Timestamp::now());
     let (item, _) = of_payloads(&[json!({ "Time": local, "n": 1 }).to_string()]);
