@@ -26,6 +26,9 @@ const OTHER_CAUSES: &str = "other causes";
 /// Stands for a value.
 const VALUE: &str = "…";
 
+/// What stands between PostgreSQL's words and its code for them.
+const SQLSTATE: &str = " (SQLSTATE ";
+
 /// After these words, what stands in backticks is a name from the config.
 const BEFORE_NAMES: [&str; 11] = [
     "field", "level", "time", "quality", "source", "dataset", "but", "an", "its", "applies",
@@ -138,7 +141,7 @@ impl Example {
 
 /// Keeps only what is known to be no value, since reasons are free text that any plugin may write.
 fn cause_of(reason: &str) -> String {
-    if let Some(cause) = without_party(reason) {
+    if let Some(cause) = without_party(reason).or_else(|| refused_row(reason)) {
         return cause;
     }
     let reason = without_described_value(without_place(reason));
@@ -147,6 +150,11 @@ fn cause_of(reason: &str) -> String {
         let starts_word = !cause.ends_with(char::is_alphanumeric);
         let mut taken = next.len_utf8();
         match next {
+            // These numbers come from the config.
+            '-' | '0'..='9' if cause.ends_with(" is outside its type's range of ") => {
+                taken = rest.find([',', ':', ';']).unwrap_or(rest.len());
+                cause.push_str(&rest[..taken]);
+            }
             '`' => {
                 let Some(end) = rest[1..].find('`').map(|at| at + 2) else { break };
                 let word_before = cause.split_whitespace().next_back();
@@ -166,7 +174,9 @@ fn cause_of(reason: &str) -> String {
             }
             '0'..='9' if starts_word && !cause.ends_with('-') => {
                 cause.push_str(VALUE);
-                taken = rest.find([' ', ',', ':', ';']).unwrap_or(rest.len());
+                // A time has colons of its own.
+                let word = rest.split([' ', ',', ';']).next().unwrap_or(rest);
+                taken = word.trim_end_matches(':').len();
             }
             '-' if starts_word => break,
             ':' if OWN_WORDS_FOLLOW.iter().any(|start| reason.starts_with(start))
@@ -192,8 +202,50 @@ fn without_party(reason: &str) -> Option<String> {
     if ["Thadam", "`acl_file`"].contains(&first_word) && rest.starts_with("does not let ") {
         return Some(format!("{first_word} does not let the client publish to the topic"));
     }
-    let status: StatusCode = rest.strip_prefix("answered ")?.get(..3)?.parse().ok()?;
-    Some(format!("the server answered {status}"))
+    Some(format!("the server answered {}", answered_status(reason)?))
+}
+
+/// The cause of a row that PostgreSQL refused, by the code that follows the server's words.
+fn refused_row(reason: &str) -> Option<String> {
+    let (_, code) = reason.strip_prefix("PostgreSQL refused the row: ")?.rsplit_once(SQLSTATE)?;
+    let code = code.get(..5)?;
+    let why = match code {
+        "23502" => " for a null",
+        "23503" => " for a foreign key",
+        "23505" => " for a duplicate key",
+        "23514" => " for a check or a partition",
+        "P0001" => " in a trigger",
+        _ if code.starts_with("22") => " for a value",
+        _ => "",
+    };
+    Some(format!("PostgreSQL refused the row{why}{SQLSTATE}{code})"))
+}
+
+/// A plugin's error without what may repeat a payload: the reason for an event, a server's answer
+/// to one, the topic that one names, and a cell of a file.
+pub fn without_values(error: &str) -> String {
+    let (start, rest) = error.split_once(": ").unwrap_or((error, ""));
+    let kept = if start == "the destination refuses every event" {
+        format!("{start}: {}", cause_of(rest))
+    } else if start.starts_with("Kafka ") && start.contains(" topic `") {
+        cause_of(error)
+    } else if answered_status(start).is_some() && !rest.is_empty() {
+        start.to_owned()
+    } else if start.starts_with("cannot write to the table ")
+        && let Some(code) = rest.rfind(SQLSTATE)
+    {
+        format!("{start}{}", &rest[code..])
+    } else if error.contains("; set `csv.decimal`") {
+        "a number in a file may be read in two ways; set `csv.decimal`".to_owned()
+    } else {
+        return error.to_owned();
+    };
+    format!("{kept}; `thadam status` says more")
+}
+
+/// From `host:80 answered 400 Bad Request`.
+fn answered_status(words: &str) -> Option<StatusCode> {
+    words.split_once(' ')?.1.strip_prefix("answered ")?.get(..3)?.parse().ok()
 }
 
 /// Takes off a leading `record 3 (at byte 40): ` and `element 7: `.

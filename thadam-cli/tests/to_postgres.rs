@@ -119,6 +119,8 @@ fn an_event_that_the_server_refuses_is_in_quarantine_with_its_reason() {
     let entries = thadam.exec(&["quarantine", "list", Thadam::CONFIG, "--json"]).json_lines();
     let [entry] = entries.try_into().unwrap();
     assert!(entry["reason"].as_str().unwrap().contains("invalid byte sequence"), "{entry}");
+    let summary = thadam.exec(&["quarantine", "list", Thadam::CONFIG]).stdout;
+    assert!(summary.contains("refused the row for a value (SQLSTATE 22021)"), "{summary}");
 }
 
 #[test]

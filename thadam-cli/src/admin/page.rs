@@ -116,7 +116,13 @@ impl Page {
     }
 
     fn live(&self) -> String {
-        let status = self.observer.status();
+        let mut status = self.observer.status();
+        let sources = status.sources.iter_mut().map(|source| &mut source.plugin);
+        for plugin in sources.chain(status.sinks.iter_mut().map(|sink| &mut sink.plugin)) {
+            for error in plugin.last_error.iter_mut().chain(&mut plugin.report.trouble) {
+                *error = causes::without_values(error);
+            }
+        }
         let stages = status.sinks.iter().filter(|sink| sink.is_stage());
         let live = json!({
             "run": format!("{} {}", std::process::id(), self.started),

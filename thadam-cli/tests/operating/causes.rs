@@ -34,7 +34,7 @@ fn entries_that_differ_only_in_a_value_have_one_cause_and_one_example() {
     let listed = list(&thadam, &[]);
     let rows = summary(&listed);
     assert_eq!(Vec::from_iter(rows.iter().map(|row| row.0)), [60, 30, 4], "{listed}");
-    assert_has(rows[1].1, "field `n` is outside its type's range");
+    assert_eq!(rows[1].1, "field `n` is outside its type's range of -2147483648 to 2147483647");
     assert_eq!(rows[2].1, "the payload is not JSON");
     assert_has(&listed, r#"{"n":"word0"}"#);
     assert!(listed.lines().count() <= 30, "{listed}");

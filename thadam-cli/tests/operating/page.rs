@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use conformance::{Port, json, wait_for};
+use conformance::{Port, WebReply, WebServer, json, wait_for};
 use serde_json::{Value, json};
 
 use crate::admin::with_admin;
@@ -87,6 +87,26 @@ fn it_is_given_the_shape_the_topics_and_the_causes_but_no_payload() {
     assert_eq!(causes["found"][0]["causes"][0]["entries"], 2);
     for answer in [live, topics, causes] {
         assert!(!answer.to_string().contains("private"), "{answer}");
+    }
+}
+
+#[test]
+fn a_payload_that_a_server_repeats_in_its_error_is_in_the_status_but_not_on_the_page() {
+    for code in [400, 401, 404, 500] {
+        let server = WebServer::start(move |it| WebReply::status(code).body(it.text())).unwrap();
+        let (fixture, port) = with_admin("");
+        let uplink =
+            format!("url: '{}', client_id: out, topic: 'cloud/{{dataset}}'", fixture.uplink.url());
+        fixture.edit(&uplink, &format!("url: '{}'", server.url()));
+        fixture.edit("kind: mqtt_publish", "kind: http");
+        let _running = fixture.start_ready();
+        fixture.send(987_654_000..987_654_300);
+        fixture.wait_status(|status| {
+            status["sinks"][0]["last_error"].as_str().is_some_and(|it| it.contains(":987654"))
+        });
+        let live = get(&port, "/page/live", "").2;
+        assert_has(&live, &format!("answered {code}"));
+        assert!(!live.contains(":987654"), "{live}");
     }
 }
 
