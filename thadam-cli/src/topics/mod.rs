@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use thadam_data::dataset::Dataset;
 use thadam_data::filter::TopicFilter;
-use thadam_data::message::{Captured, is_set_apart};
+use thadam_data::message::{Captured, OWN_TOPICS, is_set_apart};
 
 use self::activity::Activity;
 use crate::recent::{self, Coverage, Effort};
@@ -81,7 +81,8 @@ pub fn recent(
     for (source, activities) in table.sources {
         for (topic, activity) in activities {
             let takers = datasets.iter().filter(|it| takes(it.origin(), &source, &topic));
-            let silent = activity.is_silent(now_ns);
+            // Clients come and go at no pace, so a pause in their events means nothing.
+            let silent = !topic.starts_with(OWN_TOPICS) && activity.is_silent(now_ns);
             topics.push(Topic {
                 datasets: takers.map(|dataset| dataset.id().to_owned()).collect(),
                 topic,

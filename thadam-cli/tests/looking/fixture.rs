@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use conformance::{Output, Process, Thadam, wait_until};
+use conformance::{Output, Port, Process, Thadam, wait_until};
 use thadam_data::body::BodyWriter;
 use thadam_data::message::{Message, nanoseconds};
 use thadam_wal::{Dir, Everything, Found, NewFrame, OnFull, Options, Wal};
@@ -54,6 +54,16 @@ impl Fixture {
         }
         let frame = NewFrame::new(body.bytes(), body.count(), now);
         self.wal.as_ref().unwrap().appender().commit(frame).unwrap();
+    }
+
+    /// Starts a pipeline that keeps running on what was captured so far.
+    pub fn listen(&mut self, port: &Port) -> Process {
+        self.wal = None;
+        let listener = format!("mqtt_listen, config: {{ listen: '{}' }}", port.address());
+        self.write(CONFIG, SOURCE_ONLY.replace("file, config: { path: empty }", &listener));
+        let running = self.start();
+        self.wait_ready();
+        running
     }
 
     /// Runs a command on the config, and checks its exit code.

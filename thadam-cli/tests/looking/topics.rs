@@ -1,3 +1,4 @@
+use conformance::Port;
 use serde_json::Value;
 
 use crate::fixture::{Fixture, HOSTILE, assert_harmless, assert_has};
@@ -71,4 +72,23 @@ fn damage_costs_its_own_frame_and_is_told() {
     let table = fixture.ask("topics", &[], 0).stdout;
     assert_has(&table, "before");
     assert_has(&table, "that cannot be read");
+}
+
+#[test]
+fn status_says_that_topics_are_silent_and_the_pipeline_is_still_ready() {
+    let mut fixture = Fixture::new();
+    for ago in (0..3600).rev().step_by(60) {
+        let sensors = (1..=7).filter(|&n| n == 1 || ago > 600).map(|n| format!("sensors/{n}"));
+        let events = (ago > 600).then(|| "$thadam/events/connected".to_owned());
+        fixture.capture(ago, sensors.chain(events).map(|topic| (topic, "1")));
+    }
+    let port = Port::reserve().unwrap();
+    let _running = fixture.listen(&port);
+    // On a busy machine, a reading's time may run out.
+    let said = conformance::wait_for("status tells of the silence", || {
+        Some(fixture.ask("status", &[], 0).stdout)
+            .filter(|said| said.starts_with("looking is ready, but 6 of 8 topics are silent\n"))
+    });
+    assert_has(&said, "thadam topics thadam.yaml");
+    assert!(!fixture.ask("status", &["--json"], 0).stdout.contains("silent"));
 }

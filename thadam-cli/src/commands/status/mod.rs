@@ -2,6 +2,7 @@
 
 mod plot;
 mod report;
+mod silence;
 
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
@@ -9,12 +10,16 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use plot::Plot;
+use silence::Silence;
 use thadam_core::runtime::Error;
 
 use crate::pipeline::Target;
 use crate::terminal::{even_if_unread, printable, write_json};
 
 const WATCH_EVERY: Duration = Duration::from_secs(1);
+
+/// Reading the WAL for silent topics costs far more than a frame does.
+const FRAMES_FOR_A_READING: u64 = 5;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,7 +42,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     even_if_unread(if args.json {
         write_json(&mut io::stdout(), &status)
     } else {
-        writeln!(io::stdout(), "{}", report::paragraphs(&status, &target, None))
+        let silence = Silence::find(&status, &target);
+        writeln!(io::stdout(), "{}", report::paragraphs(&status, silence, &target, None))
     })?;
     Ok(if status.ready { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
@@ -50,6 +56,7 @@ fn watch(target: &Target, json: bool) -> anyhow::Result<ExitCode> {
     if redraws {
         write!(out, "\x1b[2J")?;
     }
+    let (mut frames, mut silence) = (0, None);
     loop {
         let mut show = |frame: &str| match redraws {
             true => redraw(&mut out, frame),
@@ -57,7 +64,13 @@ fn watch(target: &Target, json: bool) -> anyhow::Result<ExitCode> {
         };
         match target.operator.status() {
             Ok(status) if json => write_json(&mut io::stdout(), &status)?,
-            Ok(status) => show(&report::paragraphs(&status, target, Some(plot.draw(&status))))?,
+            Ok(status) => {
+                if frames % FRAMES_FOR_A_READING == 0 || !status.ready {
+                    silence = Silence::find(&status, target);
+                }
+                frames += 1;
+                show(&report::paragraphs(&status, silence, target, Some(plot.draw(&status))))?;
+            }
             // A pipeline that stops just as it is asked gives no answer.
             Err(Error::Failed(cause)) if json => tracing::warn!("{cause}"),
             Err(Error::Failed(cause)) => show(&printable(&cause))?,

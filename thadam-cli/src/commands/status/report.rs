@@ -7,6 +7,7 @@ use indicatif::HumanCount;
 use thadam_core::plugin::Class;
 use thadam_core::runtime::status::{DiskStatus, PluginStatus, SinkStatus, State, Status};
 
+use super::silence::Silence;
 use crate::commands::quarantine::advice;
 use crate::figures::{compact, counted, duration, entries, messages, rate};
 use crate::pipeline::{Target, senders, state_name, troubles};
@@ -15,21 +16,35 @@ use crate::terminal::{printable, shortened};
 const WIDTH: u16 = 80;
 const NOTE_BYTES: usize = 600;
 
-pub fn paragraphs(status: &Status, target: &Target, plot: Option<String>) -> String {
+pub fn paragraphs(
+    status: &Status,
+    silence: Option<Silence>,
+    target: &Target,
+    plot: Option<String>,
+) -> String {
     let paragraphs = [
-        verdict(status),
+        verdict(status, silence),
         figures(status),
         plot.unwrap_or_default(),
         notes(status),
-        next_steps(status, target),
+        next_steps(status, silence, target),
     ];
     paragraphs.into_iter().filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n\n")
 }
 
-fn verdict(status: &Status) -> String {
+fn verdict(status: &Status, silence: Option<Silence>) -> String {
     let arriving = status.sources.iter().any(|source| source.plugin.rate > 0.0);
     let leaving = senders(status).any(|sink| sink.plugin.rate > 0.0);
-    let colour = if status.ready { console::Color::Green } else { console::Color::Red };
+    let colour = match (status.ready, silence) {
+        (true, None) => console::Color::Green,
+        (true, Some(_)) => console::Color::Yellow,
+        (false, _) => console::Color::Red,
+    };
+    let silent = silence.map(|Silence { silent, topics }| {
+        let verb = if silent == 1 { "is" } else { "are" };
+        let topics = counted(topics, "topic", "topics");
+        format!("is ready, but {} of {topics} {verb} silent", HumanCount(silent))
+    });
     let verdict = match troubles(status).as_slice() {
         _ if status.uptime_seconds.is_none() => "is not running".to_owned(),
         [] if leaving => "is ready, and data is flowing".to_owned(),
@@ -42,6 +57,7 @@ fn verdict(status: &Status) -> String {
         [first, second] => format!("is not ready: {first}, and {second}"),
         [first, others @ ..] => format!("is not ready: {first}, and {} more", others.len()),
     };
+    let verdict = silent.unwrap_or(verdict);
     let text = lay_out([vec![printable(&format!("{} {verdict}", status.name))]], |_| {});
     style(text).fg(colour).bold().to_string()
 }
@@ -174,7 +190,7 @@ fn quarantine_use(disk: &DiskStatus) -> String {
 }
 
 /// Commands are never wrapped, so that they can be copied.
-fn next_steps(status: &Status, target: &Target) -> String {
+fn next_steps(status: &Status, silence: Option<Silence>, target: &Target) -> String {
     let steps = [
         (status.uptime_seconds.is_none(), format!("Start it: {}", target.command("run"))),
         (
@@ -185,7 +201,10 @@ fn next_steps(status: &Status, target: &Target) -> String {
             status.sinks.iter().any(|sink| sink.quarantined > sink.retrying),
             format!("See what was rejected: {}", target.command("quarantine list")),
         ),
-        (status.unmatched.count > 0, format!("See the topics: {}", target.command("topics"))),
+        (
+            silence.is_some() || status.unmatched.count > 0,
+            format!("See the topics: {}", target.command("topics")),
+        ),
         (
             status.unmatched.count > 0,
             format!("See why no sink takes it: {} --topic TOPIC", target.command("preview")),
