@@ -289,7 +289,7 @@ fn a_stage_keeps_its_windows_until_its_own_step_changes() {
         running.until(|it| row(it, "means").delivered == total && row(it, "means").waiting == 0);
     };
     take(&plant, 10, 1);
-    plant.edit("u32", "u64");
+    plant.text += &SINK_B.replace("[all]", "[means]");
     assert!(plant.reload(&running).contains(&"stage means: changed, so it was restarted".into()));
     take(&plant, 20, 2);
     assert!(plant.a.get().envelopes.is_empty());
