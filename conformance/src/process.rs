@@ -34,6 +34,13 @@ impl Process {
         self.child.id()
     }
 
+    /// Its resident memory, less what files back.
+    pub fn heap_kibibytes(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        let line = status.lines().find(|line| line.starts_with("RssAnon:")).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse().unwrap()
+    }
+
     /// Its standard input, which ends when this is dropped.
     #[track_caller]
     pub fn stdin(&mut self) -> ChildStdin {

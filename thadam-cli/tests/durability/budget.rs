@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
-use conformance::{Mounted, Process, Thadam, holds_for};
+use conformance::{Mounted, Thadam, holds_for};
 
 use crate::fixture::{BULKY, Fixture, files_under, without_repeats};
 use crate::{numbers, numbers_in};
@@ -21,12 +21,6 @@ fn assert_within_budget(fixture: &Fixture) {
     assert!((BUDGET / 2..=BUDGET).contains(&bytes), "{bytes} bytes");
 }
 
-fn heap_kibibytes(process: &Process) -> u64 {
-    let status = fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
-    let line = status.lines().find(|line| line.starts_with("RssAnon:")).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse().unwrap()
-}
-
 #[test]
 fn block_keeps_the_connection_and_the_budget_through_a_long_outage_and_loses_nothing() {
     let fixture = Fixture::new("max_disk: 4MiB, on_full: block", "");
@@ -37,9 +31,9 @@ fn block_keeps_the_connection_and_the_budget_through_a_long_outage_and_loses_not
     assert_eq!(status["ready"], false);
     assert!(status["sources"][0]["last_error"].as_str().unwrap().contains("`out`"), "{status}");
 
-    let heap = heap_kibibytes(&running);
+    let heap = running.heap_kibibytes();
     holds_for(Duration::from_secs(20), "the connection stays up, and memory flat", || {
-        fixture.downlink.connections() == 1 && heap_kibibytes(&running) < heap + 1024
+        fixture.downlink.connections() == 1 && running.heap_kibibytes() < heap + 1024
     });
     assert_within_budget(&fixture);
 

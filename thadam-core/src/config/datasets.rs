@@ -70,9 +70,9 @@ impl Datasets {
             if !source_ids.contains(&&*source.text) {
                 report_unknown(source, "source", source_ids.iter().copied(), report);
             }
-            matched.insert(&source.text);
+            matched.insert(&*source.text);
         }
-        for entry in sources.iter().filter(|entry| !matched.contains(&entry.label.id)) {
+        for entry in sources.iter().filter(|entry| !matched.contains(&*entry.label.id)) {
             let message = "no dataset matches this source, so none of its messages is delivered; \
                            `thadam draft` writes one from what it has captured";
             report.warn(&entry.node, message);
@@ -115,7 +115,7 @@ impl Datasets {
     }
 
     fn input_of(&self, index: usize) -> Option<usize> {
-        self.by_id.get(&self.declared[index].node.scalar("from")?.text).copied()
+        self.by_id.get(&*self.declared[index].node.scalar("from")?.text).copied()
     }
 
     fn derive_one(&mut self, index: usize, report: &mut Report) {
@@ -227,16 +227,16 @@ impl Declared {
     }
 
     fn read(mut node: Node, defaults: &Defaults, report: &mut Report) -> Self {
-        let id = node.scalar("id").map(|id| id.text.clone()).unwrap_or_default();
+        let id = node.scalar("id").map(|id| id.text.to_string()).unwrap_or_default();
         if is_derived(&node) {
             return Self { node, id, compiled: None, levels: None, is_taken: false, derived: None };
         }
-        let given = source_of(&node).and_then(|source| defaults.get(&source.text));
+        let given = source_of(&node).and_then(|source| defaults.get(&*source.text));
         let (defaults, format) = given.map(|it| (&it.defaults, it.format.clone())).unzip();
         let topic = node.get("match").and_then(|it| it.scalar("topic")).map_or("", |it| &it.text);
         let keys = defaults.filter(|it| topic.starts_with(it.under)).map(|it| &it.keys);
         // The defaults read the source's own JSON.
-        if node.scalar("decode").is_none_or(|decode| decode.text == "json") {
+        if node.scalar("decode").is_none_or(|decode| &*decode.text == "json") {
             for (key, json) in keys.and_then(|json| json.as_object()).into_iter().flatten() {
                 if node.get(key).is_none() {
                     node.children.push(node.default_member(key, json));
@@ -249,11 +249,11 @@ impl Declared {
         }
         let derived = compiled.as_ref().and_then(Derived::behind);
         let levels = match node.get("identity") {
-            _ if node.scalar("decode").is_some_and(|it| it.text == Derived::SPARKPLUG) => {
+            _ if node.scalar("decode").is_some_and(|it| &*it.text == Derived::SPARKPLUG) => {
                 compiled.as_ref().map(|dataset| dataset.schema().levels.clone())
             }
             Some(identity) if identity.value == Value::Mapping => {
-                Some(identity.children.iter().map(|level| level.key.clone()).collect())
+                Some(identity.children.iter().map(|level| level.key.to_string()).collect())
             }
             // A source that was not built might have given it some.
             _ => (compiled.is_some() && defaults.is_some()).then(Vec::new),

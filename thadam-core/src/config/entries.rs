@@ -38,7 +38,7 @@ pub(super) fn stages(root: &Node) -> Vec<Label> {
         let step = Derived::STEPS.into_iter().find(|step| dataset.get(step).is_some());
         let decode = dataset.scalar("decode").map(|decode| &*decode.text);
         let step = step.or(decode.filter(|decode| *decode == Derived::SPARKPLUG))?;
-        Some(Label { id: dataset.scalar("id")?.text.clone(), kind: step.to_owned() })
+        Some(Label { id: dataset.scalar("id")?.text.to_string(), kind: step.to_owned() })
     };
     datasets.filter_map(label).collect()
 }
@@ -89,7 +89,7 @@ pub(super) fn items(root: &mut Node, section: &str, report: &mut Report) -> Vec<
 }
 
 /// Ids name files, and some filesystems ignore letter case. `lines` has the ids that are taken.
-fn check_id(id: &mut Node, lines: &mut HashMap<String, usize>, report: &mut Report) {
+fn check_id(id: &mut Node, lines: &mut HashMap<String, u32>, report: &mut Report) {
     let is_safe = id.text.len() <= LONGEST_ID
         && id.text.starts_with(|first: char| first.is_ascii_alphanumeric())
         && id.text.chars().all(|letter| letter.is_ascii_alphanumeric() || "._-".contains(letter));

@@ -100,7 +100,7 @@ fn unfit_for_parser(text: &str) -> Option<(usize, &'static str)> {
 }
 
 fn explain(text: &str, error: &serde_yaml::Error) -> (Position, String) {
-    let position = error.location().map(|at| Position { line: at.line(), column: at.column() });
+    let position = error.location().map(|at| Position::new(at.line(), at.column()));
     let position = position.unwrap_or_default();
     let here = format!(" at line {} column {}", position.line, position.column);
     let cause = error.to_string().replace(&here, "");
@@ -116,9 +116,9 @@ fn explain(text: &str, error: &serde_yaml::Error) -> (Position, String) {
 
 /// The parser says what it expected, which is seldom what the writer got wrong.
 fn likely_cause(text: &str, position: Position) -> Option<&'static str> {
-    let lines: Vec<&str> = text.lines().take(position.line).collect();
-    let line = *lines.get(position.line - 1)?;
-    let before: String = line.chars().take(position.column - 1).collect();
+    let lines: Vec<&str> = text.lines().take(position.line as usize).collect();
+    let line = *lines.get(position.line as usize - 1)?;
+    let before: String = line.chars().take(position.column as usize - 1).collect();
     if line[..line.len() - line.trim_start().len()].contains('\t') {
         Some("indent with spaces, since YAML allows no tabs there")
     } else if line.starts_with("```") {

@@ -1,24 +1,29 @@
 //! A config as a tree, in which each value knows its place and where it came from.
 
 use std::iter::from_fn;
+use std::sync::Arc;
 
 use thadam_plugin::host::Reference;
 
 use super::problem::Position;
 
+/// The key whose mappings lend their members to the mapping that holds it.
+pub(super) const MERGE: &str = "<<";
+
+/// A list of Modbus points makes tens of thousands of these, so they are small and share their text.
 #[derive(Default)]
 pub(super) struct Node {
     /// Its key in a mapping, or its index in a list.
-    pub key: String,
-    /// Such as `sinks.0.config.url`.
-    pub path: String,
+    pub key: Arc<str>,
+    /// The path of the list or mapping that holds it.
+    pub parent: Arc<str>,
     pub key_position: Position,
     pub position: Position,
     pub value: Value,
     /// A scalar as it is spelt, with its references resolved.
-    pub text: String,
+    pub text: Arc<str>,
     /// What was written in place of `text`, if that holds a `${...}`.
-    pub reference: Option<String>,
+    pub reference: Option<Arc<str>>,
     pub children: Vec<Node>,
     /// A reference failed, so `text` is a placeholder.
     pub is_unresolved: bool,
@@ -63,16 +68,20 @@ impl Node {
         self.reference.as_deref().unwrap_or(&self.text)
     }
 
-    pub fn path_of(&self, key: &str) -> String {
-        if self.path.is_empty() { key.to_owned() } else { format!("{}.{key}", self.path) }
+    /// Such as `sinks.0.config.url`.
+    pub fn path(&self) -> String {
+        match (&*self.parent, &*self.key) {
+            (path, MERGE) | ("", path) => path.to_owned(),
+            (parent, key) => format!("{parent}.{key}"),
+        }
     }
 
     pub fn get(&self, key: &str) -> Option<&Node> {
-        self.children.iter().find(|child| child.key == key)
+        self.children.iter().find(|child| &*child.key == key)
     }
 
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Node> {
-        self.children.iter_mut().find(|child| child.key == key)
+        self.children.iter_mut().find(|child| &*child.key == key)
     }
 
     pub fn scalar(&self, key: &str) -> Option<&Node> {
@@ -80,7 +89,7 @@ impl Node {
     }
 
     pub fn take(&mut self, key: &str) -> Option<Node> {
-        let index = self.children.iter().position(|child| child.key == key)?;
+        let index = self.children.iter().position(|child| &*child.key == key)?;
         Some(self.children.remove(index))
     }
 
@@ -123,12 +132,12 @@ impl Node {
             other => (Value::parse(&other.to_string()), other.to_string()),
         };
         let mut node = Node {
-            key: key.to_owned(),
-            path: self.path_of(key),
+            key: key.into(),
+            parent: self.path().into(),
             key_position: self.key_position,
             position: self.key_position,
             value,
-            text,
+            text: text.into(),
             ..Node::default()
         };
         for (index, item) in json.as_array().into_iter().flatten().enumerate() {

@@ -75,7 +75,10 @@ impl Pipeline {
         strictness: Strictness,
     ) -> Result<Self, Problems> {
         let origin = Some(Origin { file: file.to_owned(), registry: registry.clone() });
-        Ok(Self { origin, ..Self::parse(&file::read(file)?, file, registry, strictness)? })
+        let parsed = Self::parse(&file::read(file)?, file, registry, strictness);
+        #[cfg(target_env = "gnu")]
+        give_freed_memory_back();
+        Ok(Self { origin, ..parsed? })
     }
 
     /// As `load`, for text that stands in for `file`.
@@ -99,7 +102,7 @@ impl Pipeline {
         let mut report = Report::new(file, Strictness::AllowUnresolved);
         let mut root = file::parse(&file::read(file)?, file, &mut report)?;
         let mut other = file::parse(&format!("datasets:\n{items}"), file, &mut report)?;
-        root.children.retain(|section| !["datasets", "sinks"].contains(&section.key.as_str()));
+        root.children.retain(|section| !["datasets", "sinks"].contains(&&*section.key));
         root.children.extend(other.take("datasets"));
         Ok(Self::build(root, registry, report)?.datasets)
     }
@@ -176,12 +179,19 @@ impl Pipeline {
     }
 }
 
+/// The file's tree lay below the plugins in the heap, where glibc would keep its pages for good.
+#[cfg(target_env = "gnu")]
+fn give_freed_memory_back() {
+    // SAFETY: `malloc_trim` takes an integer, and touches only memory that is free.
+    unsafe { libc::malloc_trim(0) };
+}
+
 /// What the plugins that are built so far have said of themselves.
 #[derive(Default)]
 struct Plugins {
     /// The line on which each thing was claimed.
-    claims: HashMap<String, usize>,
-    patterns: Vec<(Claimed, usize)>,
+    claims: HashMap<String, u32>,
+    patterns: Vec<(Claimed, u32)>,
     flows: Flows,
     defaults: Defaults,
     /// Of the sources that the sink being built must not feed, which it checks as it connects.

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 /// A place in a config file. Both parts count from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Position {
-    pub line: usize,
-    pub column: usize,
+    pub line: u32,
+    pub column: u32,
 }
 
 impl Default for Position {
@@ -20,7 +20,12 @@ impl Position {
     /// The position that follows `text`.
     pub(super) fn after(text: &str) -> Self {
         let last_line = text.rsplit('\n').next().unwrap_or_default();
-        Self { line: text.matches('\n').count() + 1, column: last_line.chars().count() + 1 }
+        Self::new(text.matches('\n').count() + 1, last_line.chars().count() + 1)
+    }
+
+    pub(super) fn new(line: usize, column: usize) -> Self {
+        let narrow = |number| u32::try_from(number).unwrap_or(u32::MAX);
+        Self { line: narrow(line), column: narrow(column) }
     }
 }
 

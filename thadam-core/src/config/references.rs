@@ -22,10 +22,10 @@ pub(super) fn resolve(node: &mut Node, wanted: impl Fn(&Node) -> bool, report: &
     let mut pending = vec![node];
     while let Some(node) = pending.pop().filter(|_| !report.is_full()) {
         // An old name is compared as it was written, and its references may be long gone.
-        let is_literal = node.reference.is_some() || node.path == "pipeline.renamed_from";
-        if node.text.contains("${") && !is_literal && wanted(node) {
+        let is_literal = || node.reference.is_some() || node.path() == "pipeline.renamed_from";
+        if node.text.contains("${") && !is_literal() && wanted(node) {
             let resolved = resolver.expand(&node.text, 0);
-            node.reference = Some(std::mem::replace(&mut node.text, resolved));
+            node.reference = Some(std::mem::replace(&mut node.text, resolved.into()));
             node.is_unresolved = !resolver.failures.is_empty();
             for failure in resolver.failures.drain(..) {
                 let is_allowed = report.strictness == Strictness::AllowUnresolved;

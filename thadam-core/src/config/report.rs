@@ -92,7 +92,7 @@ impl Report {
         problems.push(Problem {
             file: self.file.clone(),
             position: Some(position),
-            key: node.path.clone(),
+            key: node.path(),
             message: message.to_string(),
             is_warning,
         });
@@ -133,7 +133,7 @@ fn restore_references(message: &str, block: &Node, subject: &Node) -> String {
         }
     }
     // A message may quote just a part of its subject, such as one placeholder of a template.
-    let Some(written) = &subject.reference else { return restored };
+    let Some(written) = subject.reference.as_deref() else { return restored };
     let is_secret = |part: &str| subject.text.contains(part) && !written.contains(part);
     for quote in ["`", "\""] {
         let mut parts: Vec<&str> = restored.split(quote).collect();

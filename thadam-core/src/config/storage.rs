@@ -163,7 +163,8 @@ fn load(file: &Path) -> Result<(Sections, Report), Problems> {
     let mut report = Report::new(file, Strictness::Run);
     let mut root = file::parse(&file::read(file)?, file, &mut report)?;
     let is_needed = |node: &Node| {
-        let keys: Vec<_> = node.path.split('.').collect();
+        let path = node.path();
+        let keys: Vec<_> = path.split('.').collect();
         matches!(
             keys[..],
             ["version" | "pipeline" | "wal" | "quarantine", ..]

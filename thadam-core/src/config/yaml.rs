@@ -3,12 +3,13 @@
 //! The library's values have no positions, and its numbers have lost their spelling. So the text is
 //! read twice: once for its shape, and once for the text and position of each scalar.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
+use std::sync::Arc;
 
 use serde::de::{DeserializeSeed, Deserializer, EnumAccess, Error, MapAccess, SeqAccess, Visitor};
 
-use super::node::{Node, Value};
+use super::node::{MERGE, Node, Value};
 use super::problem::Position;
 use super::report::Report;
 
@@ -23,13 +24,11 @@ const TOO_MUCH_TEXT: &str = "its aliases expand to more than 2 MiB";
 const PATH_TOO_LONG: &str = "a key and those around it are longer than the limit of 512 bytes";
 pub(super) const LIMITS: [&str; 4] = [TOO_DEEP, TOO_MANY, TOO_MUCH_TEXT, PATH_TOO_LONG];
 
-const MERGE: &str = "<<";
-
 pub(super) fn parse(text: &str, report: &mut Report) -> Result<Node, serde_yaml::Error> {
     let yaml = || serde_yaml::Deserializer::from_str(text);
     let mut root = Shape::default().deserialize(yaml())?;
     if root.value != Value::Null {
-        Fill(&mut root).deserialize(yaml())?;
+        Fill(&mut root, &mut Texts::default()).deserialize(yaml())?;
         merge_keys(&mut root, report);
     }
     Ok(root)
@@ -54,7 +53,8 @@ impl<'de> DeserializeSeed<'de> for &mut Shape {
             return Err(D::Error::custom(TOO_MANY));
         }
         self.depth += 1;
-        let (value, children) = deserializer.deserialize_any(&mut *self)?;
+        let (value, mut children) = deserializer.deserialize_any(&mut *self)?;
+        children.shrink_to_fit();
         self.depth -= 1;
         Ok(Node { value, children, ..Node::default() })
     }
@@ -120,23 +120,38 @@ impl<'de> Visitor<'de> for &mut Shape {
     }
 }
 
+/// Keeps one copy of each key and value.
+#[derive(Default)]
+struct Texts(HashSet<Arc<str>>);
+
+impl Texts {
+    fn share(&mut self, text: &str) -> Arc<str> {
+        self.0.get(text).cloned().unwrap_or_else(|| {
+            let new = Arc::from(text);
+            self.0.insert(Arc::clone(&new));
+            new
+        })
+    }
+}
+
 /// The second pass, which gives a node of the first its text, keys and positions.
-struct Fill<'a>(&'a mut Node);
+struct Fill<'a>(&'a mut Node, &'a mut Texts);
 
 impl<'de> DeserializeSeed<'de> for Fill<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        let node = self.0;
+        let Fill(node, texts) = self;
         if matches!(node.value, Value::List | Value::Mapping) {
-            deserializer.deserialize_any(Fill(node))?;
+            deserializer.deserialize_any(Fill(node, texts))?;
             // A list or a mapping is where its first member is.
             node.position = node.children.first().map_or(node.key_position, |one| one.key_position);
             return Ok(());
         }
         // The library tells a position only in an error, so `visit_str` fails on purpose. That still
         // consumes the scalar.
-        let error = deserializer.deserialize_str(Fill(node)).err().map(|error| error.to_string());
+        let error =
+            deserializer.deserialize_str(Fill(node, texts)).err().map(|error| error.to_string());
         node.position = error.as_deref().and_then(position_in).unwrap_or_default();
         Ok(())
     }
@@ -155,44 +170,46 @@ impl<'de> Visitor<'de> for Fill<'_> {
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<(), E> {
-        self.0.text = text.to_owned();
+        self.0.text = self.1.share(text);
         Err(E::custom(""))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
-        for index in 0..self.0.children.len() {
-            let item = name_child(self.0, index, index.to_string(), self.0.key_position)?;
-            list.next_element_seed(Fill(item))?;
+        let Fill(node, texts) = self;
+        let path = node.path().into();
+        for (index, item) in node.children.iter_mut().enumerate() {
+            let is_merged = &*node.key == MERGE;
+            let key =
+                if is_merged { Arc::clone(&node.key) } else { texts.share(&index.to_string()) };
+            place(item, &path, key, node.key_position)?;
+            list.next_element_seed(Fill(item, texts))?;
             item.key_position = item.position;
         }
         Ok(())
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut mapping: A) -> Result<(), A::Error> {
-        for index in 0..self.0.children.len() {
+        let Fill(node, texts) = self;
+        let path = node.path().into();
+        for member in &mut node.children {
             let mut key = Node::default();
-            mapping.next_key_seed(Fill(&mut key))?;
-            mapping.next_value_seed(Fill(name_child(self.0, index, key.text, key.position)?))?;
+            mapping.next_key_seed(Fill(&mut key, texts))?;
+            place(member, &path, key.text, key.position)?;
+            mapping.next_value_seed(Fill(member, texts))?;
         }
         Ok(())
     }
 }
 
-fn name_child<E: Error>(
-    parent: &mut Node,
-    index: usize,
-    key: String,
-    position: Position,
-) -> Result<&mut Node, E> {
-    let is_merged = key == MERGE || (parent.key == MERGE && parent.value == Value::List);
-    let path = if is_merged { parent.path.clone() } else { parent.path_of(&key) };
-    // Each node holds its path, and so does each error of the library.
-    if path.len() > LONGEST_PATH {
-        return Err(E::custom(PATH_TOO_LONG));
-    }
-    let child = &mut parent.children[index];
-    (child.key, child.path, child.key_position) = (key, path, position);
-    Ok(child)
+fn place<E: Error>(
+    node: &mut Node,
+    parent: &Arc<str>,
+    key: Arc<str>,
+    at: Position,
+) -> Result<(), E> {
+    (node.parent, node.key, node.key_position) = (Arc::clone(parent), key, at);
+    // Each list and mapping holds its path, and so does each error of the library.
+    if node.path().len() > LONGEST_PATH { Err(E::custom(PATH_TOO_LONG)) } else { Ok(()) }
 }
 
 /// Leaves each key once in its mapping: refuses a repeat, and adds those of `<<` that it lacks.
@@ -202,11 +219,12 @@ fn merge_keys(node: &mut Node, report: &mut Report) {
         return;
     }
     let (mut lines, mut merged) = (HashMap::new(), Vec::new());
-    for member in std::mem::take(&mut node.children) {
+    let kept = Vec::with_capacity(node.children.len());
+    for member in std::mem::replace(&mut node.children, kept) {
         let key = &member.key;
-        if key == MERGE && member.value == Value::List {
+        if &**key == MERGE && member.value == Value::List {
             merged.extend(member.children);
-        } else if key == MERGE {
+        } else if &**key == MERGE {
             merged.push(member);
         } else if let Some(line) = lines.get(key) {
             let message = format!("the key `{key}` is written twice; the first is on line {line}");

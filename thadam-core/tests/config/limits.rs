@@ -52,7 +52,7 @@ fn a_bracket_that_closes_nothing_hides_no_nesting() {
         let position = problems.0[0].position.unwrap();
         let lines: Vec<_> = before.split('\n').collect();
         let place = (lines.len(), lines[lines.len() - 1].chars().count() + 1);
-        assert_eq!((position.line, position.column), place, "{level}");
+        assert_eq!((position.line as usize, position.column as usize), place, "{level}");
     }
 }
 

@@ -74,8 +74,8 @@ fn assert_problems(text: &str, found: &[Problem], expected: &[(&str, &str)]) {
     assert_eq!(found.len(), expected.len(), "\n{all}");
     for (problem, (place, words)) in found.iter().zip(expected) {
         let position = problem.position.expect("it has a position");
-        let line = text.lines().nth(position.line - 1).unwrap_or_default();
-        let there: String = line.chars().skip(position.column - 1).collect();
+        let line = text.lines().nth(position.line as usize - 1).unwrap_or_default();
+        let there: String = line.chars().skip(position.column as usize - 1).collect();
         assert!(there.starts_with(place), "{problem}\npoints at {there:?}, not at {place:?}");
         assert!(problem.message.contains(words), "{problem}\nlacks {words:?}");
     }

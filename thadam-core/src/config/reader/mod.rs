@@ -88,7 +88,7 @@ pub(super) fn check_keys(
         };
         report.key_error(mapping, &member, message);
         if let Some(key) = meant.filter(|key| mapping.get(key).is_none()) {
-            member.key = key.to_owned();
+            member.key = key.into();
             member.mute();
             mapping.children.push(member);
         }
