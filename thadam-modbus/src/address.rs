@@ -8,7 +8,17 @@ pub const MOST_REGISTERS: u16 = 125;
 
 /// One of a unit's tables. Its number is that of the function that reads it.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema, clap::ValueEnum,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    PartialOrd,
+    Ord,
+    Deserialize,
+    JsonSchema,
+    clap::ValueEnum,
 )]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "ModbusTable")]
@@ -55,7 +65,7 @@ impl Table {
 }
 
 /// A run of registers or bits, which lies within its table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Block {
     /// Where it is.
     pub table: Table,

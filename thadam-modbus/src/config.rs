@@ -121,7 +121,7 @@ impl SourceConfig for ModbusConfig {
             setup.error("units", "name a unit to poll");
         }
 
-        let (mut topics, mut checked) = (HashSet::new(), Vec::new());
+        let (mut topics, mut lists, mut checked) = (HashSet::new(), HashSet::new(), Vec::new());
         for (index, unit) in self.units.iter().enumerate() {
             let key = format!("units.{index}");
             if let Some(Err(mistake)) = endpoint.as_ref().map(|it| it.check_unit(unit.unit)) {
@@ -129,9 +129,10 @@ impl SourceConfig for ModbusConfig {
             }
             let topic = unit.topic(setup.id(), &mut topics);
             let topic = setup.checked(&format!("{key}.topic"), topic);
-            checked.push(topic.zip(unit.points(&key, limits, setup)));
+            let points = unit.points(&key, limits, setup).map(|it| share(it, &mut lists));
+            checked.push(topic.zip(points));
         }
-        let checked: Vec<(String, Vec<Point>)> = checked.into_iter().collect::<Option<_>>()?;
+        let checked: Vec<(String, Arc<[Point]>)> = checked.into_iter().collect::<Option<_>>()?;
 
         let polled = checked.iter().zip(&self.units).map(|((topic, points), config)| {
             let plan = Plan::new(points.iter().map(Point::block).collect(), limits);
@@ -242,6 +243,13 @@ impl PointConfig {
         let block = block.ok_or((place, "it runs beyond the table's last address".to_owned()))?;
         Ok(Point::new(&self.name, block, Reading { value_type, order: self.order, bit: self.bit }))
     }
+}
+
+/// Units of one model keep one list between them.
+fn share(points: Vec<Point>, lists: &mut HashSet<Arc<[Point]>>) -> Arc<[Point]> {
+    let list = lists.get(&*points).cloned().unwrap_or_else(|| points.into());
+    lists.insert(Arc::clone(&list));
+    list
 }
 
 fn within<T: PartialOrd + Display>(value: T, range: RangeInclusive<T>) -> Result<T, String> {

@@ -33,6 +33,19 @@ sinks: [{{ id: out, kind: file, config: {{ path: out }} }}]
     )
 }
 
+/// Every unit answers a request for a hundred registers.
+fn every_register() -> Device {
+    let meter = Device::tcp().unwrap();
+    meter.script(|request, reply| reply.body = [&[request.unit, 3, 200][..], &[0; 200]].concat());
+    meter
+}
+
+fn with_units(meter: &Device, units: Value) -> String {
+    let config = config(meter, "ABCD", "");
+    let written = config.lines().find(|line| line.contains("units:")).unwrap();
+    config.replace(written, &format!("      units: {units}"))
+}
+
 /// Runs until the sink has delivered so many events, and gives all that its file has.
 fn run_until(thadam: &Thadam, delivered: u64) -> Vec<Value> {
     let mut running = thadam.start();
@@ -153,4 +166,45 @@ fn read_says_what_to_check_when_a_unit_is_silent() {
         "50ms",
     ];
     assert_has(&thadam.exec(&words).expect_code(1).stderr, "no reply in time; check --unit");
+}
+
+#[test]
+#[cfg(target_env = "gnu")]
+fn ten_thousand_points_keep_little_memory_after_a_start_and_a_reload() {
+    let meter = every_register();
+    let heap_with = |units: u64| {
+        let point = |n| json!({ "name": format!("p{n}"), "reference": 40001 + n, "type": "i16" });
+        let points = Vec::from_iter((0..100).map(point));
+        let listed = (1..=units).map(|n| json!({ "unit": n, "points": points })).collect();
+        let thadam = Thadam::new(BINARY).with_config(with_units(&meter, listed));
+        let running = thadam.start();
+        thadam.wait_status(|status| status["sinks"][0]["delivered"] == units);
+        thadam.exec(&["reload", Thadam::CONFIG]).expect_code(0);
+        running.heap_kibibytes()
+    };
+    let (few, many) = (heap_with(1), heap_with(100));
+    assert!(many < few + 8192, "{many} KiB for 10,000 points, and {few} KiB for 100");
+}
+
+#[test]
+fn polls_whose_topic_was_renamed_wait_for_room_in_quarantine() {
+    let meter = every_register();
+    let with_topics = |under: &str, delivery: &str| {
+        let points = [json!({ "name": "text", "reference": 40001, "type": "str", "length": 100 })];
+        let unit = |n| json!({ "unit": n, "topic": format!("{under}/{n}"), "points": points });
+        let config = with_units(&meter, (1..=240).map(unit).collect());
+        config.replace("kind: file,", &format!("kind: file, delivery: {{ {delivery} }},"))
+            + "quarantine: { max_disk: 64KiB }"
+    };
+    let thadam = Thadam::new(BINARY).with_config(with_topics("old", "max_messages_per_second: 1"));
+    let mut running = thadam.start();
+    thadam.wait_status(|status| status["sources"][0]["captured"] == 240);
+    assert!(running.terminate().success());
+
+    thadam.write(Thadam::CONFIG, with_topics("new", ""));
+    let _running = thadam.start();
+    thadam.wait_status(|status| {
+        assert_eq!(status["sinks"][0]["quarantine_dropped"], 0);
+        status["sinks"][0]["state"] == "blocked"
+    });
 }

@@ -58,7 +58,8 @@ impl<'a> Rejected<'a> {
         let quarantine = &self.shared.quarantine;
         if !batch.is_empty() {
             let earlier = quarantine.overlapping(self.sink, &(contents.lowest..=contents.highest));
-            let no_room = if contents.has_orphans { NoRoom::Wait } else { NoRoom::AsConfigured };
+            let has_orphans = contents.has_orphans || !rejections.is_empty() && lacks_format(batch);
+            let no_room = if has_orphans { NoRoom::Wait } else { NoRoom::AsConfigured };
             self.unstored.push_back((Update::of(batch, rejections, earlier), no_room));
         }
         for Damage { bytes, messages, reason } in contents.damage {
@@ -142,4 +143,11 @@ impl<'a> Rejected<'a> {
 /// Whether it is no use waiting for quarantine, in which writes have failed `since` then, or now.
 pub fn lasts(error: &thadam_wal::Error, since: &mut Option<Instant>) -> bool {
     error.is_disk_full() || since.get_or_insert_with(Instant::now).elapsed() >= LASTING
+}
+
+/// Whether an edit of a source has left one of the messages with nothing to read it by.
+fn lacks_format(batch: &Batch) -> bool {
+    batch
+        .messages()
+        .any(|message| batch.datasets().iter().any(|it| it.has_lost_format_of(&message)))
 }

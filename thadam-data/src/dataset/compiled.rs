@@ -15,6 +15,7 @@ use crate::expr::Expression;
 use crate::filter::TopicFilter;
 use crate::id::EventKey;
 use crate::json::paths::{Node, Paths, Pointer};
+use crate::message::Captured;
 use crate::quality::Quality;
 
 /// The members that every envelope starts with.
@@ -150,6 +151,14 @@ impl Dataset {
     /// The id of the source that it takes messages from.
     pub fn source(&self) -> &str {
         &self.source
+    }
+
+    /// Whether the message is of its source, whose config no longer says how to read it.
+    #[doc(hidden)]
+    pub fn has_lost_format_of(&self, captured: &Captured<'_>) -> bool {
+        self.source_format.as_ref().is_some_and(|format| {
+            captured.source == self.source() && !format.knows(captured.message.topic)
+        })
     }
 
     /// How many steps lie between the messages and its events. With any it is derived, and its

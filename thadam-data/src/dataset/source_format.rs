@@ -16,6 +16,12 @@ pub trait SourceFormat: Debug + Send + Sync {
     /// are the fields of a dataset that declares none, and all that a dataset may name.
     fn fields(&self, topics: Option<&TopicFilter>) -> Vec<FieldSchema>;
 
+    /// Whether the config still says how to read this topic. If not, an edit has orphaned its
+    /// messages, and their sink waits for room in a full quarantine.
+    fn knows(&self, _topic: &str) -> bool {
+        true
+    }
+
     /// Appends the message's record as one JSON object, with each value as an envelope has it. Its
     /// events are no better than the quality that this gives. An error sends the message to
     /// quarantine, and is the reason.

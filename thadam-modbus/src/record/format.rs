@@ -1,6 +1,7 @@
 //! The format that the source lends its datasets: today's points, read from a poll of any age.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use thadam_data::dataset::{FieldSchema, FieldType, SourceFormat};
 use thadam_data::event::Quality;
@@ -11,7 +12,7 @@ use super::stored::Blocks;
 use super::value::Reading;
 use crate::address::Block;
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Point {
     name: String,
     /// Its name as a JSON key, with the colon.
@@ -44,12 +45,12 @@ impl Point {
 /// Each unit's topic and points.
 #[derive(Debug)]
 pub struct PointFormat {
-    units: Vec<(String, Vec<Point>)>,
+    units: Vec<(String, Arc<[Point]>)>,
     by_topic: HashMap<String, usize>,
 }
 
 impl PointFormat {
-    pub fn new(units: Vec<(String, Vec<Point>)>) -> Self {
+    pub fn new(units: Vec<(String, Arc<[Point]>)>) -> Self {
         let by_topic = units.iter().enumerate().map(|(index, (topic, _))| (topic.clone(), index));
         Self { by_topic: by_topic.collect(), units }
     }
@@ -60,7 +61,7 @@ impl SourceFormat for PointFormat {
         let units =
             self.units.iter().filter(|(topic, _)| topics.is_none_or(|it| it.matches(topic)));
         let (mut fields, mut places) = (Vec::new(), HashMap::new());
-        for point in units.flat_map(|(_, points)| points) {
+        for point in units.flat_map(|(_, points)| points.iter()) {
             let own_type = point.reading.value_type.field_type();
             let place = *places.entry(&point.name).or_insert_with(|| {
                 fields.push(FieldSchema::new(&point.name, own_type.clone()));
@@ -69,6 +70,10 @@ impl SourceFormat for PointFormat {
             fields[place].field_type = common_type(&fields[place].field_type, own_type);
         }
         fields
+    }
+
+    fn knows(&self, topic: &str) -> bool {
+        self.by_topic.contains_key(topic)
     }
 
     fn write_record(&self, message: &Message<'_>, json: &mut Vec<u8>) -> Result<Quality, String> {
@@ -80,7 +85,7 @@ impl SourceFormat for PointFormat {
         let mut blocks = Blocks::of(message.payload)?;
         let mut unread = 0;
         json.push(b'{');
-        for point in points {
+        for point in points.iter() {
             json.extend_from_slice(point.key.as_bytes());
             if point.write(&mut blocks, json).is_none() {
                 json.extend_from_slice(b"null");

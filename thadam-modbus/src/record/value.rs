@@ -6,7 +6,7 @@ use thadam_data::dataset::FieldType;
 
 use crate::address::MOST_REGISTERS;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "ModbusType")]
 pub enum ValueType {
@@ -23,7 +23,7 @@ pub enum ValueType {
 }
 
 /// Where the bytes of a value are on the wire, with A as the most significant.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
 #[schemars(rename = "ModbusOrder")]
 pub enum Order {
@@ -62,7 +62,7 @@ impl ValueType {
 }
 
 /// How to read some registers.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Reading {
     pub value_type: ValueType,
     pub order: Order,
