@@ -6,8 +6,11 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
+use crate::config::to_file;
 use crate::figures::Figures;
-use crate::job::{Job, to_file};
+use crate::job::Job;
+use crate::recorder::Recorder;
+use crate::scale::Scale;
 use crate::scenario::Scenario;
 
 const PUMPS: u64 = 100_000;
@@ -21,10 +24,15 @@ const FIRST_TIME: u64 = 1_700_000_040;
 
 type Measure = fn(&Path, u64) -> Result<Figures>;
 
-pub fn scenarios(most: u64) -> Vec<Scenario> {
-    let pumps = PUMPS.min(most / ROUNDS);
-    let steps: [(&str, Measure); 3] =
-        [("none", underived), ("on_change", on_change), ("aggregate", aggregate)];
+pub fn scenarios(scale: Scale) -> Vec<Scenario> {
+    let pumps = scale.of(PUMPS * ROUNDS) / ROUNDS;
+    let steps: [(&str, Measure); 5] = [
+        ("none", underived),
+        ("on_change", on_change),
+        ("sample", sample),
+        ("aggregate", aggregate),
+        ("silence", silence),
+    ];
     let scenario = |(name, measure): (&str, Measure)| {
         Scenario::new(format!("derived/{name}"), move |thadam| measure(thadam, pumps))
     };
@@ -43,6 +51,33 @@ fn on_change(thadam: &Path, pumps: u64) -> Result<Figures> {
     let (job, figures) = run(thadam, pumps, Some(derived))?;
     job.expect_lines("out", readings(pumps, 3).map(ending))?;
     Ok(figures)
+}
+
+fn sample(thadam: &Path, pumps: u64) -> Result<Figures> {
+    let derived = json!({ "from": "set-0", "sample": { "every": "1m" } });
+    let (job, figures) = run(thadam, pumps, Some(derived))?;
+    job.expect_lines("out", readings(pumps, ROUNDS_A_MINUTE as usize).map(ending))?;
+    Ok(figures)
+}
+
+/// The file is followed, since only a running source can be quiet. That wait leaves no rate to give.
+fn silence(thadam: &Path, pumps: u64) -> Result<Figures> {
+    let mut job = job(pumps, Some(json!({ "from": "set-0", "silence": { "after": "10s" } })))?;
+    job.source["config"]["follow"] = true.into();
+    let recorder = Recorder::start(thadam, job.source.clone(), &job.datasets)?;
+    let lines = |text: Vec<u8>| memchr::memchr_iter(b'\n', &text).count() as u64;
+    recorder
+        .subject
+        .wait_for("silence", pumps, || std::fs::read(&recorder.out).map_or(0, lines))?;
+    let mut due: HashSet<_> = (0..pumps).map(|pump| format!("pump-{pump}")).collect();
+    for event in recorder.events()? {
+        let event = event?;
+        let is_due = due.remove(event["pump"].as_str().unwrap_or_default());
+        ensure!(is_due && event["silent"] == true, "this event is wrong, or a repeat: {event}");
+    }
+    Ok(Figures::default()
+        .with_cpu(pumps * ROUNDS, recorder.subject.cpu()?)
+        .with("MiB peak", recorder.subject.peak_mib()?))
 }
 
 /// Windows of different pumps may come in any order.
@@ -71,6 +106,17 @@ fn aggregate(thadam: &Path, pumps: u64) -> Result<Figures> {
 
 /// The rate is that of the readings, however few events come of them.
 fn run(thadam: &Path, pumps: u64, derived: Option<Value>) -> Result<(Job, Figures)> {
+    let mut sink = to_file("file");
+    sink["config"]["datasets"] = json!([if derived.is_some() { "set-1" } else { "set-0" }]);
+    let job = job(pumps, derived)?;
+    let figures = job.run(thadam, sink, (pumps * ROUNDS) as usize)?;
+    Ok((job, figures))
+}
+
+fn job(pumps: u64, mut derived: Option<Value>) -> Result<Job> {
+    if let Some(derived) = &mut derived {
+        derived["max_keys"] = pumps.max(PUMPS).into();
+    }
     let line = |(round, pump)| {
         let (at, rpm) = (FIRST_TIME + round * 60 / ROUNDS_A_MINUTE, rpm(round, pump));
         format!(r#"{{"id":"pump-{pump}","at":{at},"rpm":{rpm}}}"#)
@@ -80,11 +126,7 @@ fn run(thadam: &Path, pumps: u64, derived: Option<Value>) -> Result<(Job, Figure
         "time": { "field": "/at", "unit": "s" },
         "fields": [{ "name": "rpm", "type": "u16" }],
     });
-    let mut sink = to_file("file");
-    sink["config"]["datasets"] = json!([if derived.is_some() { "set-1" } else { "set-0" }]);
-    let job = Job::new(readings(pumps, 1).map(line), [typed].into_iter().chain(derived).collect())?;
-    let figures = job.run(thadam, sink, (pumps * ROUNDS) as usize)?;
-    Ok((job, figures))
+    Job::new(readings(pumps, 1).map(line), [typed].into_iter().chain(derived).collect())
 }
 
 /// The round and the pump of each reading, in every so many rounds.

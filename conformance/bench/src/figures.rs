@@ -13,13 +13,24 @@ impl Figures {
     pub fn of_flow(events: u64, elapsed: Duration, cpu: Duration, peak_mib: f64) -> Self {
         Self::default()
             .with(RATE, events as f64 / elapsed.as_secs_f64())
-            .with("µs CPU/event", cpu.as_secs_f64() * 1e6 / events as f64)
+            .with_cpu(events, cpu)
             .with("MiB peak", peak_mib)
+    }
+
+    pub fn with_cpu(self, events: u64, cpu: Duration) -> Self {
+        self.with("µs CPU/event", cpu.as_secs_f64() * 1e6 / events as f64)
     }
 
     pub fn with(mut self, unit: &'static str, value: f64) -> Self {
         self.0.push((unit, value));
         self
+    }
+
+    /// Adds the rate of a bare client that `took` so long for the same events, and our share of it.
+    pub fn beside_bare(self, events: usize, took: Duration) -> Self {
+        let bare = events as f64 / took.as_secs_f64();
+        let share = self.get(RATE).unwrap_or_default() / bare;
+        self.with("bare events/s", bare).with("% of bare", 100.0 * share)
     }
 
     pub fn with_ms(self, unit: &'static str, time: Duration) -> Self {

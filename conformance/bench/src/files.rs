@@ -5,47 +5,61 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use crate::fields::measurement_fields;
+use crate::config::to_file;
+use crate::fields::{USUAL_BYTES, measurement_fields};
 use crate::figures::{Figures, RATE};
-use crate::job::{Job, ending_with, to_file};
+use crate::format::Format;
+use crate::job::{Job, ending_with};
 use crate::readings::measurements;
+use crate::scale::{SIZES, Scale};
 use crate::scenario::Scenario;
 
-const INPUT_BYTES: usize = 100 << 20;
+/// About 100 MB, at every size.
+const READINGS: u64 = 750_000;
 
 /// The size of one sample's measurements, with its braces and comma.
 const SAMPLE_BYTES: usize = 100;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Shape {
     Passthrough,
     Typed,
     Nested,
     Exploded,
     Text,
+    /// The source's `format: csv`.
+    Csv,
 }
 
-pub fn scenarios() -> Vec<Scenario> {
+pub fn scenarios(scale: Scale) -> Vec<Scenario> {
     let shapes = [
         ("passthrough", Shape::Passthrough),
         ("typed", Shape::Typed),
         ("nested", Shape::Nested),
         ("exploded", Shape::Exploded),
         ("text", Shape::Text),
+        ("csv", Shape::Csv),
     ];
     let sized = |(name, shape): (&'static str, Shape)| {
-        [("100B", 100), ("2KB", 2000), ("200KB", 200_000)].map(|(size, bytes)| {
-            Scenario::new(format!("file/{name}-{size}"), move |thadam| {
-                decode(thadam, shape, bytes, 0)
+        // The source looks for a header in the first 64 KiB, which the widest would not fit.
+        let sizes =
+            SIZES.into_iter().filter(move |(_, bytes)| shape != Shape::Csv || *bytes < 64 << 10);
+        sizes.map(move |(size, bytes)| {
+            Scenario::new(format!("file/{name}{size}"), move |thadam| {
+                decode(thadam, scale, shape, bytes, 0)
             })
         })
     };
     let others = [
-        Scenario::new("file/1000-other-datasets", |thadam| {
-            decode(thadam, Shape::Passthrough, 100, 1000)
+        Scenario::new("file/1000-other-datasets", move |thadam| {
+            decode(thadam, scale, Shape::Passthrough, USUAL_BYTES, 1000)
         }),
-        Scenario::new("file/rejects", rejects),
-        Scenario::new("file/modbee-clients", clients),
+        Scenario::new("file/rejects", move |thadam| {
+            rejects(thadam, scale.at_most(1_000_000) as usize)
+        }),
+        Scenario::new("file/modbee-clients", move |thadam| {
+            clients(thadam, scale.at_most(100_000) as usize)
+        }),
     ];
     shapes.into_iter().flat_map(sized).chain(others).collect()
 }
@@ -66,6 +80,7 @@ impl Shape {
         let endings = match self {
             Self::Exploded => samples.iter().map(members).collect(),
             Self::Text => vec![ending_with("value", &message)],
+            Self::Csv => vec![members(&message).replace("false", r#""false""#)],
             _ => vec![members(&message)],
         };
         (message, endings)
@@ -73,7 +88,7 @@ impl Shape {
 
     fn dataset(self, sample: &str) -> Result<Value> {
         Ok(match self {
-            Self::Passthrough => json!({}),
+            Self::Passthrough | Self::Csv => json!({}),
             Self::Text => json!({ "decode": "text" }),
             Self::Nested => {
                 json!({ "fields": [{ "name": "samples", "type": "list<record>", "fields": measurement_fields() }] })
@@ -98,12 +113,22 @@ impl Shape {
     }
 }
 
-fn decode(thadam: &Path, shape: Shape, bytes: usize, other_datasets: usize) -> Result<Figures> {
+fn decode(
+    thadam: &Path,
+    scale: Scale,
+    shape: Shape,
+    bytes: usize,
+    other_datasets: usize,
+) -> Result<Figures> {
     let mut random = fastrand::Rng::with_seed(2);
     let pool: Vec<_> = (0..(2 << 20) / bytes).map(|_| shape.message(&mut random, bytes)).collect();
-    let (sample, events_each, messages) = (&pool[0].0, pool[0].1.len(), INPUT_BYTES / bytes);
+    let (sample, events_each, messages) =
+        (&pool[0].0, pool[0].1.len(), scale.of_size(READINGS, bytes));
     let datasets = [vec![shape.dataset(sample)?], vec![json!({}); other_datasets]].concat();
-    let job = Job::new(pool.iter().map(|(line, _)| line).cycle().take(messages), datasets)?;
+    let job = match shape {
+        Shape::Csv => csv_job(pool.iter().map(|(line, _)| line), messages, datasets)?,
+        _ => Job::new(pool.iter().map(|(line, _)| line).cycle().take(messages), datasets)?,
+    };
     let events = messages * events_each;
     let figures = job.run(thadam, to_file("file"), events)?;
     job.expect_lines("out", pool.iter().flat_map(|(_, endings)| endings).cycle().take(events))?;
@@ -112,34 +137,47 @@ fn decode(thadam: &Path, shape: Shape, bytes: usize, other_datasets: usize) -> R
     Ok(figures.with("MB/s in", rate * bytes_each / 1e6))
 }
 
-fn rejects(thadam: &Path) -> Result<Figures> {
-    const LINES: usize = 1_000_000;
+/// Its file has a header, and a row for each of so many objects, which it takes in turn.
+fn csv_job<'a>(
+    objects: impl Iterator<Item = &'a String>,
+    count: usize,
+    datasets: Vec<Value>,
+) -> Result<Job> {
+    let objects: Vec<serde_json::Map<_, _>> =
+        objects.map(|object| object.parse()).collect::<Result<_, _>>()?;
+    let header = Vec::from_iter(objects[0].keys().map(String::as_str)).join(",");
+    let rows = Vec::from_iter(objects.iter().map(Format::row));
+    let mut job = Job::new([&header].into_iter().chain(rows.iter().cycle().take(count)), datasets)?;
+    job.source["config"]["format"] = "csv".into();
+    Ok(job)
+}
+
+fn rejects(thadam: &Path, count: usize) -> Result<Figures> {
     let mut random = fastrand::Rng::with_seed(3);
-    let lines: Vec<_> = (0..LINES).map(|_| measurements(&mut random, 0)).collect();
+    let lines: Vec<_> = (0..count).map(|_| measurements(&mut random, 0)).collect();
     let job = Job::new(lines.iter(), vec![json!({})])?;
-    let figures = job.run(thadam, to_file("file"), LINES)?;
-    let listing = job.time(thadam, &["quarantine", "list", "--json"], "listed", LINES)?;
+    let figures = job.run(thadam, to_file("file"), count)?;
+    let listing = job.time(thadam, &["quarantine", "list", "--json"], "listed", count)?;
     job.expect_lines("listed", lines.iter().map(|line| ending_with("payload", line)))?;
     Ok(figures.with("entries listed/s", listing.get(RATE).unwrap_or_default()))
 }
 
-/// 100,000 clients connect and subscribe, lose their links, and all come back.
-fn clients(thadam: &Path) -> Result<Figures> {
-    const CLIENTS: usize = 100_000;
+/// The clients connect and subscribe, lose their links, and all come back.
+fn clients(thadam: &Path, count: usize) -> Result<Figures> {
     let connected = r#""event":"connected","resumed":false"#;
     let subscribed = r#""event":"subscribed","filter":"plant/cmd/#","qos":1"#;
     let waves =
         [connected, subscribed, r#""event":"disconnected","reason":141"#, connected, subscribed];
     let now = std::time::UNIX_EPOCH.elapsed()?.as_millis();
     let wave = |members| {
-        (0..CLIENTS).map(move |pump| {
+        (0..count).map(move |pump| {
             format!(r#"{{{members},"clientid":"pump-{pump}","username":"plant","time":{now}}}"#)
         })
     };
     let job = Job::new(waves.into_iter().flat_map(wave), vec![json!({})])?;
-    let figures = job.run(thadam, to_file("modbee_clients"), waves.len() * CLIENTS)?;
+    let figures = job.run(thadam, to_file("modbee_clients"), waves.len() * count)?;
     let table = job.read("out")?.replace(' ', "");
     let back = table.matches(r#""connected":true"#).count();
-    ensure!(back == CLIENTS, "the table has {back} connected clients, not {CLIENTS}");
+    ensure!(back == count, "the table has {back} connected clients, not {count}");
     Ok(figures)
 }

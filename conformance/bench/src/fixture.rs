@@ -14,6 +14,7 @@ use tempfile::TempDir;
 use thadam_loopback::Port;
 
 use crate::collector::Collector;
+use crate::devices::Devices;
 use crate::feeder::Feeder;
 use crate::figures::Figures;
 use crate::link::Link;
@@ -25,9 +26,9 @@ pub struct Fixture {
     pub subject: Process,
     pub feeder: Arc<Feeder>,
     pub collectors: Vec<Arc<Collector>>,
-    pub readings: Arc<Readings>,
+    readings: Arc<Readings>,
     /// Where the subject listens, if the load has a listener.
-    pub listening: Port,
+    listening: Port,
     thadam: PathBuf,
     load: Load,
     command: Command,
@@ -62,9 +63,7 @@ impl Fixture {
             let [source, sink] = reserved.each_ref().map(|port| port.address().port());
             for port in [source, sink] {
                 let broker = Process::start(&mut mosquitto(folder.path(), port, "")?, &log)?;
-                broker.wait_for("the broker's start", 1, || {
-                    TcpStream::connect(("127.0.0.1", port)).is_ok().into()
-                })?;
+                broker.wait_to_listen(([127, 0, 0, 1], port).into())?;
                 brokers.push(broker);
             }
             peers.clone().dial(source, Arc::clone(&feeder), sink, Arc::clone(&collectors[0]))?;
@@ -81,10 +80,10 @@ impl Fixture {
 
         let mut command = load.command(thadam, folder.path(), source, &sinks)?;
         let subject = Process::start(&mut command, &log)?;
-        subject.wait_for("the start", 1, || match load.listener {
-            Some(_) => TcpStream::connect(listening.address()).is_ok().into(),
-            None => feeder.subscribed.load(SeqCst).into(),
-        })?;
+        match load.listener {
+            Some(_) => subject.wait_to_listen(listening.address())?,
+            None => subject.wait_for("the start", 1, || feeder.subscribed.load(SeqCst).into())?,
+        }
         // A real broker does not tell us when the subject has subscribed, nor a sink when it is open.
         sleep(Duration::from_millis(if load.real_brokers { 1500 } else { 300 }));
         Ok(Self {
@@ -115,6 +114,11 @@ impl Fixture {
             sleep(Duration::from_millis(10));
         }
         self.stop_feeding()
+    }
+
+    /// Connects a device for each of the load's topics.
+    pub fn devices(&self) -> Result<Devices> {
+        Devices::connect(self.listening.address(), &self.load, &self.readings)
     }
 
     pub fn stop_feeding(&self) -> u64 {

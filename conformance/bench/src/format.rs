@@ -11,8 +11,9 @@ pub enum Format {
     Msgpack,
 }
 
-/// The first byte of each kind of item. A short map or text adds its length to it.
+/// The first byte of each kind of item. A short text adds its length to it.
 struct Markers {
+    /// That of a map whose length follows in two bytes.
     map: u8,
     text: u8,
     u64: u8,
@@ -21,11 +22,8 @@ struct Markers {
     bool: u8,
 }
 
-const CBOR: Markers = Markers { map: 0xa0, text: 0x60, u64: 0x1b, f64: 0xfb, bool: 0xf4 };
-const MSGPACK: Markers = Markers { map: 0x80, text: 0xa0, u64: 0xcf, f64: 0xcb, bool: 0xc2 };
-
-/// The members of a reading of the usual size, which is the only size that has a binary form.
-const MEMBERS: u8 = 10;
+const CBOR: Markers = Markers { map: 0xb9, text: 0x60, u64: 0x1b, f64: 0xfb, bool: 0xf4 };
+const MSGPACK: Markers = Markers { map: 0xde, text: 0xa0, u64: 0xcf, f64: 0xcb, bool: 0xc2 };
 
 impl Format {
     /// As a dataset's `decode` names it.
@@ -40,9 +38,10 @@ impl Format {
     }
 
     /// Writes the start of a reading: its number and its stamp.
-    pub fn write_head(self, number: u64, stamp: Option<u64>, out: &mut Vec<u8>) {
+    pub fn write_head(self, members: u16, number: u64, stamp: Option<u64>, out: &mut Vec<u8>) {
         if let Some(markers) = self.markers() {
-            out.push(markers.map + MEMBERS);
+            out.push(markers.map);
+            out.extend_from_slice(&members.to_be_bytes());
             for (name, value) in [("n", number), ("at", stamp.unwrap_or_default())] {
                 markers.write_text(name, out);
                 markers.write(&value.into(), out);
@@ -69,9 +68,7 @@ impl Format {
                 markers.write(value, &mut out);
             }
         } else if self == Self::Csv {
-            for value in parsed()?.values() {
-                out.extend(format!(",{value}").replace('"', "").bytes());
-            }
+            out.extend(format!(",{}", Self::row(&parsed()?)).bytes());
         } else {
             out.extend(format!(",{members}}}").bytes());
         }
@@ -79,6 +76,11 @@ impl Format {
             out.push(b'\n');
         }
         Ok(out)
+    }
+
+    /// The values of an object, as a row of CSV.
+    pub fn row(object: &serde_json::Map<String, Value>) -> String {
+        Vec::from_iter(object.values().map(Value::to_string)).join(",").replace('"', "")
     }
 
     fn markers(self) -> Option<Markers> {

@@ -10,20 +10,23 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::config::{pipeline, plugin, to_file};
 use crate::figures::Figures;
 use crate::process::Process;
+use crate::readings;
 
 /// The topic of every line. Only the first dataset matches it.
 pub const TOPIC: &str = "plant/0/reading";
 
 pub struct Job {
     folder: TempDir,
-    datasets: Vec<Value>,
+    pub source: Value,
+    pub datasets: Vec<Value>,
 }
 
-/// A sink that writes the file `out`.
-pub fn to_file(kind: &str) -> Value {
-    json!({ "id": "out", "kind": kind, "config": { "path": "out" } })
+/// A dataset for [`readings::of_pumps`], which declares no fields.
+pub fn by_pump() -> Value {
+    json!({ "identity": { "pump": "{/pump}" } })
 }
 
 impl Job {
@@ -45,18 +48,20 @@ impl Job {
                 dataset["match"] = json!({ "source": "in", "topic": format!("plant/{index}/#") });
             }
         }
-        Ok(Self { folder, datasets })
+        let config = json!({ "path": folder.path().join("in"), "topic": TOPIC });
+        Ok(Self { folder, source: plugin("in", "file", config), datasets })
+    }
+
+    /// Its WAL holds `count` readings of 100 pumps, and its file `out` their envelopes.
+    pub fn backlog(thadam: &Path, count: usize, bytes: usize, dataset: Value) -> Result<Self> {
+        let job = Self::new(readings::of_pumps(count, bytes), vec![dataset])?;
+        job.run(thadam, to_file("file"), count)?;
+        Ok(job)
     }
 
     /// In a second run, a sink with a new id finds the whole input waiting in the WAL.
     pub fn run(&self, thadam: &Path, sink: Value, events: usize) -> Result<Figures> {
-        let config = json!({
-            "version": 1,
-            "pipeline": { "name": "bench", "data_dir": "data" },
-            "sources": [{ "id": "in", "kind": "file", "config": { "path": "in", "topic": TOPIC } }],
-            "datasets": self.datasets,
-            "sinks": [sink],
-        });
+        let config = pipeline(self.source.clone(), &self.datasets, &[sink]);
         fs::write(self.folder.path().join("pipeline.yaml"), config.to_string())?;
         self.time(thadam, &["run"], "log", events)
     }

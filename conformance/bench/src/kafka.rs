@@ -17,12 +17,15 @@ use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedPr
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
-use crate::figures::{Figures, RATE};
-use crate::job::{self, Job, to_file};
-use crate::readings::measurements;
+use crate::config::plugin;
+use crate::fields::USUAL_BYTES;
+use crate::figures::Figures;
+use crate::job::{self, Job, by_pump};
+use crate::readings::of_pumps;
+use crate::scale::{SIZES, Scale};
 use crate::scenario::Scenario;
 
-const EVENTS: usize = 1_000_000;
+const EVENTS: u64 = 1_000_000;
 const TOPIC: &str = "readings";
 const PARTITIONS: i32 = 12;
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -44,38 +47,36 @@ struct Record<'a> {
     value: &'a str,
 }
 
-pub fn scenarios() -> Vec<Scenario> {
+pub fn scenarios(scale: Scale) -> Vec<Scenario> {
+    let count = scale.of(EVENTS) as usize;
     let uri = |number| format!("s3://plant/camera-{}/{number:012}.jpg", number % 16);
-    vec![
-        Scenario::new("kafka/json", envelopes),
-        Scenario::new("kafka/raw", |thadam| untouched(thadam, "raw", readings())),
-        Scenario::new("kafka/object-ref", move |thadam| {
-            untouched(thadam, "object_ref", (0..EVENTS).map(uri))
+    let sized = SIZES.map(|(size, bytes)| {
+        Scenario::new(format!("kafka/json{size}"), move |thadam| {
+            envelopes(thadam, scale.of_size(EVENTS, bytes), bytes)
+        })
+    });
+    let others = [
+        Scenario::new("kafka/raw", move |thadam| {
+            untouched(thadam, "raw", of_pumps(count, USUAL_BYTES))
         }),
-    ]
+        Scenario::new("kafka/object-ref", move |thadam| {
+            untouched(thadam, "object_ref", (0..count).map(uri))
+        }),
+    ];
+    sized.into_iter().chain(others).collect()
 }
 
-fn readings() -> impl Iterator<Item = String> {
-    let mut random = fastrand::Rng::with_seed(5);
-    (0..EVENTS).map(move |n| {
-        format!(r#"{{"pump":"pump-{}","n":{n},{}}}"#, n % 100, measurements(&mut random, 0))
-    })
-}
-
-fn envelopes(thadam: &Path) -> Result<Figures> {
-    let job = Job::new(readings(), vec![json!({ "identity": { "pump": "{/pump}" } })])?;
-    job.run(thadam, to_file("file"), EVENTS)?;
+fn envelopes(thadam: &Path, count: usize, bytes: usize) -> Result<Figures> {
+    let job = Job::backlog(thadam, count, bytes, by_pump())?;
     let envelopes = job.read("out")?;
     let records = envelopes.lines().map(record).collect::<Result<Vec<_>>>()?;
 
     let values = envelopes.lines().collect();
     let ours = on_cluster(&values, |bootstrap| {
-        job.run(thadam, sink(bootstrap, json!({ "key": "{pump}" })), EVENTS)
+        job.run(thadam, sink(bootstrap, json!({ "key": "{pump}" })), count)
     })?;
     let took = on_cluster(&values, |bootstrap| send_bare(bootstrap, &records))?;
-    let bare = EVENTS as f64 / took.as_secs_f64();
-    let share = ours.get(RATE).unwrap_or_default() / bare;
-    Ok(ours.with("bare events/s", bare).with("% of bare", 100.0 * share))
+    Ok(ours.beside_bare(count, took))
 }
 
 /// Captured and delivered in one run, with the payload as it came.
@@ -83,13 +84,13 @@ fn untouched(thadam: &Path, decode: &str, lines: impl Iterator<Item = String>) -
     let lines: Vec<_> = lines.collect();
     let job = Job::new(lines.iter(), vec![json!({ "decode": decode })])?;
     on_cluster(&lines.iter().map(String::as_str).collect(), |bootstrap| {
-        job.run(thadam, sink(bootstrap, json!({ "payload": "raw" })), EVENTS)
+        job.run(thadam, sink(bootstrap, json!({ "payload": "raw" })), lines.len())
     })
 }
 
 fn sink(bootstrap: &str, mut config: Value) -> Value {
     (config["bootstrap"], config["topic"]) = (bootstrap.into(), TOPIC.into());
-    json!({ "id": "kafka", "kind": "kafka", "config": config })
+    plugin("kafka", "kafka", config)
 }
 
 fn record(value: &str) -> Result<Record<'_>> {
@@ -117,7 +118,7 @@ fn on_cluster<T>(values: &HashSet<&str>, send: impl FnOnce(&str) -> Result<T>) -
         places.add_partition_offset(TOPIC, partition, Offset::Offset(start))?;
         (kept, arrived) = (kept + end - start, arrived + end);
     }
-    ensure!(arrived == EVENTS as i64, "{arrived} records arrived, of {EVENTS}");
+    ensure!(arrived == values.len() as i64, "{arrived} records arrived, of {}", values.len());
     reader.assign(&places)?;
     let mut unread = values.clone();
     for _ in 0..kept {

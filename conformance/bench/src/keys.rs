@@ -5,10 +5,12 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use crate::config::to_file;
 use crate::fields::measurement_fields;
 use crate::figures::Figures;
-use crate::job::{Job, to_file};
+use crate::job::Job;
 use crate::readings::measurements;
+use crate::scale::Scale;
 use crate::scenario::Scenario;
 
 const READINGS: u64 = 1_000_000;
@@ -23,7 +25,7 @@ enum Key {
     Expr,
 }
 
-pub fn scenarios(most: u64) -> Vec<Scenario> {
+pub fn scenarios(scale: Scale) -> Vec<Scenario> {
     let keys = [
         ("none", Key::None),
         ("where", Key::Where),
@@ -31,7 +33,7 @@ pub fn scenarios(most: u64) -> Vec<Scenario> {
         ("map", Key::Map),
         ("expr", Key::Expr),
     ];
-    let count = READINGS.min(most) as usize;
+    let count = scale.of(READINGS) as usize;
     let scenario =
         |(name, key)| Scenario::new(format!("key/{name}"), move |thadam| run(thadam, key, count));
     keys.map(scenario).into()

@@ -8,8 +8,10 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use thadam_loopback::Port;
 
+use crate::config::{pipeline, plugin};
 use crate::fields::{USUAL_BYTES, reading_fields};
 use crate::format::Format;
+use crate::scale::Scale;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Subject {
@@ -86,6 +88,21 @@ impl Default for Load {
 }
 
 impl Load {
+    /// Typed readings from so many devices, each with so many in flight to `mqtt_listen`.
+    pub fn from_devices(devices: usize, window: u64) -> Self {
+        let listener = Some(Listener::Mqtt);
+        Self { listener, subject: Subject::Typed, topics: devices, window, ..Self::default() }
+    }
+
+    /// Ends at this count, with time enough to reach it.
+    pub fn until(self, count: u64) -> Self {
+        Self { count, duration: Duration::from_secs(300), ..self }
+    }
+
+    pub fn scaled(self, scale: Scale) -> Self {
+        Self { count: scale.of(self.count), duration: self.duration * scale.times, ..self }
+    }
+
     pub fn topic(&self, pump: usize) -> String {
         match self.client_events {
             true => "$modbee/events/connected".to_owned(),
@@ -141,15 +158,15 @@ impl Load {
     }
 
     fn pipeline(&self, source: u16, sinks: &[u16]) -> Value {
-        let plugin = |id: String, kind: &str, port: u16, mut config: Value| {
+        let client = |id: &str, kind: &str, port: u16, mut config: Value| {
             config["url"] =
                 format!("{}://127.0.0.1:{port}", if self.tls { "mqtts" } else { "mqtt" }).into();
-            config["client_id"] = id.as_str().into();
+            config["client_id"] = id.into();
             config["protocol"] = self.protocol.into();
             if self.tls {
                 config["tls"] = json!({ "ca": "ca.pem" });
             }
-            json!({ "id": id, "kind": kind, "config": config })
+            plugin(id, kind, config)
         };
         let mut dataset = json!({
             "id": "pumps", "match": { "source": "plant" }, "decode": self.format.name(),
@@ -165,7 +182,7 @@ impl Load {
         }
         let sink = |(index, port): (usize, &u16)| {
             let config = json!({ "topic": "site/{dataset}/{pump}", "qos": self.qos });
-            plugin(format!("out-{index}"), "mqtt_publish", *port, config)
+            client(&format!("out-{index}"), "mqtt_publish", *port, config)
         };
         let (kind, topics) = match self.client_events {
             true => ("modbee_events", json!({})),
@@ -175,22 +192,14 @@ impl Load {
         };
         let listen = json!({ "listen": format!("127.0.0.1:{source}") });
         let source = match self.listener {
-            Some(Listener::Mqtt) => {
-                json!({ "id": "plant", "kind": "mqtt_listen", "config": listen })
-            }
-            Some(Listener::Http) => {
-                json!({ "id": "plant", "kind": "http_listen", "config": listen })
-            }
-            None => plugin("plant".to_owned(), kind, source, topics),
+            Some(Listener::Mqtt) => plugin("plant", "mqtt_listen", listen),
+            Some(Listener::Http) => plugin("plant", "http_listen", listen),
+            None => client("plant", kind, source, topics),
         };
-        json!({
-            "version": 1,
-            "pipeline": { "name": "bench", "data_dir": "data" },
-            "sources": [source],
-            "datasets": [dataset],
-            "sinks": sinks.iter().enumerate().map(sink).collect::<Vec<_>>(),
-            "wal": self.wal,
-        })
+        let sinks = Vec::from_iter(sinks.iter().enumerate().map(sink));
+        let mut config = pipeline(source, &[dataset], &sinks);
+        config["wal"] = self.wal.clone();
+        config
     }
 }
 

@@ -1,36 +1,32 @@
 //! Polls a Modbus TCP device as fast as it answers, into a file.
 
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
-use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use serde_json::{Value, json};
-use tempfile::TempDir;
+use serde_json::json;
 use thadam_loopback::modbus::Device;
 
+use crate::config::plugin;
 use crate::figures::Figures;
-use crate::job::to_file;
-use crate::process::Process;
+use crate::recorder::Recorder;
+use crate::scale::Scale;
 use crate::scenario::Scenario;
 
 /// Each unit's floats, which take two requests. The first is the number of the poll.
 const POINTS: u64 = 100;
 
 /// The first two ask for 100,000 points a second.
-pub fn scenarios(most: u64) -> Vec<Scenario> {
+pub fn scenarios(scale: Scale) -> Vec<Scenario> {
     let shapes = [
         ("modbus/10-units", 10, "10ms", 2_000_000),
         ("modbus/100-units", 100, "100ms", 2_000_000),
         ("modbus/flat-out", 10, "1ms", 10_000_000),
     ];
     let scenario = |(name, units, every, points): (_, u64, _, u64)| {
-        let polls = points.min(most).div_ceil(POINTS).next_multiple_of(units);
+        let polls = scale.of(points).div_ceil(POINTS).next_multiple_of(units);
         Scenario::new(name, move |thadam| poll(thadam, units, every, polls))
     };
     shapes.map(scenario).into()
@@ -56,30 +52,23 @@ fn device(polls: u64, asked: Arc<AtomicU64>) -> Result<Device> {
 }
 
 fn poll(thadam: &Path, units: u64, every: &str, polls: u64) -> Result<Figures> {
-    let (folder, asked) = (TempDir::new()?, Arc::new(AtomicU64::new(0)));
+    let asked = Arc::new(AtomicU64::new(0));
     let device = device(polls, Arc::clone(&asked))?;
-    let path = |name| folder.path().join(name);
     let point = |n| json!({ "name": format!("p{n}"), "reference": 40001 + 2 * n, "type": "f32" });
     let points = Vec::from_iter((0..POINTS).map(point));
     let listed = Vec::from_iter((1..=units).map(|unit| json!({ "unit": unit, "points": points })));
     let source = json!({ "url": device.url(), "every": every, "timeout": "1m", "units": listed });
-    let config = json!({
-        "version": 1,
-        "pipeline": { "name": "bench", "data_dir": "data" },
-        "sources": [{ "id": "in", "kind": "modbus", "config": source }],
-        "datasets": [{ "id": "all", "match": { "source": "in" }, "identity": { "unit": "{topic.1}" } }],
-        "sinks": [to_file("file")],
-    });
-    fs::write(path("pipeline.yaml"), config.to_string())?;
+    let dataset =
+        json!({ "id": "all", "match": { "source": "in" }, "identity": { "unit": "{topic.1}" } });
+    let recorder = Recorder::start(thadam, plugin("in", "modbus", source), &[dataset])?;
 
-    let subject =
-        Process::start(Command::new(thadam).arg("run").arg(path("pipeline.yaml")), &path("log"))?;
+    let subject = &recorder.subject;
     subject.wait_for("the first poll", 1, || asked.load(SeqCst))?;
     let (began, cpu) = (Instant::now(), subject.cpu()?);
     subject.wait_for("polling", polls + 1, || asked.load(SeqCst))?;
-    subject.wait_for("delivery", polls, || lines_written(&path("out")))?;
+    recorder.wait_for(polls, "p0")?;
     let (elapsed, cpu, peak_mib) = (began.elapsed(), subject.cpu()? - cpu, subject.peak_mib()?);
-    check(&path("out"), units, polls)?;
+    check(&recorder, units, polls)?;
     let points = (polls * POINTS) as f64;
     let per_point = |time: Duration| time.as_secs_f64() * 1e6 / points;
     Ok(Figures::default()
@@ -88,23 +77,11 @@ fn poll(thadam: &Path, units: u64, every: &str, polls: u64) -> Result<Figures> {
         .with("MiB peak", peak_mib))
 }
 
-/// By the number of the poll in the last line, so that the file need not be read whole.
-fn lines_written(out: &Path) -> u64 {
-    let last = || {
-        let (file, mut tail) = (File::open(out).ok()?, [0; 4096]);
-        let start = file.metadata().ok()?.len().saturating_sub(tail.len() as u64);
-        let count = file.read_at(&mut tail, start).ok()?;
-        let line = tail[..count].rsplit(|byte| *byte == b'\n').nth(1)?;
-        serde_json::from_slice::<Value>(line).ok()?["p0"].as_f64()
-    };
-    last().map_or(0, |poll| poll as u64 + 1)
-}
-
-fn check(out: &Path, units: u64, polls: u64) -> Result<()> {
+fn check(recorder: &Recorder, units: u64, polls: u64) -> Result<()> {
     let names = Vec::from_iter((0..POINTS).map(|point| format!("p{point}")));
     let mut poll = 0;
-    for line in BufReader::new(File::open(out)?).lines() {
-        let event: Value = serde_json::from_str(&line?)?;
+    for event in recorder.events()? {
+        let event = event?;
         let has = |(point, name): (u64, &String)| {
             event[name].as_f64().map(|it| it as f32) == Some(value(poll, point))
         };

@@ -12,13 +12,14 @@ use crate::figures::{Figures, RATE};
 use crate::fixture::Fixture;
 use crate::load::{Load, Subject};
 use crate::process::stored_bytes;
+use crate::scale::Scale;
 use crate::scenario::Scenario;
 
 type Measure = fn(&Path, &Load) -> Result<Figures>;
 
-pub fn scenarios() -> Vec<Scenario> {
+pub fn scenarios(scale: Scale) -> Vec<Scenario> {
     let usual = Load::default;
-    let until = |count| Load { count, duration: Duration::from_secs(60), ..usual() };
+    let until = |count| usual().until(count);
     let steady = Load { rate: Some(1000), ..until(5000) };
     let beside_bridge: [(&str, Measure, Load); 5] = [
         ("relay", flow, usual()),
@@ -45,7 +46,7 @@ pub fn scenarios() -> Vec<Scenario> {
         ("topics-100000", flow, Load { topics: 100_000, ..usual() }),
         ("slow-sync", flow, slow_disk.clone()),
         ("slow-sync-narrow", flow, Load { window: 20, ..slow_disk }),
-        ("outage-10x", outage, until(10_000_000)),
+        ("reload", reloads, Load { subject: Subject::Typed, rate: Some(10_000), ..usual() }),
         ("idle", idle, usual()),
         ("full-wal", full_wal, usual()),
     ];
@@ -61,6 +62,7 @@ pub fn scenarios() -> Vec<Scenario> {
     });
     let alone = alone.into_iter().map(|(name, measure, load)| (name.to_owned(), measure, load));
     let scenario = |(name, measure, load): (String, Measure, Load)| {
+        let load = load.scaled(scale);
         Scenario::new(name, move |thadam| measure(thadam, &load))
     };
     compared.chain(alone).map(scenario).collect()
@@ -90,6 +92,22 @@ fn outage(thadam: &Path, load: &Load) -> Result<Figures> {
         .with("B stored/event", stored as f64 / events as f64))
 }
 
+/// Each reload changes the dataset while readings flow, and must repeat none of them.
+fn reloads(thadam: &Path, load: &Load) -> Result<Figures> {
+    let (fixture, mut times) = (Fixture::new(thadam, load, false)?, Vec::new());
+    let figures = fixture.measure_flow(|| {
+        let began = Instant::now();
+        fixture.feeder.limit.store(load.count, SeqCst);
+        while began.elapsed() < load.duration {
+            let always = format!("rpm > {}", times.len() % 2);
+            times.push(fixture.reload(|config| config["datasets"][0]["where"] = always.into())?);
+        }
+        fixture.stop_feeding();
+        Ok(())
+    })?;
+    Ok(figures.with_percentiles(["ms p50 to reload", "ms p99 to reload"], &mut times))
+}
+
 fn idle(thadam: &Path, load: &Load) -> Result<Figures> {
     Fixture::new(thadam, load, false)?.measure_idling()
 }
@@ -99,7 +117,8 @@ fn full_wal(thadam: &Path, load: &Load) -> Result<Figures> {
     let mut fixture = Fixture::new(thadam, load, true)?;
     let data = fixture.path("data");
     fixture.feeder.limit.store(u64::MAX, SeqCst);
-    while stored_bytes(&data)? < 1000 << 20 {
+    while stored_bytes(&data)? < 1000 << 20 && fixture.feeder.acknowledged.load(SeqCst) < load.count
+    {
         let more = fixture.feeder.acknowledged.load(SeqCst) + 100_000;
         fixture.subject.wait_for("capture", more, || fixture.feeder.acknowledged.load(SeqCst))?;
     }

@@ -11,51 +11,51 @@ use serde_json::json;
 use tempfile::TempDir;
 use thadam_loopback::Postgres;
 
-use crate::fields::reading_fields;
-use crate::figures::{Figures, RATE};
-use crate::job::{Job, to_file};
+use crate::config::plugin;
+use crate::fields::{USUAL_BYTES, reading_fields};
+use crate::figures::Figures;
+use crate::job::{Job, by_pump};
 use crate::process::Process;
-use crate::readings::measurements;
+use crate::scale::{SIZES, Scale};
 use crate::scenario::Scenario;
 
 const EVENTS: u64 = 1_000_000;
 
-pub fn scenarios(most: u64) -> Vec<Scenario> {
-    vec![Scenario::new("postgres/typed", move |thadam| drain(thadam, EVENTS.min(most) as usize))]
+/// A reading of the usual size has a column for each field. A larger one is one `jsonb`.
+pub fn scenarios(scale: Scale) -> Vec<Scenario> {
+    let scenario = |(size, bytes)| {
+        let name = if bytes == USUAL_BYTES { "typed" } else { "record" };
+        Scenario::new(format!("postgres/{name}{size}"), move |thadam| {
+            drain(thadam, scale.of_size(EVENTS, bytes), bytes)
+        })
+    };
+    SIZES.map(scenario).into()
 }
 
-fn drain(thadam: &Path, events: usize) -> Result<Figures> {
-    let (mut random, now) = (fastrand::Rng::with_seed(6), std::time::UNIX_EPOCH.elapsed()?);
-    let readings = (0..events).map(|n| {
-        let (pump, at) = (n % 100, now.as_micros() + n as u128);
-        format!(r#"{{"pump":"pump-{pump}","n":{n},"at":{at},{}}}"#, measurements(&mut random, 0))
-    });
-    let dataset = json!({
-        "identity": { "pump": "{/pump}" },
-        "time": { "field": "/at", "unit": "us" },
-        "fields": reading_fields(),
-    });
-    let job = Job::new(readings, vec![dataset])?;
-    job.run(thadam, to_file("file"), events)?;
+fn drain(thadam: &Path, events: usize, bytes: usize) -> Result<Figures> {
+    let (mut dataset, is_typed) = (by_pump(), bytes == USUAL_BYTES);
+    dataset["time"] = json!({ "field": "/at", "unit": "us" });
+    if is_typed {
+        dataset["fields"] = reading_fields().into();
+    }
+    let job = Job::backlog(thadam, events, bytes, dataset)?;
 
     let (server, folder) = (Postgres::start(), TempDir::new()?);
     let config = json!({ "url": server.url(), "table": "readings" });
-    let sink = json!({ "id": "postgres", "kind": "postgres", "config": config });
     server.administer("CHECKPOINT");
-    let ours = job.run(thadam, sink, events)?;
+    let ours = job.run(thadam, plugin("postgres", "postgres", config), events)?;
     std::fs::write(folder.path().join("envelopes"), job.read("out")?)?;
-    check_rows(&server, folder.path(), events)?;
+    check_rows(&server, folder.path(), events, is_typed)?;
 
-    let copied = events as f64 / copy(&server, folder.path())?.as_secs_f64();
-    check_rows(&server, folder.path(), events)?;
-    let share = ours.get(RATE).unwrap_or_default() / copied;
-    Ok(ours.with("\\copy events/s", copied).with("% of \\copy", 100.0 * share))
+    let took = copy(&server, folder.path())?;
+    check_rows(&server, folder.path(), events, is_typed)?;
+    Ok(ours.beside_bare(events, took))
 }
 
 /// Empties the table, and times `psql` as it puts the rows back.
 fn copy(server: &Postgres, folder: &Path) -> Result<Duration> {
     let rows = folder.join("rows");
-    server.query(&format!("\\copy (SELECT * FROM readings ORDER BY n) TO '{}'", rows.display()));
+    server.query(&format!("\\copy readings TO '{}'", rows.display()));
     server.query("TRUNCATE readings");
     server.administer("CHECKPOINT");
     let mut psql = server.psql();
@@ -66,19 +66,22 @@ fn copy(server: &Postgres, folder: &Path) -> Result<Duration> {
 }
 
 /// Each row must hold what the server itself reads from that event's envelope.
-fn check_rows(server: &Postgres, folder: &Path, events: usize) -> Result<()> {
-    let values = |of: &str| {
-        let names =
-            "_event_time _quality_status pump n at bar flow amps volts degc rpm state alarm";
-        names.split(' ').map(|name| format!("{of}.{name}")).collect::<Vec<_>>().join(", ")
+fn check_rows(server: &Postgres, folder: &Path, events: usize, is_typed: bool) -> Result<()> {
+    let values = |of: &str, record: &str| {
+        let fields = if is_typed { " n at bar flow amps volts degc rpm state alarm" } else { "" };
+        let names = format!("_event_time _quality_status pump{fields}");
+        let mut values = Vec::from_iter(names.split(' ').map(|name| format!("{of}.{name}")));
+        let others = "'{_event_id,_event_time,_ingest_time,_quality_status,pump}'::text[]";
+        values.extend((!is_typed).then(|| format!("{record} - {others}")));
+        values.join(", ")
     };
     server.query("CREATE UNLOGGED TABLE envelopes (envelope json)");
     server.query(&format!("\\copy envelopes FROM '{}'", folder.join("envelopes").display()));
     let intact = server.query(&format!(
         "SELECT count(*) FROM envelopes, json_populate_record(null::readings, envelope) AS sent
          JOIN readings USING (_event_id) WHERE ({}) = ({}); DROP TABLE envelopes",
-        values("sent"),
-        values("readings")
+        values("sent", "envelope::jsonb"),
+        values("readings", "readings.record")
     ));
     let rows = server.count("readings");
     ensure!(

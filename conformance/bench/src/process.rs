@@ -1,6 +1,7 @@
 //! A program under test, and what Linux says it has used.
 
 use std::fs::{self, File};
+use std::net::{SocketAddr, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -71,6 +72,10 @@ impl Process {
             }
         }
         Ok(())
+    }
+
+    pub fn wait_to_listen(&self, address: SocketAddr) -> Result<()> {
+        self.wait_for("the start", 1, || TcpStream::connect(address).is_ok().into())
     }
 
     pub fn cpu(&self) -> Result<Duration> {

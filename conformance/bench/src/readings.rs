@@ -16,6 +16,8 @@ static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 pub struct Readings {
     format: Format,
+    /// How many members each has.
+    members: u16,
     /// What follows the number and the stamp, as it is sent, and as it must be delivered.
     sent_tails: Vec<Vec<u8>>,
     tails: Vec<Vec<u8>>,
@@ -44,6 +46,16 @@ pub fn measurements(random: &mut fastrand::Rng, bytes: usize) -> String {
     members + &format!(r#","rpm":{rpm},"state":"{state}","alarm":false"#)
 }
 
+/// The readings of 100 pumps, each a line of JSON that names its pump.
+pub fn of_pumps(count: usize, bytes: usize) -> impl Iterator<Item = String> {
+    let mut random = fastrand::Rng::with_seed(5);
+    let start = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros();
+    (0..count).map(move |n| {
+        let (pump, at, members) = (n % 100, start + n as u128, measurements(&mut random, bytes));
+        format!(r#"{{"pump":"pump-{pump}","n":{n},"at":{at},{members}}}"#)
+    })
+}
+
 fn client_event(random: &mut fastrand::Rng) -> String {
     let (pump, time) = (random.u32(..100_000), EPOCH_MS + random.u64(..1000));
     format!(
@@ -67,6 +79,7 @@ impl Readings {
         };
         Ok(Self {
             format: load.format,
+            members: 2 + pool[0].matches(':').count() as u16,
             sent_tails: tails(load.format)?,
             tails: tails(Format::Json)?,
             topics: (0..load.topics).map(|pump| load.delivered_topic(pump)).collect(),
@@ -76,7 +89,7 @@ impl Readings {
     }
 
     pub fn write(&self, number: u64, stamp: u64, out: &mut Vec<u8>) {
-        self.format.write_head(number, self.stamped.then_some(stamp), out);
+        self.format.write_head(self.members, number, self.stamped.then_some(stamp), out);
         out.extend_from_slice(&self.sent_tails[number as usize % self.sent_tails.len()]);
     }
 

@@ -12,10 +12,10 @@ use anyhow::{Result, anyhow, ensure};
 use serde_json::{Value, json};
 use thadam_loopback::Postgres;
 
-use crate::devices::Devices;
+use crate::config::plugin;
 use crate::figures::Figures;
 use crate::fixture::Fixture;
-use crate::load::{Listener, Load, Subject};
+use crate::load::Load;
 use crate::process::Process;
 
 const DEVICES: usize = 200;
@@ -45,21 +45,17 @@ const EDITS: [(&str, &str, [&str; 2]); 5] = [
 pub fn soak(thadam: &Path, minutes: u64) -> Result<Figures> {
     let (rounds, count) = (minutes * 60 / ROUND.as_secs(), minutes * 60 * READINGS_A_SECOND);
     let load = Load {
-        subject: Subject::Typed,
-        listener: Some(Listener::Mqtt),
-        topics: DEVICES,
-        window: 1,
         reconnects: true,
         rate: Some(READINGS_A_SECOND),
         count,
         duration: Duration::from_secs(minutes * 60) + 2 * ROUND,
         // Small, so that segments are reclaimed throughout.
         wal: json!({ "max_disk": "16MiB" }),
-        ..Load::default()
+        ..Load::from_devices(DEVICES, 1)
     };
     let (mut database, mut fixture) = (Postgres::start(), Fixture::new(thadam, &load, false)?);
     fixture.reload(|config| add_stage_and_database(config, &database))?;
-    let devices = Devices::connect(fixture.listening.address(), &load, &fixture.readings)?;
+    let devices = fixture.devices()?;
     let (began, sending) = (Instant::now(), spawn(|| devices.send()));
 
     let (mut random, kills) = (fastrand::Rng::with_seed(4), rounds / 3);
@@ -139,7 +135,7 @@ fn add_stage_and_database(config: &mut Value, database: &Postgres) {
     let mut uplink = config["sinks"][0].take();
     uplink["config"]["datasets"] = json!(["pumps"]);
     let tables = json!({ "url": database.url(), "datasets": ["pumps", "captures", "windows"] });
-    config["sinks"] = json!([uplink, { "id": "database", "kind": "postgres", "config": tables }]);
+    config["sinks"] = json!([uplink, plugin("database", "postgres", tables)]);
 }
 
 fn edit(config: &mut Value, reload: u64) {

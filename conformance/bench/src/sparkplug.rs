@@ -6,23 +6,21 @@
 #[path = "../../src/sparkplug.rs"]
 mod encode;
 
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::io::Write;
 use std::net::TcpStream;
 use std::path::Path;
-use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use tempfile::TempDir;
 use thadam_loopback::Port;
 
 use self::encode::{DOUBLE, TIME, aliased, named, payload};
+use crate::config::mqtt_listen;
 use crate::figures::Figures;
-use crate::job::to_file;
 use crate::link;
-use crate::process::Process;
+use crate::recorder::Recorder;
+use crate::scale::Scale;
 use crate::scenario::Scenario;
 
 const METRICS: u64 = 10;
@@ -34,8 +32,8 @@ enum Form {
     JsonObject,
 }
 
-pub fn scenarios(most: u64) -> Vec<Scenario> {
-    let messages = (most.min(2_000_000) / METRICS).max(1);
+pub fn scenarios(scale: Scale) -> Vec<Scenario> {
+    let messages = scale.of(2_000_000) / METRICS;
     let all = [
         ("metrics", Form::Sparkplug),
         ("json-array", Form::JsonArray),
@@ -98,12 +96,12 @@ impl Form {
         text.to_string().into()
     }
 
-    fn check(self, events: &Path, messages: u64) -> Result<()> {
-        let mut lines = BufReader::new(File::open(events)?).lines();
+    fn check(self, recorder: &Recorder, messages: u64) -> Result<()> {
+        let mut events = recorder.events()?;
         let mut event = Value::Null;
         for (message, metric) in (0..messages * METRICS).map(|it| (it / METRICS, it % METRICS)) {
             if self != Self::JsonObject || metric == 0 {
-                event = serde_json::from_str(&lines.next().context("an event is missing")??)?;
+                event = events.next().context("an event is missing")??;
             }
             let is_right = match self {
                 Self::JsonObject => event[name(metric)] == value(message, metric),
@@ -111,22 +109,12 @@ impl Form {
             };
             ensure!(is_right && event["_quality_status"] == "good", "an event is wrong: {event}");
         }
-        ensure!(lines.next().is_none(), "there are too many events");
+        ensure!(events.next().is_none(), "there are too many events");
         Ok(())
     }
 }
 
 fn measure(thadam: &Path, form: Form, messages: u64) -> Result<Figures> {
-    let (folder, port) = (TempDir::new()?, Port::reserve()?);
-    let [config, events, log] = ["pipeline.yaml", "out", "log"].map(|it| folder.path().join(it));
-    let source =
-        json!({ "id": "in", "kind": "mqtt_listen", "config": { "listen": port.address() } });
-    let pipeline = json!({
-        "version": 1, "pipeline": { "name": "bench", "data_dir": "data" },
-        "sources": [source], "datasets": [form.dataset()], "sinks": [to_file("file")],
-    });
-    fs::write(&config, pipeline.to_string())?;
-
     // Sparkplug sends at QoS 0, so the node waits for nothing.
     let mut packets = link::connect("node");
     for message in 0..messages {
@@ -134,26 +122,17 @@ fn measure(thadam: &Path, form: Form, messages: u64) -> Result<Figures> {
             if message == 0 { "spBv1.0/plant/NBIRTH/pump" } else { "spBv1.0/plant/NDATA/pump" };
         link::frame(&mut packets, 0x30, &[&link::text(topic), &form.payload(message)]);
     }
-    let subject = Process::start(Command::new(thadam).arg("run").arg(&config), &log)?;
-    subject.wait_for("the start", 1, || TcpStream::connect(port.address()).is_ok().into())?;
+    let port = Port::reserve()?;
+    let recorder = Recorder::start(thadam, mqtt_listen(&port), &[form.dataset()])?;
+    let subject = &recorder.subject;
+    subject.wait_to_listen(port.address())?;
 
     let (mut node, cpu, began) =
         (TcpStream::connect(port.address())?, subject.cpu()?, Instant::now());
     node.write_all(&packets)?;
-    let last = value(messages - 1, METRICS - 1).to_string();
-    let size = || fs::metadata(&events).map_or(0, |it| it.len());
-    subject.wait_for("delivery", u64::MAX, || match end_of(&events) {
-        Ok(end) if end.contains(&last) && end.ends_with('\n') => u64::MAX,
-        _ => size(),
-    })?;
+    let last = if form == Form::JsonObject { name(METRICS - 1) } else { "value".to_owned() };
+    recorder.wait_for(messages * METRICS, &last)?;
     let (elapsed, cpu) = (began.elapsed(), subject.cpu()? - cpu);
-    form.check(&events, messages)?;
+    form.check(&recorder, messages)?;
     Ok(Figures::of_flow(messages * METRICS, elapsed, cpu, subject.peak_mib()?))
-}
-
-fn end_of(file: &Path) -> Result<String> {
-    let (mut file, mut end) = (File::open(file)?, String::new());
-    file.seek(SeekFrom::End(-100))?;
-    file.take(100).read_to_string(&mut end)?;
-    Ok(end)
 }

@@ -8,11 +8,11 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::json;
 
-use crate::devices::Devices;
 use crate::figures::Figures;
 use crate::fixture::Fixture;
-use crate::load::{Listener, Load, Subject};
+use crate::load::Load;
 use crate::process::stored_bytes;
+use crate::scale::Scale;
 use crate::scenario::Scenario;
 
 /// Small frames are merged within two of the pipeline's rounds of chores.
@@ -20,17 +20,9 @@ const MERGING: Duration = Duration::from_secs(5);
 
 /// A device that waits for each acknowledgement gets a frame for each reading, as it would at one
 /// reading a second. Without `linger` that takes less time.
-pub fn scenarios(most: u64) -> Vec<Scenario> {
-    let load = |count: u64, wal| Load {
-        listener: Some(Listener::Mqtt),
-        subject: Subject::Typed,
-        topics: 1,
-        window: 1,
-        count: count.min(most),
-        duration: Duration::from_secs(300),
-        wal,
-        ..Load::default()
-    };
+/// Each is a span of time, which `--scale` does not stretch.
+pub fn scenarios(scale: Scale) -> Vec<Scenario> {
+    let load = |count, wal| Load { wal, ..Load::from_devices(1, 1).until(scale.at_most(count)) };
     let loads = [
         ("trickle/hour", load(3600, json!({ "linger": 0 }))),
         ("trickle/day", load(86_400, json!({ "linger": 0 }))),
@@ -41,7 +33,7 @@ pub fn scenarios(most: u64) -> Vec<Scenario> {
 
 fn outage(thadam: &Path, load: &Load) -> Result<Figures> {
     let fixture = Fixture::new(thadam, load, true)?;
-    let sent = Devices::connect(fixture.listening.address(), load, &fixture.readings)?.send()?;
+    let sent = fixture.devices()?.send()?;
     fixture.feeder.sent.store(sent.readings, SeqCst);
     sleep(MERGING);
     let stored = stored_bytes(&fixture.path("data/wal"))?;

@@ -13,39 +13,49 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use thadam_loopback::{PATIENCE, TimeSeriesServer, WebReply, WebServer};
 
-use crate::figures::{Figures, RATE};
-use crate::job::{Job, to_file};
-use crate::readings::measurements;
+use crate::config::plugin;
+use crate::fields::USUAL_BYTES;
+use crate::figures::Figures;
+use crate::job::{Job, by_pump};
+use crate::scale::{SIZES, Scale};
 use crate::scenario::Scenario;
 
-pub fn scenarios(most: u64) -> Vec<Scenario> {
-    let [many, few] = [1_000_000, 50_000].map(|count| most.min(count) as usize);
-    vec![
-        Scenario::new("http/packs", move |thadam| posts(thadam, many, json!({ "pack": {} }))),
-        Scenario::new("http/one-by-one", move |thadam| posts(thadam, few, json!({}))),
-        Scenario::new("influxdb/influxdb", move |thadam| points(thadam, many, false)),
-        Scenario::new("influxdb/victoria-metrics", move |thadam| points(thadam, many, true)),
-    ]
-}
+const EVENTS: u64 = 1_000_000;
 
-/// Its WAL holds `count` readings of 100 pumps, and its file `out` their envelopes.
-fn backlog(thadam: &Path, count: usize) -> Result<Job> {
-    let mut random = fastrand::Rng::with_seed(5);
-    let readings = (0..count).map(|n| {
-        format!(r#"{{"pump":"pump-{}","n":{n},{}}}"#, n % 100, measurements(&mut random, 0))
+pub fn scenarios(scale: Scale) -> Vec<Scenario> {
+    let sized = SIZES.into_iter().flat_map(|(size, bytes)| {
+        let count = scale.of_size(EVENTS, bytes);
+        [
+            Scenario::new(format!("http/packs{size}"), move |thadam| {
+                posts(thadam, count, bytes, json!({ "pack": {} }))
+            }),
+            Scenario::new(format!("influxdb/influxdb{size}"), move |thadam| {
+                points(thadam, count, bytes, false)
+            }),
+        ]
     });
-    let job = Job::new(readings, vec![json!({ "identity": { "pump": "{/pump}" } })])?;
-    job.run(thadam, to_file("file"), count)?;
-    Ok(job)
+    let [many, few] = [EVENTS, 50_000].map(|count| scale.of(count) as usize);
+    let others = [
+        Scenario::new("http/one-by-one", move |thadam| posts(thadam, few, USUAL_BYTES, json!({}))),
+        Scenario::new("influxdb/victoria-metrics", move |thadam| {
+            points(thadam, many, USUAL_BYTES, true)
+        }),
+    ];
+    let mut all = Vec::from_iter(sized.chain(others));
+    all.sort_by_key(|scenario| scenario.name.starts_with("influxdb"));
+    all
 }
 
 fn sink(id: &str, kind: &str, url: String, mut config: Value) -> Value {
     config["url"] = url.into();
-    json!({ "id": id, "kind": kind, "config": config })
+    plugin(id, kind, config)
 }
 
-fn posts(thadam: &Path, count: usize, config: Value) -> Result<Figures> {
-    let (job, server) = (backlog(thadam, count)?, WebServer::start(|_| WebReply::status(204))?);
+fn posts(thadam: &Path, count: usize, bytes: usize, config: Value) -> Result<Figures> {
+    let (job, server) = (
+        Job::backlog(thadam, count, bytes, by_pump())?,
+        WebServer::start(|_| WebReply::status(204))?,
+    );
     let figures = job.run(thadam, sink("web", "http", server.url(), config), count)?;
     let bodies = Vec::from_iter(server.requests().iter().map(|request| request.text()));
     let arrived = bodies.iter().flat_map(|body| body.lines());
@@ -53,8 +63,8 @@ fn posts(thadam: &Path, count: usize, config: Value) -> Result<Figures> {
     Ok(figures)
 }
 
-fn points(thadam: &Path, count: usize, is_victoria: bool) -> Result<Figures> {
-    let (job, folder) = (backlog(thadam, count)?, TempDir::new()?);
+fn points(thadam: &Path, count: usize, bytes: usize, is_victoria: bool) -> Result<Figures> {
+    let (job, folder) = (Job::backlog(thadam, count, bytes, by_pump())?, TempDir::new()?);
     let password = folder.path().join("password");
     fs::write(&password, TimeSeriesServer::PASSWORD)?;
     let config = json!({
@@ -76,9 +86,7 @@ fn points(thadam: &Path, count: usize, is_victoria: bool) -> Result<Figures> {
         files.push(format!("@{}", file.display()));
     }
     let took = on_server(count, is_victoria, |url| send_bare(&url, &files))?;
-    let bare = count as f64 / took.as_secs_f64();
-    let share = ours.get(RATE).unwrap_or_default() / bare;
-    Ok(ours.with("bare events/s", bare).with("% of bare", 100.0 * share))
+    Ok(ours.beside_bare(count, took))
 }
 
 fn send_bare(url: &str, files: &[String]) -> Result<Duration> {
