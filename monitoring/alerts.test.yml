@@ -87,6 +87,20 @@ tests:
             exp_annotations:
               summary: "Sink uplink rejected events. `thadam quarantine list` says why."
 
+  - name: a birth that stays in doubt, and one that a rebirth mends
+    interval: 1m
+    input_series:
+      - { series: 'thadam_sink_values_in_doubt_total{sink="metrics"}', values: 0x4 1+1x20 }
+      - { series: 'thadam_sink_values_in_doubt_total{sink="mended"}', values: 0x4 3x20 }
+    alert_rule_test:
+      - { alertname: ThadamBirthInDoubt, eval_time: 12m }
+      - alertname: ThadamBirthInDoubt
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: { severity: warning, sink: metrics }
+            exp_annotations:
+              summary: "Dataset metrics may have missed a Sparkplug birth. `thadam status` names the node to rebirth."
+
   - name: a quarantine that fills
     interval: 1m
     input_series:

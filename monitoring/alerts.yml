@@ -56,6 +56,13 @@ groups:
         annotations:
           summary: "Messages arrive that no sink takes. `thadam status` shows the last topic."
 
+      - alert: ThadamBirthInDoubt
+        expr: increase(thadam_sink_values_in_doubt_total[10m]) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Dataset {{ $labels.sink }} may have missed a Sparkplug birth. `thadam status` names the node to rebirth."
+
       - alert: ThadamWalUnreadable
         expr: thadam_sink_unreadable == 1
         for: 2m

@@ -202,11 +202,22 @@ impl Stage {
     }
 
     fn report(&self, findings: Findings, batch: &Batch) {
-        self.monitor.count_loss("sequence_gaps", findings.sequence_gaps);
+        // Gaps are routine at QoS 0, and as a count of loss would keep its alert firing.
+        self.monitor.count("sequence_gaps", findings.sequence_gaps);
+        self.monitor.count("values_in_doubt", findings.values_in_doubt);
         self.monitor.count("stale_deaths", findings.stale_deaths);
         if let Some(gap) = findings.last_gap {
-            tracing::warn!("a node's messages were lost or came out of order: `seq` of {gap}");
+            tracing::warn!("a node's messages were lost or came out of order; `status` names it");
             self.monitor.detail("last_gap", gap);
+        }
+        if let Some(doubt) = findings.new_doubt {
+            tracing::warn!(
+                "{doubt}, so a birth may have been lost; values that rest on the old one are \
+                 `uncertain` until the next, which `rebirth: true` on the source asks for"
+            );
+        }
+        if let Some(node) = findings.node_in_doubt {
+            self.monitor.detail("last_in_doubt", node);
         }
         let now_ns = nanoseconds(SystemTime::now());
         let is_recent = |it: Captured<'_>| now_ns.saturating_sub(it.time_ns) < RECENT_NS;

@@ -99,6 +99,12 @@ pub struct Findings {
     pub sequence_gaps: u64,
     /// The node and the numbers of the last of those.
     pub last_gap: Option<String>,
+    /// The last node whose births were put in doubt, since a later one may have been lost, and why.
+    pub new_doubt: Option<String>,
+    /// How many values are not `good` because they rest on such a birth.
+    pub values_in_doubt: u64,
+    /// A node that sent some of those.
+    pub node_in_doubt: Option<String>,
     /// How many deaths were of an earlier connection, and were ignored.
     pub stale_deaths: u64,
     /// `GROUP/NODE` of each node of which a birth is missing, or may have been missed.

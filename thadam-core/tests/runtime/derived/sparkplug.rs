@@ -69,7 +69,7 @@ fn the_status_of_the_stage_has_its_gaps_stale_deaths_and_filtered_messages() {
     send(&plant, "NBIRTH", [birth(0, ["temp"]), bd_seq(1)].concat());
     send(&plant, "NCMD", Vec::new());
     send(&plant, "NDEATH", bd_seq(0));
-    send(&plant, "NDATA", data(3, &[(0, 5)]));
+    send(&plant, "NDATA", data(30, &[(0, 5)]));
     let pipeline = plant.start();
     let status = pipeline.until(|status| {
         let stage = row(status, "metrics");
@@ -79,8 +79,11 @@ fn the_status_of_the_stage_has_its_gaps_stale_deaths_and_filtered_messages() {
     let stage = row(&status, "metrics");
     let report = &stage.plugin.report;
     assert!(stage.is_stage());
-    assert_eq!((report.losses["sequence_gaps"], report.counters["stale_deaths"]), (1, 1));
-    assert_eq!(report.details["last_gap"], "g/n: 3 after 0");
+    let counts = ["sequence_gaps", "stale_deaths", "values_in_doubt"].map(|it| report.counters[it]);
+    assert_eq!(counts, [1; 3]);
+    assert_eq!(report.details["last_gap"], "g/n: 30 after 0");
+    assert_eq!(report.details["last_in_doubt"], "g/n");
+    assert!(report.losses.is_empty(), "{:?}", report.losses);
 }
 
 #[test]

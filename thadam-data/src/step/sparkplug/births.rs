@@ -1,7 +1,6 @@
 //! The births that are in force, and their checkpoints.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -35,10 +34,12 @@ pub(super) struct Birth {
     pub place: Place,
     pub bd_seq: Option<u64>,
     pub catalog: Catalog,
+    /// Whether a later birth may have been lost.
+    pub is_in_doubt: bool,
 }
 
 /// A node's own birth is under the empty name, and so comes first.
-type Devices = BTreeMap<Box<str>, Arc<Birth>>;
+type Devices = BTreeMap<Box<str>, Box<Birth>>;
 
 /// A node, a device, and its birth or the lack of one.
 type Change<N, B> = (N, N, Option<B>);
@@ -69,13 +70,26 @@ impl Births {
         self.unsaved.insert((node.into(), device.into()));
     }
 
+    /// Puts the births of a node and its devices in doubt. Returns whether any was not yet.
+    pub fn doubt(&mut self, node: &str) -> bool {
+        let mut is_new = false;
+        for (device, birth) in self.by_node.get_mut(node).into_iter().flatten() {
+            if !birth.is_in_doubt {
+                birth.is_in_doubt = true;
+                self.unsaved.insert((node.into(), device.clone()));
+                is_new = true;
+            }
+        }
+        is_new
+    }
+
     /// Takes a device's birth out of force, or with no device those of a node and all its devices.
     pub fn remove(
         &mut self,
         node: &str,
         device: &str,
         before: Option<Place>,
-    ) -> Vec<(Box<str>, Arc<Birth>)> {
+    ) -> Vec<(Box<str>, Box<Birth>)> {
         let devices: Vec<Box<str>> = match self.by_node.get(node) {
             Some(devices) if device.is_empty() => devices.keys().cloned().collect(),
             _ => vec![device.into()],
@@ -116,7 +130,7 @@ impl Births {
     }
 
     /// Returns the birth before.
-    fn set(&mut self, node: &str, device: &str, birth: Option<Birth>) -> Option<Arc<Birth>> {
+    fn set(&mut self, node: &str, device: &str, birth: Option<Birth>) -> Option<Box<Birth>> {
         let bytes = |birth: &Birth| OVERHEAD + node.len() + device.len() + birth.catalog.bytes();
         self.bytes += birth.as_ref().map_or(0, bytes);
         let devices = self.by_node.entry(node.into()).or_default();

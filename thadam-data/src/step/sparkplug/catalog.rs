@@ -53,6 +53,10 @@ pub(super) struct Resolved<'a> {
     /// 0 if nothing tells it.
     pub datatype: u64,
     pub members: Option<&'a Catalog>,
+    /// Whether another birth could have it read otherwise.
+    pub rests_on_birth: bool,
+    /// Whether it gives itself another name or datatype than the birth does.
+    pub contradicts_birth: bool,
 }
 
 impl Catalog {
@@ -144,7 +148,21 @@ pub(super) fn resolve<'a>(
         (0, 0) => datatype::implied_by(metric.value),
         (0, datatype) | (datatype, _) => datatype,
     };
-    Ok(Resolved { name, datatype, members: declared.and_then(|it| it.members.as_deref()) })
+    let members = declared.and_then(|it| it.members.as_deref());
+    let is_named = !metric.name.is_empty();
+    let is_typed = || metric.datatype != 0 || datatype::implied_by(metric.value) != 0;
+    let is_renamed = || {
+        let of_alias = catalog.zip(metric.alias).and_then(|(it, alias)| it.by_alias(alias));
+        of_alias.is_some_and(|it| *it.name != *name)
+    };
+    Ok(Resolved {
+        name,
+        datatype,
+        members,
+        rests_on_birth: !is_named || !is_typed() || members.is_some(),
+        contradicts_birth: declared.is_some_and(|it| it.datatype != 0 && it.datatype != datatype)
+            || (is_named && is_renamed()),
+    })
 }
 
 #[inline]

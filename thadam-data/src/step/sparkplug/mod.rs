@@ -6,7 +6,7 @@
 //! | `protobuf`, `topic`, `payload`, `datatype` | Read a message |
 //! | `catalog` | What a birth declares, and how an alias gets its name |
 //! | `values`, `records` | Write a value, and a metric's record, as JSON |
-//! | `births`, `rejected` | The state |
+//! | `births`, `seq`, `rejected` | The state |
 
 mod births;
 mod catalog;
@@ -15,17 +15,17 @@ mod payload;
 mod protobuf;
 mod records;
 mod rejected;
+mod seq;
 mod topic;
 mod values;
-
-use std::collections::BTreeSet;
 
 use self::births::{Birth, Births, Place};
 use self::catalog::{Catalog, Problem};
 use self::payload::Payload;
 use self::protobuf::Broken;
-use self::records::{Failed, Records};
+use self::records::{Failed, Fit, Records};
 use self::rejected::Rejected;
+use self::seq::{Gap, Seq};
 use self::topic::{Kind, Topic};
 use super::checkpoint::Checkpoint;
 use super::contract::{AllKeys, Clock, Findings};
@@ -34,6 +34,7 @@ use super::output::Output;
 use crate::buffer::free_if_large;
 use crate::event::Event;
 use crate::message::Captured;
+use crate::quality::Quality::{Good, Uncertain};
 
 /// Beyond this, the births of the node that is least missed give way.
 const MOST_BIRTH_BYTES: usize = 64 << 20;
@@ -51,18 +52,14 @@ enum Turn {
 
 #[derive(Default)]
 pub(super) struct Sparkplug {
-    /// For each node, the `seq` of its last message.
-    nodes: Keys<Option<u8>>,
+    nodes: Keys<Seq>,
     births: Births,
     rejected: Rejected,
     records: Records,
     /// `GROUP/NODE` of the message at work.
     node: String,
     inflated: Vec<u8>,
-    sequence_gaps: u64,
-    last_gap: Option<String>,
-    stale_deaths: u64,
-    missing_births: BTreeSet<String>,
+    findings: Findings,
 }
 
 impl Sparkplug {
@@ -101,22 +98,24 @@ impl Sparkplug {
         Err(reason)
     }
 
-    /// A node numbers its messages and its devices' from 0 to 255, all but its own death.
     fn follow_seq(&mut self, topic: &Topic<'_>, seq: Option<u64>) {
-        if topic.is_of_node() && topic.kind == Kind::Death {
-            return;
+        let (seq, mut gap) = (seq.map(|seq| seq as u8), None);
+        let node = self.node.as_bytes();
+        match (topic.is_of_node(), topic.kind) {
+            // A will has no number.
+            (true, Kind::Death) => {}
+            (true, Kind::Birth) => self.nodes.hear(node, |it| it.state.start(seq)),
+            _ => self.nodes.hear(node, |it| gap = it.state.follow(seq)),
         }
-        let (seq, mut last) = (seq.map(|seq| seq as u8), None);
-        self.nodes.hear(self.node.as_bytes(), |it| last = std::mem::replace(&mut it.state, seq));
-        let starts_afresh = topic.is_of_node() && topic.kind == Kind::Birth;
-        // The same number again is a message that was sent twice.
-        if let Some((last, seq)) = last.zip(seq).filter(|_| !starts_afresh)
-            && seq.wrapping_sub(last) > 1
-        {
-            self.sequence_gaps += 1;
-            self.last_gap = Some(format!("{}: {seq} after {last}", self.node.escape_debug()));
-            // What was missed may have been a birth.
-            self.note_missing_birth();
+        let (Some(Gap::Short { after } | Gap::Long { after }), Some(seq)) = (&gap, seq) else {
+            return;
+        };
+        self.findings.sequence_gaps += 1;
+        self.findings.last_gap = Some(format!("{}: {seq} after {after}", self.node.escape_debug()));
+        // What was missed may have been a birth.
+        self.note_missing_birth();
+        if let Some(Gap::Long { .. }) = gap {
+            self.doubt(&format!("`seq` {seq} after {after}"));
         }
     }
 
@@ -126,14 +125,40 @@ impl Sparkplug {
         payload: &Payload<'_>,
         before: Option<Place>,
     ) -> Result<Option<Failed>, Broken> {
-        let catalog = self.births.get(&self.node, topic.device, before).map(|it| &it.catalog);
-        let failed = self.records.add_metrics(payload, catalog)?;
-        if before.is_none()
-            && (catalog.is_none() || failed.as_ref().is_some_and(|failed| failed.needs_birth))
-        {
+        let birth = self.births.get(&self.node, topic.device, before);
+        let catalog = birth.map(|it| &it.catalog);
+        let was_in_doubt = birth.is_some_and(|it| it.is_in_doubt);
+        let of_birth = if was_in_doubt { Uncertain } else { Good };
+        let mut failed = self.records.add_metrics(payload, catalog, of_birth)?;
+        let Fit { resting, is_contradicted } = self.records.fit;
+        let is_new_doubt = is_contradicted && birth.is_some() && !was_in_doubt;
+        if is_new_doubt {
+            // The metrics before the one that showed it are no more certain than those after.
+            self.records.clear();
+            failed = self.records.add_metrics(payload, catalog, Uncertain)?;
+        }
+        if before.is_some() {
+            return Ok(failed);
+        }
+        let values_in_doubt = if was_in_doubt || is_new_doubt { resting } else { 0 };
+        if birth.is_none() || is_contradicted || values_in_doubt > 0 {
             self.note_missing_birth();
         }
+        if is_new_doubt {
+            self.doubt("a metric is not as the birth declares it");
+        }
+        if values_in_doubt > 0 {
+            self.findings.values_in_doubt += values_in_doubt;
+            self.findings.node_in_doubt.get_or_insert_with(|| self.node.escape_debug().to_string());
+        }
         Ok(failed)
+    }
+
+    /// Aliases are a node's and its devices' together, so a sign from one counts for all.
+    fn doubt(&mut self, why: &str) {
+        if self.births.doubt(&self.node) {
+            self.findings.new_doubt = Some(format!("{}: {why}", self.node.escape_debug()));
+        }
     }
 
     fn birth(
@@ -148,13 +173,13 @@ impl Sparkplug {
             self.births.remove(&self.node, topic.device, (turn == Turn::Late).then_some(place));
         }
         let payload = payload?;
-        let birth =
-            Birth { place, bd_seq: payload.bd_seq()?, catalog: Catalog::of(payload.metrics())? };
-        let failed = self.records.add_metrics(&payload, Some(&birth.catalog))?;
+        let (bd_seq, catalog) = (payload.bd_seq()?, Catalog::of(payload.metrics())?);
+        let birth = Birth { place, bd_seq, catalog, is_in_doubt: false };
+        let failed = self.records.add_metrics(&payload, Some(&birth.catalog), Good)?;
         if turn == Turn::InOrder {
             self.births.insert(&self.node, topic.device, birth);
             if topic.is_of_node() {
-                self.missing_births.remove(&self.node);
+                self.findings.missing_births.remove(&self.node);
             } else if self.births.get(&self.node, "", None).is_none() {
                 self.note_missing_birth();
             }
@@ -168,11 +193,15 @@ impl Sparkplug {
         payload: &Payload<'_>,
         before: Option<Place>,
     ) -> Result<(), Broken> {
-        let born = self.births.get(&self.node, "", None).and_then(|birth| birth.bd_seq);
+        // After a birth that was lost, the death with another number is the true one.
+        let birth = self.births.get(&self.node, "", None).filter(|birth| !birth.is_in_doubt);
+        let born = birth.and_then(|birth| birth.bd_seq);
         let numbers = born.zip(payload.bd_seq()?).filter(|_| topic.is_of_node());
-        if numbers.is_some_and(|(born, died)| born != died) {
+        // The next number is of no earlier connection, and pysparkplug says goodbye with it.
+        let is_next = |born: u64, died: u64| died.wrapping_sub(born) as u8 == 1;
+        if numbers.is_some_and(|(born, died)| born != died && !is_next(born, died)) {
             // The will of a connection that the node has already replaced.
-            self.stale_deaths += 1;
+            self.findings.stale_deaths += 1;
             return Ok(());
         }
         // A node's death is its will, which was written when it connected.
@@ -182,8 +211,8 @@ impl Sparkplug {
     }
 
     fn note_missing_birth(&mut self) {
-        if !self.missing_births.contains(&self.node) {
-            self.missing_births.insert(self.node.clone());
+        if !self.findings.missing_births.contains(&self.node) {
+            self.findings.missing_births.insert(self.node.clone());
         }
     }
 }
@@ -260,12 +289,7 @@ impl AllKeys for Sparkplug {
     }
 
     fn take_findings(&mut self) -> Option<Findings> {
-        Some(Findings {
-            sequence_gaps: std::mem::take(&mut self.sequence_gaps),
-            last_gap: self.last_gap.take(),
-            stale_deaths: std::mem::take(&mut self.stale_deaths),
-            missing_births: std::mem::take(&mut self.missing_births),
-        })
+        Some(std::mem::take(&mut self.findings))
     }
 
     fn save(&mut self, all: bool, out: &mut Checkpoint<'_>) -> postcard::Result<()> {

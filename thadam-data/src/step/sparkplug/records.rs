@@ -3,15 +3,13 @@
 //!
 //! They go to the output a few at a time, so that it can be stored in between.
 
-use std::sync::Arc;
-
 use super::births::Birth;
 use super::catalog::{Catalog, Problem, describe, resolve};
 use super::datatype::{self, Scalar, Shape};
 use super::payload::{Metric, Payload, Value, parameters_in, properties_in};
 use super::protobuf::{Broken, Fields};
 use super::topic::Topic;
-use super::values::ValueWriter;
+use super::values::{OTHER_TYPE, ValueWriter};
 use crate::attribute::{Attribute, AttributeWriter};
 use crate::buffer::free_if_large;
 use crate::json::value::write_string;
@@ -32,7 +30,15 @@ pub(super) struct Failed {
     /// The first of them, and what is wrong with it.
     pub first: (String, Problem),
     pub count: usize,
-    pub needs_birth: bool,
+}
+
+/// How the metrics that were added last relate to their birth.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Fit {
+    /// How many took their name or datatype from it.
+    pub resting: u64,
+    /// Whether one is not as it declares.
+    pub is_contradicted: bool,
 }
 
 #[derive(Default)]
@@ -48,9 +54,10 @@ pub(super) struct Records {
     given: usize,
     /// The births whose metrics have yet to get a null, the next one last; and how many of that
     /// one's have had theirs.
-    dead: Vec<(Box<str>, Arc<Birth>)>,
+    dead: Vec<(Box<str>, Box<Birth>)>,
     nulls: usize,
     death_time: Option<u64>,
+    pub fit: Fit,
     record: Vec<u8>,
     attributes: AttributeWriter,
     times: TimeWriter,
@@ -109,12 +116,15 @@ impl Records {
         self.ends.len()
     }
 
-    /// Adds a record for each metric that can be read.
+    /// Adds a record for each metric that can be read. One that rests on the birth is no better than
+    /// `of_birth`.
     pub fn add_metrics(
         &mut self,
         payload: &Payload<'_>,
         catalog: Option<&Catalog>,
+        of_birth: Quality,
     ) -> Result<Option<Failed>, Broken> {
+        self.fit = Fit::default();
         let mut failed: Option<Failed> = None;
         // What a failed metric wrote counts too, so that the work is bounded.
         let mut written = 0;
@@ -123,7 +133,7 @@ impl Records {
             if metric.is_definition() {
                 continue;
             }
-            let added = self.add_metric(&metric, payload.timestamp, catalog);
+            let added = self.add_metric(&metric, payload.timestamp, catalog, of_birth);
             written += self.json.len() - start;
             if written > MOST_BYTES {
                 return Err("its metrics take over 64 MiB as JSON");
@@ -133,20 +143,18 @@ impl Records {
                 continue;
             };
             self.json.truncate(start);
-            let needs_birth = matches!(problem, Problem::Undeclared(_));
-            let failed = failed.get_or_insert_with(|| Failed {
-                first: (describe(&metric), problem),
-                count: 0,
-                needs_birth,
-            });
-            failed.count += 1;
-            failed.needs_birth |= needs_birth;
+            self.fit.is_contradicted |= match problem {
+                Problem::Undeclared(_) => true,
+                Problem::Broken(broken) => broken == OTHER_TYPE && metric.datatype == 0,
+            };
+            let first = || Failed { first: (describe(&metric), problem), count: 0 };
+            failed.get_or_insert_with(first).count += 1;
         }
         Ok(failed)
     }
 
     /// Adds a `bad` null for each metric of these births.
-    pub fn add_deaths(&mut self, mut dead: Vec<(Box<str>, Arc<Birth>)>, timestamp: Option<u64>) {
+    pub fn add_deaths(&mut self, mut dead: Vec<(Box<str>, Box<Birth>)>, timestamp: Option<u64>) {
         dead.reverse();
         self.dead = dead;
         self.death_time = timestamp;
@@ -158,11 +166,17 @@ impl Records {
         metric: &Metric<'_>,
         timestamp: Option<u64>,
         catalog: Option<&Catalog>,
+        of_birth: Quality,
     ) -> Result<(), Problem> {
         let resolved = resolve(metric, catalog)?;
+        self.fit.is_contradicted |= resolved.contradicts_birth;
         write_head(resolved.name, resolved.datatype, &mut self.json);
         let start = self.json.len();
         let mut writer = ValueWriter::new(&mut self.json, &mut self.times);
+        if resolved.rests_on_birth {
+            writer.quality = of_birth;
+            self.fit.resting += 1;
+        }
         writer.metric(metric, resolved.datatype, resolved.members)?;
         // Its properties and parameters have no part in that.
         let quality = writer.quality;

@@ -12,7 +12,7 @@ use crate::time::{Time, TimeWriter};
 /// The most JSON that one metric may give. A byte of a boolean array gives up to 48.
 const MOST_BYTES: usize = 16 << 20;
 
-const OTHER_TYPE: Broken = "its value is not of its datatype";
+pub(super) const OTHER_TYPE: Broken = "its value is not of its datatype";
 
 pub(super) struct ValueWriter<'a> {
     pub json: &'a mut Vec<u8>,

@@ -122,6 +122,16 @@ fn a_nodes_death_covers_its_devices_and_a_stale_one_is_ignored() {
 }
 
 #[test]
+fn a_death_with_the_next_bd_seq_is_not_stale() {
+    for (born, died) in [(0, 1), (255, 0), (255, 256)] {
+        let mut stage = stage("");
+        stage.send("NBIRTH/n", [birth(0, ["a"]), bd_seq(born)].concat());
+        let nulls = stage.send("NDEATH/n", bd_seq(died)).values();
+        assert_eq!(nulls, json!([["a", null], ["bdSeq", null]]));
+    }
+}
+
+#[test]
 fn a_gap_in_seq_is_counted_once_and_calls_for_a_birth() {
     let mut stage = stage("");
     stage.send("NBIRTH/n", birth(254, ["a"]));

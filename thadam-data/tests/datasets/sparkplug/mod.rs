@@ -5,6 +5,7 @@ mod births;
 #[allow(dead_code, reason = "other tests use the rest")]
 #[path = "../../../../conformance/src/sparkplug.rs"]
 mod encode;
+mod lost_births;
 mod stage;
 
 use encode::{DOUBLE, Fields, INT16, TIME, aliased, bd_seq, birth, data, named, payload};
