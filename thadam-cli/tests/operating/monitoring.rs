@@ -11,6 +11,12 @@ const MANUAL: &str = include_str!("../../../docs/operating.md");
 
 fn scrape() -> String {
     let (fixture, port) = with_admin("");
+    fixture
+        .edit("sinks:", "  - { id: metrics, match: { source: fleet }, decode: sparkplug }\nsinks:");
+    let sink = "  - { id: log, kind: file, config: { path: log.jsonl, datasets: [metrics] } }";
+    fixture.edit("sinks:", &format!("sinks:\n{sink}"));
+    fixture.edit("client_id: out,", "client_id: out, datasets: [imu],");
+    fixture.edit("'robots/#'", "'robots/#', 'spBv1.0/#'");
     fixture.edit("name: line-3", r#"name: "line \"3\" \\ north""#);
     let _running = fixture.start_ready();
     http(port.address(), "GET /metrics", None).1

@@ -132,6 +132,10 @@ impl Stage {
             checkpoints.save(&mut stepper)?;
         }
         self.monitor.detail("keys", stepper.keys().to_string());
+        if let Some(findings) = stepper.take_findings() {
+            // A counter that starts at 0 shows its first rise to Prometheus.
+            self.count(&findings);
+        }
         Ok((stepper, checkpoints))
     }
 
@@ -201,11 +205,15 @@ impl Stage {
         }
     }
 
-    fn report(&self, findings: Findings, batch: &Batch) {
+    fn count(&self, findings: &Findings) {
         // Gaps are routine at QoS 0, and as a count of loss would keep its alert firing.
         self.monitor.count("sequence_gaps", findings.sequence_gaps);
         self.monitor.count("values_in_doubt", findings.values_in_doubt);
         self.monitor.count("stale_deaths", findings.stale_deaths);
+    }
+
+    fn report(&self, findings: Findings, batch: &Batch) {
+        self.count(&findings);
         if let Some(gap) = findings.last_gap {
             tracing::warn!("a node's messages were lost or came out of order; `status` names it");
             self.monitor.detail("last_gap", gap);
