@@ -65,6 +65,11 @@ fn silence(thadam: &Path, pumps: u64) -> Result<Figures> {
     let mut job = job(pumps, Some(json!({ "from": "set-0", "silence": { "after": "10s" } })))?;
     job.source["config"]["follow"] = true.into();
     let recorder = Recorder::start(thadam, job.source.clone(), &job.datasets)?;
+    // Nothing comes out for as long as the input takes, so until then the WAL shows the progress.
+    recorder.subject.wait_for("capture", u64::MAX, || match std::fs::metadata(&recorder.out) {
+        Ok(out) if out.len() > 0 => u64::MAX,
+        _ => recorder.subject.written_bytes().unwrap_or(0),
+    })?;
     let lines = |text: Vec<u8>| memchr::memchr_iter(b'\n', &text).count() as u64;
     recorder
         .subject
