@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use async_trait::async_trait;
 use thadam_plugin::event::{Event, EventKey};
-use thadam_plugin::{Batch, Class, Failure, Needs, Preview, Progress, Rejection, Severity, Sink};
+use thadam_plugin::{
+    Batch, Class, Failure, Needs, Preview, Progress, Rejection, Severity, Sink, async_trait,
+};
 
 use crate::producer::{Cluster, LONGEST_WAIT, Producer};
 use crate::record::{ID_HEADER, RecordBuilder, TOPIC_HEADER};
