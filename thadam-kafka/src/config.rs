@@ -6,7 +6,8 @@ use std::time::Duration;
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
+use thadam_plugin::net::deserialize_tls;
 use thadam_plugin::template::Template;
 use thadam_plugin::units::{Size, Span};
 use thadam_plugin::{Setup, Sink, SinkConfig};
@@ -37,7 +38,7 @@ pub struct KafkaConfig {
     #[serde(default)]
     compression: Compression,
     /// Turns TLS on. `tls: {}` trusts the platform's roots.
-    #[serde(default, deserialize_with = "present")]
+    #[serde(default, deserialize_with = "deserialize_tls")]
     tls: Option<Tls>,
     /// A login.
     sasl: Option<Sasl>,
@@ -77,11 +78,6 @@ fn default_max_message_bytes() -> Size {
 
 fn default_request_timeout() -> Span {
     Span::seconds(30)
-}
-
-/// A bare `tls:` must not mean plain text.
-fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Tls>, D::Error> {
-    Ok(Some(Option::deserialize(deserializer)?.unwrap_or_default()))
 }
 
 impl SinkConfig for KafkaConfig {

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer};
-use thadam_plugin::net::{Credentials, Tls, TlsConfig, check_password_file};
+use serde::Deserialize;
+use thadam_plugin::net::{Credentials, Tls, TlsConfig, check_password_file, deserialize_tls};
 use thadam_plugin::template::Template;
 use thadam_plugin::units::Span;
 use thadam_plugin::{Setup, Sink, SinkConfig};
@@ -23,7 +23,7 @@ pub struct PostgresConfig {
     /// The file that holds the password. It is read at every connect.
     password_file: Option<PathBuf>,
     /// Turns TLS on. `tls: {}` trusts the platform's roots.
-    #[serde(default, deserialize_with = "present")]
+    #[serde(default, deserialize_with = "deserialize_tls")]
     tls: Option<TlsConfig>,
     /// `TABLE` or `SCHEMA.TABLE`, in which `{dataset}` stands for the dataset's id.
     #[serde(default = "default_table")]
@@ -46,11 +46,6 @@ fn default_connect_timeout() -> Span {
 
 fn default_request_timeout() -> Span {
     Span::seconds(30)
-}
-
-/// A bare `tls:` must not mean plain text.
-fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<TlsConfig>, D::Error> {
-    Ok(Some(Option::deserialize(deserializer)?.unwrap_or_default()))
 }
 
 impl SinkConfig for PostgresConfig {

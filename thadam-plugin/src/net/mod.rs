@@ -40,6 +40,6 @@ pub use dial::{dial, dial_any};
 pub use proxy::Proxy;
 pub use queued::{unconfirmed_bytes, unsent_bytes};
 pub use stream::Stream;
-pub use tls::{Tls, TlsConfig};
+pub use tls::{Tls, TlsConfig, deserialize_tls};
 pub use tls_errors::explain_tls_error;
 pub use websocket::open_websocket;

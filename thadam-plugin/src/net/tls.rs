@@ -11,7 +11,7 @@ use rustls::{ClientConfig, RootCertStore};
 use rustls_pki_types::pem::PemObject;
 use rustls_pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
@@ -214,4 +214,14 @@ fn private_key(
              ECDSA P-256 or P-384, or Ed25519"
         )
     })
+}
+
+/// For `#[serde(default, deserialize_with)]` on a key whose presence turns TLS on. A bare `tls:`
+/// then means `tls: {}`, where serde would take it for plain text.
+pub fn deserialize_tls<'de, D, T>(deserializer: D) -> Result<Option<T>, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
+    Ok(Some(Option::deserialize(deserializer)?.unwrap_or_default()))
 }
