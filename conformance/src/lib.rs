@@ -16,6 +16,7 @@
 //! | Have an HTTP proxy | [`Tinyproxy`] |
 //! | Have a database | [`Postgres`] |
 //! | Have a disk to fill | [`Mounted`] |
+//! | Check what was printed or sent | [`assert_has`], [`json()`] |
 //! | Wait | [`wait_until`], [`wait_for`] |
 //!
 //! Calls block, so tests are plain `#[test]` functions. What this crate defines panics with its
@@ -35,6 +36,7 @@ mod scratch;
 pub mod scripted;
 pub mod sparkplug;
 pub mod suite;
+mod text;
 mod tinyproxy;
 mod wait;
 
@@ -49,6 +51,7 @@ pub use mounted::Mounted;
 pub use process::Process;
 pub use rustix::process::Signal;
 pub use scratch::Scratch;
+pub use text::assert_has;
 pub use thadam_loopback::{
     Direction, Handshake, PATIENCE, Port, Postgres, Publisher, QoS, Received, Relay, Subscriber,
     TimeSeriesServer, WebReply, WebRequest, WebServer, modbus,

@@ -4,6 +4,7 @@
 
 mod background;
 mod client;
+mod lock;
 pub mod modbus;
 mod port;
 mod postgres;

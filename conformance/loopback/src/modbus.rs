@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::background::Background;
+use crate::lock::lock;
 
 /// The units of one bus. A unit that has no value is silent, and an address that has none is illegal.
 ///
@@ -107,10 +108,6 @@ impl Device {
     pub fn script(&self, script: impl FnMut(Request, &mut Reply) + Send + 'static) {
         lock(&self.state).script = Some(Box::new(script));
     }
-}
-
-fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
-    state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 async fn accept(

@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, getuid, kill_process};
 use tempfile::TempDir;
 
-use crate::{PATIENCE, Port};
+use crate::background::PATIENCE;
+use crate::port::Port;
 
 /// The installed PostgreSQL on a loopback port, with its data in a temporary folder. It is stopped
 /// on drop. Mark a test that uses it `#[ignore = "needs postgresql"]`.

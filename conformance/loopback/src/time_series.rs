@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use crate::{PATIENCE, Port};
+use crate::background::PATIENCE;
+use crate::port::Port;
 
 /// The installed InfluxDB 1 or VictoriaMetrics, with every port on loopback, no usage reports, and
 /// its data in a temporary folder. It is killed on drop. It demands the login [`Self::USERNAME`]

@@ -3,9 +3,11 @@
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::spawn;
 use std::time::Instant;
+
+use crate::lock::lock;
 
 type Script = Box<dyn FnMut(&WebRequest) -> WebReply + Send>;
 
@@ -189,8 +191,4 @@ fn read_request(reader: &mut impl BufRead, connection: usize) -> io::Result<WebR
     request.body.resize(length.unwrap_or(0), 0);
     Read::read_exact(reader, &mut request.body)?;
     Ok(request)
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

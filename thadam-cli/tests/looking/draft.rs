@@ -1,7 +1,8 @@
+use conformance::assert_has;
 use conformance::sparkplug::{birth, data};
 use serde_json::{Value, json};
 
-use crate::fixture::{CONFIG, Fixture, HOSTILE, assert_harmless, assert_has, tail, wait_for_lines};
+use crate::fixture::{CONFIG, Fixture, HOSTILE, assert_harmless, tail, wait_for_lines};
 
 /// Drafts a dataset, and delivers the messages through it with none in quarantine. Gives its text,
 /// and the envelopes less their ids and times of capture.

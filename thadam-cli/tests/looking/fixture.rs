@@ -108,11 +108,6 @@ pub fn wait_for_lines(tail: &Process, count: usize) -> Vec<String> {
 }
 
 #[track_caller]
-pub fn assert_has(text: &str, part: &str) {
-    assert!(text.contains(part), "no `{part}` in:\n{text}");
-}
-
-#[track_caller]
 pub fn assert_harmless(text: &str) {
     assert!(
         !text.contains(|it: char| (it.is_control() && it != '\n') || it == '\u{202e}'),

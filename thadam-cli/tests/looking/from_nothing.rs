@@ -1,8 +1,8 @@
 //! From a device that nobody knows to typed events, with a pipeline that has only a source.
 
-use conformance::{Port, Publisher, Thadam};
+use conformance::{Port, Publisher, Thadam, assert_has};
 
-use crate::fixture::{BINARY, CONFIG, assert_has, tail, wait_for_lines};
+use crate::fixture::{BINARY, CONFIG, tail, wait_for_lines};
 
 #[test]
 fn a_source_alone_captures_and_three_commands_lead_to_its_dataset() {

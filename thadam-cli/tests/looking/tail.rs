@@ -1,10 +1,10 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use conformance::{json, wait_until};
+use conformance::{assert_has, json, wait_until};
 use serde_json::json;
 
-use crate::fixture::{CONFIG, Fixture, HOSTILE, assert_harmless, assert_has, tail, wait_for_lines};
+use crate::fixture::{CONFIG, Fixture, HOSTILE, assert_harmless, tail, wait_for_lines};
 
 /// Text that does not compress.
 fn noise(random: &mut fastrand::Rng, bytes: usize) -> String {

@@ -1,7 +1,7 @@
-use conformance::Port;
+use conformance::{Port, assert_has};
 use serde_json::Value;
 
-use crate::fixture::{Fixture, HOSTILE, assert_harmless, assert_has};
+use crate::fixture::{Fixture, HOSTILE, assert_harmless};
 
 #[test]
 fn sensors_that_fell_silent_come_first_and_those_that_are_only_slow_are_not_among_them() {

@@ -1,9 +1,9 @@
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 
-use conformance::{Port, json};
+use conformance::{Port, assert_has, json};
 
-use crate::fixture::{Fixture, assert_has, http};
+use crate::fixture::{Fixture, http};
 
 const PATHS: [&str; 4] = ["/healthz", "/readyz", "/status", "/metrics"];
 

@@ -1,8 +1,8 @@
 //! The summary with which `quarantine list` starts.
 
-use conformance::Thadam;
+use conformance::{Thadam, assert_has};
 
-use crate::fixture::{CONFIG, HOSTILE, assert_harmless, assert_has, files};
+use crate::fixture::{CONFIG, HOSTILE, assert_harmless, files};
 
 /// Runs `lines` through a dataset with these keys, and returns the pipeline.
 fn rejecting(keys: &str, lines: impl IntoIterator<Item = String>) -> Thadam {

@@ -1,9 +1,9 @@
 #![cfg(feature = "demo")]
 
-use conformance::{Process, Subscriber, Thadam, json, wait_for, wait_until};
+use conformance::{Process, Subscriber, Thadam, assert_has, json, wait_for, wait_until};
 use rustix::process::Signal;
 
-use crate::fixture::{BINARY, assert_harmless, assert_has, closed_pipe, http_with};
+use crate::fixture::{BINARY, assert_harmless, closed_pipe, http_with};
 
 /// Checks the closing count, and returns how many readings were sent.
 fn all_delivered(shown: &str) -> u64 {

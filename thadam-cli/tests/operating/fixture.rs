@@ -120,11 +120,6 @@ sinks: [{{ id: out, kind: file, config: {{ path: '{to}' }} }}]
 }
 
 #[track_caller]
-pub fn assert_has(text: &str, part: &str) {
-    assert!(text.contains(part), "no `{part}` in:\n{text}");
-}
-
-#[track_caller]
 pub fn assert_harmless(text: &str) {
     let raw = text.chars().find(|c| (c.is_control() && *c != '\n') || *c == '\u{202e}');
     assert_eq!(raw, None, "in {text:?}");

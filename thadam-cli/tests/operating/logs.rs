@@ -1,9 +1,9 @@
 use std::time::Duration;
 
-use conformance::{Process, holds_for, json};
+use conformance::{Process, assert_has, holds_for, json};
 use serde_json::Value;
 
-use crate::fixture::{CONFIG, Fixture, HOSTILE, assert_harmless, assert_has, files};
+use crate::fixture::{CONFIG, Fixture, HOSTILE, assert_harmless, files};
 
 fn start_with_json(fixture: &Fixture) -> Process {
     Process::spawn(&mut fixture.command(&["run", CONFIG, "--log-format", "json"]))

@@ -1,11 +1,11 @@
 //! Counts of loss in `status`, the metrics and the alert, through restarts.
 
-use conformance::Port;
 use conformance::scripted::{ScriptedBroker, Settings};
+use conformance::{Port, assert_has};
 use serde_json::json;
 
 use crate::admin::with_admin;
-use crate::fixture::{CONFIG, Fixture, assert_has, http};
+use crate::fixture::{CONFIG, Fixture, http};
 use crate::monitoring::promtool;
 
 /// Runs the pipeline until it is ready, and returns its metrics.

@@ -1,10 +1,10 @@
 use std::collections::BTreeSet;
 use std::process::Command;
 
-use conformance::Output;
+use conformance::{Output, assert_has};
 
 use crate::admin::with_admin;
-use crate::fixture::{assert_has, http};
+use crate::fixture::http;
 
 const RULES: &str = include_str!("../../../monitoring/alerts.yml");
 const MANUAL: &str = include_str!("../../../docs/operating.md");

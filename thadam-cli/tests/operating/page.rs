@@ -4,11 +4,11 @@ use std::path::Path;
 use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use conformance::{Port, WebReply, WebServer, json, wait_for};
+use conformance::{Port, WebReply, WebServer, assert_has, json, wait_for};
 use serde_json::{Value, json};
 
 use crate::admin::with_admin;
-use crate::fixture::{BINARY, assert_has, http, http_with};
+use crate::fixture::{BINARY, http, http_with};
 
 const PATHS: [&str; 5] = ["/", "/page/main.js", "/page/live", "/page/topics", "/page/causes"];
 

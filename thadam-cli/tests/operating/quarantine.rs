@@ -1,7 +1,7 @@
-use conformance::Output;
+use conformance::{Output, assert_has};
 use serde_json::{Value, json};
 
-use crate::fixture::{CONFIG, Fixture, HOSTILE, assert_harmless, assert_has, files};
+use crate::fixture::{CONFIG, Fixture, HOSTILE, assert_harmless, files};
 
 const ARCHIVE: &str = "  - { id: archive, kind: file, config: { path: archive.jsonl } }";
 

@@ -1,6 +1,7 @@
+use conformance::assert_has;
 use jiff::Timestamp;
 
-use crate::fixture::{Fixture, assert_has};
+use crate::fixture::Fixture;
 
 #[test]
 fn a_running_pipeline_sends_the_same_events_again_from_the_time_given() {

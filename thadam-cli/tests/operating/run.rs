@@ -2,11 +2,11 @@ use std::io::Write;
 use std::os::unix::net::UnixDatagram;
 use std::process::Stdio;
 
-use conformance::{PATIENCE, Process, wait_for};
+use conformance::{PATIENCE, Process, assert_has, wait_for};
 use rustix::fs::{OFlags, fcntl_setfl};
 use rustix::process::Signal;
 
-use crate::fixture::{CONFIG, Fixture, assert_has, closed_pipe, files, full_disk};
+use crate::fixture::{CONFIG, Fixture, closed_pipe, files, full_disk};
 
 #[test]
 fn either_signal_stops_it_with_success_and_a_count() {

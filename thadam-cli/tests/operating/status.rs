@@ -1,6 +1,6 @@
-use conformance::{Process, wait_until};
+use conformance::{Process, assert_has, wait_until};
 
-use crate::fixture::{CONFIG, Fixture, HOSTILE, assert_harmless, assert_has};
+use crate::fixture::{CONFIG, Fixture, HOSTILE, assert_harmless};
 
 /// The words of the first line that starts with `id`.
 fn row<'a>(table: &'a str, id: &str) -> Vec<&'a str> {

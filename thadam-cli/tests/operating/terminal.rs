@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::process::Command;
 
-use conformance::{Process, Thadam, wait_until};
+use conformance::{Process, Thadam, assert_has, wait_until};
 
-use crate::fixture::{BINARY, CONFIG, assert_has, files};
+use crate::fixture::{BINARY, CONFIG, files};
 
 fn on_terminal(thadam: &Thadam, words: &str) -> Process {
     let line = format!("exec '{BINARY}' {words} {CONFIG}");

@@ -1,8 +1,9 @@
 //! `thadam topics`
 
+use conformance::assert_has;
 use serde_json::json;
 
-use crate::fixture::{Fixture, assert_has};
+use crate::fixture::Fixture;
 
 #[test]
 fn each_topic_has_its_count_and_its_datasets_whether_or_not_the_pipeline_runs() {

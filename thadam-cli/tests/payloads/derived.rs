@@ -1,8 +1,8 @@
 //! Derived datasets in `preview`, `validate`, `status` and the log.
 
-use conformance::{Thadam, json};
+use conformance::{Thadam, assert_has, json};
 
-use crate::{BINARY, RUN, assert_has};
+use crate::{BINARY, RUN};
 
 const TO_FILE: &str = "kind: file, config: { path: out, datasets: [total] }";
 

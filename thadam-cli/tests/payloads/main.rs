@@ -25,8 +25,3 @@ sinks: [{{ id: out, kind: file, config: {{ path: '{to}' }} }}]
 "
     ))
 }
-
-#[track_caller]
-fn assert_has(text: &str, part: &str) {
-    assert!(text.contains(part), "`{part}` is not in:\n{text}");
-}

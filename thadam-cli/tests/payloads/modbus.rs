@@ -1,10 +1,10 @@
 //! Modbus through the real binary: `modbus read`, and mending points afterwards.
 
 use conformance::modbus::Device;
-use conformance::{Thadam, json, wait_until};
+use conformance::{Thadam, assert_has, json, wait_until};
 use serde_json::{Value, json};
 
-use crate::{BINARY, assert_has};
+use crate::BINARY;
 
 /// It has 123.456 in the order CDAB, and nothing after it.
 fn meter() -> Device {

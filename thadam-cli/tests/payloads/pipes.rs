@@ -4,10 +4,10 @@ use std::fs::File;
 use std::io::Write;
 use std::process::Command;
 
-use conformance::{Output, Process, Thadam, wait_until};
+use conformance::{Output, Process, Thadam, assert_has, wait_until};
 use serde_json::Value;
 
-use crate::{BINARY, RUN, assert_has, pipeline};
+use crate::{BINARY, RUN, pipeline};
 
 fn numbered(count: u64) -> String {
     (0..count).map(|n| format!("{{\"n\":{n}}}\n")).collect()

@@ -1,8 +1,8 @@
 use std::process::Command;
 
-use conformance::{Output, Thadam, json};
+use conformance::{Output, Thadam, assert_has, json};
 
-use crate::{BINARY, assert_has, pipeline};
+use crate::{BINARY, pipeline};
 
 const CONFIG: &str = r#"
 version: 1

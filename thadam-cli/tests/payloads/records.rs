@@ -1,8 +1,8 @@
 //! A payload of several records, in `preview` and through quarantine.
 
-use conformance::Thadam;
+use conformance::{Thadam, assert_has};
 
-use crate::{RUN, assert_has, pipeline};
+use crate::{RUN, pipeline};
 
 #[test]
 fn preview_shows_each_row_or_why_it_would_go_to_quarantine() {

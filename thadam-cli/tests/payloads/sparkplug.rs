@@ -3,10 +3,10 @@
 use std::net::SocketAddr;
 
 use conformance::sparkplug::{birth, data};
-use conformance::{Broker, Port, Publisher, QoS, Subscriber, Thadam, wait_until};
+use conformance::{Broker, Port, Publisher, QoS, Subscriber, Thadam, assert_has, wait_until};
 use serde_json::{Value, json};
 
-use crate::{BINARY, assert_has};
+use crate::BINARY;
 
 fn pipeline(kind: &str, config: &str) -> Thadam {
     Thadam::new(BINARY).with_config(format!(

@@ -2,10 +2,10 @@
 
 use std::net::TcpListener;
 
-use conformance::Scratch;
+use conformance::{Scratch, assert_has};
 use thadam_core::config::Strictness;
 
-use crate::support::{NUMBERED, assert_has, load};
+use crate::support::{NUMBERED, load};
 
 const URL: &str = "url: 'postgres://me@127.0.0.1/plant'";
 

@@ -2,9 +2,9 @@
 
 use std::io::Write;
 
-use conformance::{Mounted, Postgres, Process, Relay, Scratch, wait_until};
+use conformance::{Mounted, Postgres, Process, Relay, Scratch, assert_has, wait_until};
 
-use crate::support::{NUMBERED, Writer, assert_has, numbered};
+use crate::support::{NUMBERED, Writer, numbered};
 
 const TEXT: &str = "fields: [{ name: text, type: str }]";
 

@@ -1,8 +1,8 @@
 //! TLS, passwords and client certificates.
 
-use conformance::{Authority, Postgres, Scratch};
+use conformance::{Authority, Postgres, Scratch, assert_has};
 
-use crate::support::{NUMBERED, PASSWORD, Writer, assert_has, numbered, secure};
+use crate::support::{NUMBERED, PASSWORD, Writer, numbered, secure};
 
 #[track_caller]
 fn refusal(url: &str, keys: &str) -> String {

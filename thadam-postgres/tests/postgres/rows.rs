@@ -1,8 +1,8 @@
 //! What an event's row holds, and that there is one.
 
-use conformance::Postgres;
+use conformance::{Postgres, assert_has};
 
-use crate::support::{NUMBERED, Writer, assert_has, numbered};
+use crate::support::{NUMBERED, Writer, numbered};
 
 const KEYED: &str =
     "event_id: { key: [n] }, fields: [{ name: n, type: i32 }, { name: v, type: str }]";

@@ -139,8 +139,3 @@ impl Writer {
         failure.message
     }
 }
-
-#[track_caller]
-pub fn assert_has(text: &str, part: &str) {
-    assert!(text.contains(part), "`{part}` is not in:\n{text}");
-}

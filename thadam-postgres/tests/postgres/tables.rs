@@ -2,10 +2,10 @@
 
 use std::sync::Barrier;
 
-use conformance::Postgres;
+use conformance::{Postgres, assert_has};
 use thadam_core::plugin::Severity;
 
-use crate::support::{NUMBERED, Writer, assert_has, numbered};
+use crate::support::{NUMBERED, Writer, numbered};
 
 const TIMED: &str = "time: { field: /t, unit: s }, fields: [{ name: n, type: i32 }]";
 
