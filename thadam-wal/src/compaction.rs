@@ -8,7 +8,7 @@ use std::ops::{ControlFlow, Range};
 use crate::claims::{Claimed, Copier};
 use crate::error::Result;
 use crate::format::Packer;
-use crate::frame::{Header, Place};
+use crate::frame::{FrameLocation, Header};
 use crate::log::Log;
 use crate::numbers::{Numbers, take, within};
 use crate::position::Position;
@@ -156,8 +156,8 @@ impl<'a> Compaction<'a> {
             self.packer.pack(copier.finish(messages.end), &mut packed)?;
             self.first = messages.end;
             copier.start(self.first);
-            let place = Place { segment: self.name, offset: self.bytes.len() as u64 };
-            Header::put_frame(place, &packed, messages, self.time, 0, &mut self.bytes);
+            let location = FrameLocation { segment: self.name, offset: self.bytes.len() as u64 };
+            Header::put_frame(location, &packed, messages, self.time, 0, &mut self.bytes);
             self.latest = self.latest.max(self.time);
             self.time = 0;
         }

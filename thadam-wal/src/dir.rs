@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::disk::{Disk, Entry, File, Mapping, Mode, RealDisk};
+use crate::disk::{DirEntry, Disk, File, Mapping, Mode, RealDisk};
 use crate::error::{Context, Error, Result, if_found};
 use crate::format::{ENVELOPE_BYTES, Magic, Packer, Unpacker};
 
@@ -86,7 +86,7 @@ impl Dir {
 
     /// A leftover only wastes space, so failing to remove one stops nothing.
     fn sweep(&self, depth: u32) {
-        for Entry { name, is_dir } in self.entries().unwrap_or_default() {
+        for DirEntry { name, is_dir } in self.entries().unwrap_or_default() {
             if is_dir && depth > 0 {
                 self.join(&name).sweep(depth - 1);
             } else if is_unfinished(&name) {
@@ -190,7 +190,7 @@ impl Dir {
         if_found(self.disk.size(&path).cannot("examine", &path))
     }
 
-    fn entries(&self) -> Result<Vec<Entry>> {
+    fn entries(&self) -> Result<Vec<DirEntry>> {
         Ok(if_found(self.disk.list(&self.path).cannot("list", &self.path))?.unwrap_or_default())
     }
 }

@@ -18,7 +18,7 @@ pub enum Mode {
 
 pub type Mapping = Box<dyn AsRef<[u8]>>;
 
-pub struct Entry {
+pub struct DirEntry {
     pub name: String,
     pub is_dir: bool,
 }
@@ -27,7 +27,7 @@ pub struct Entry {
 pub trait Disk: Send + Sync {
     fn open(&self, path: &Path, mode: Mode) -> io::Result<Box<dyn File>>;
     fn create_dir(&self, path: &Path) -> io::Result<()>;
-    fn list(&self, dir: &Path) -> io::Result<Vec<Entry>>;
+    fn list(&self, dir: &Path) -> io::Result<Vec<DirEntry>>;
     fn size(&self, path: &Path) -> io::Result<u64>;
     /// Renames a file within its directory.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
@@ -82,8 +82,8 @@ impl Disk for RealDisk {
         Ok(())
     }
 
-    fn list(&self, dir: &Path) -> io::Result<Vec<Entry>> {
-        let describe = |entry: fs::DirEntry| Entry {
+    fn list(&self, dir: &Path) -> io::Result<Vec<DirEntry>> {
+        let describe = |entry: fs::DirEntry| DirEntry {
             name: entry.file_name().to_string_lossy().into_owned(),
             is_dir: entry.file_type().is_ok_and(|kind| kind.is_dir()),
         };

@@ -22,12 +22,12 @@ pub fn count_small(small_bytes: u64, frame_bytes: u64) -> u64 {
 /// Where a frame lies. It salts both checksums, so a frame is valid nowhere else: not as a stale
 /// block of a removed file, and not inside a payload.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Place {
+pub struct FrameLocation {
     pub segment: Name,
     pub offset: u64,
 }
 
-impl Place {
+impl FrameLocation {
     pub fn checksum(self, bytes: &[u8]) -> u32 {
         checksum([self.segment.id, self.offset].map(u64::to_le_bytes).as_flattened(), bytes)
     }
@@ -59,9 +59,9 @@ impl Header {
         self.synced == 0
     }
 
-    /// Appends a frame of the compressed body `packed`, to lie at `place`.
+    /// Appends a frame of the compressed body `packed`, to lie at `location`.
     pub fn put_frame(
-        place: Place,
+        location: FrameLocation,
         packed: &[u8],
         messages: Range<u64>,
         time: u64,
@@ -69,39 +69,39 @@ impl Header {
         into: &mut Vec<u8>,
     ) {
         let header = Header {
-            body_checksum: place.checksum(packed),
+            body_checksum: location.checksum(packed),
             body_bytes: packed.len() as u32,
             count: (messages.end - messages.start) as u32,
             synced: synced as u32,
             first: messages.start,
             time,
         };
-        header.encode(place, into);
+        header.encode(location, into);
         into.extend_from_slice(packed);
     }
 
-    fn encode(&self, place: Place, into: &mut Vec<u8>) {
+    fn encode(&self, location: FrameLocation, into: &mut Vec<u8>) {
         let start = into.len();
         let short = [self.body_checksum, self.body_bytes, self.count, self.synced];
         into.extend_from_slice(short.map(u32::to_le_bytes).as_flattened());
         into.extend_from_slice([self.first, self.time].map(u64::to_le_bytes).as_flattened());
-        let sum = place.checksum(&into[start..]);
+        let sum = location.checksum(&into[start..]);
         into.extend_from_slice(&sum.to_le_bytes());
     }
 
-    /// Reads the header that `bytes` start with, if it was written at `place`.
-    pub fn decode(bytes: &[u8], place: Place) -> Option<Header> {
+    /// Reads the header that `bytes` start with, if it was written at `location`.
+    pub fn decode(bytes: &[u8], location: FrameLocation) -> Option<Header> {
         let mut fields = Fields(bytes);
         let header = Header {
             body_checksum: fields.u32()?,
             body_bytes: fields.u32()?,
             count: fields.u32().filter(|&count| count > 0)?,
             // Cheap tests come before the checksum, since a search tries every offset.
-            synced: fields.u32().filter(|&synced| u64::from(synced) <= place.offset)?,
+            synced: fields.u32().filter(|&synced| u64::from(synced) <= location.offset)?,
             first: fields.u64().filter(|&first| first < MAX_NUMBER)?,
             time: fields.u64()?,
         };
         let covered = &bytes[..bytes.len() - fields.0.len()];
-        (fields.u32()? == place.checksum(covered)).then_some(header)
+        (fields.u32()? == location.checksum(covered)).then_some(header)
     }
 }

@@ -9,7 +9,7 @@ use crate::claims::Copier;
 use crate::dir::Replacement;
 use crate::error::Result;
 use crate::format::{Packer, Unpacker, unpacked_size};
-use crate::frame::{Header, Place, SMALL_BYTES};
+use crate::frame::{FrameLocation, Header, SMALL_BYTES};
 use crate::log::{CLOCK_SLACK, Log};
 use crate::numbers::numbers;
 use crate::segment::{self, Name, Segment};
@@ -152,8 +152,8 @@ impl Output {
         if self.buffer.len() >= WRITE_BYTES {
             self.write()?;
         }
-        let place = Place { segment: self.name, offset: self.bytes() };
-        Header::put_frame(place, packed, messages, time, 0, &mut self.buffer);
+        let location = FrameLocation { segment: self.name, offset: self.bytes() };
+        Header::put_frame(location, packed, messages, time, 0, &mut self.buffer);
         self.latest = self.latest.max(time);
         Ok(())
     }

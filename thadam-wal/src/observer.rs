@@ -104,7 +104,7 @@ impl Observer {
         let mut walk = Walk::start(segment.name);
         let (mut starts, mut last) = (vec![walk], walk);
         while walk.step(&mut window, Some(end))?.is_some() {
-            if walk.place.offset.saturating_sub(last.place.offset) >= STEP_BYTES
+            if walk.location.offset.saturating_sub(last.location.offset) >= STEP_BYTES
                 || walk.next - last.next >= STEP_MESSAGES
             {
                 starts.push(walk);
@@ -171,7 +171,8 @@ impl Observer {
             self.files.clear();
             return self.refresh();
         };
-        let still_there = |end: &Walk| end.place.segment == last.name && end.place.offset <= size;
+        let still_there =
+            |end: &Walk| end.location.segment == last.name && end.location.offset <= size;
         let known = self.end.filter(still_there);
         let mut walk = known.unwrap_or(Walk::start(last.name));
         let mut window = Window::new(&self.dir, Segment { bytes: size, ..*last });
@@ -183,12 +184,12 @@ impl Observer {
         }
         // A failed write was taken back, or the directory was made anew: numbers are used again.
         if known.is_none() {
-            let is_new = self.end.is_some_and(|before| before.place.segment != last.name);
+            let is_new = self.end.is_some_and(|before| before.location.segment != last.name);
             self.next = self.next.min(if is_new { last.name.first } else { end.next });
             self.reader = Reader::default();
         }
         // So that the reader never buffers bytes that have yet to be written.
-        last.bytes = end.place.offset.min(size);
+        last.bytes = end.location.offset.min(size);
         (self.index, self.end) = (Index::new(segments, end.next), Some(end));
         Ok(())
     }

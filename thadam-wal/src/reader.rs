@@ -55,7 +55,8 @@ impl Reader {
         };
         let window = self.window.get_or_insert_with(|| Window::new(dir, segment));
         window.show(segment);
-        let usable = |walk: &Walk| walk.place.segment == segment.name && walk.next <= unread.start;
+        let usable =
+            |walk: &Walk| walk.location.segment == segment.name && walk.next <= unread.start;
         let mut walk = self.walk.filter(usable).unwrap_or(Walk::start(segment.name));
         let piece = loop {
             match walk.step(window, Some(unread.end))? {

@@ -12,7 +12,7 @@
 
 use crate::dir::Dir;
 use crate::error::Result;
-use crate::frame::{self, Header, Place};
+use crate::frame::{self, FrameLocation, Header};
 use crate::segment::{self, Name, Segment};
 use crate::walk::{Bytes, Piece, Walk};
 use crate::window::Window;
@@ -73,7 +73,7 @@ fn find_end(name: Name, file: &mut impl Bytes, known_end: u64) -> Result<Tail> {
     // The log as it stood before the first gap that may be a torn tail.
     let mut before_tear: Option<Tail> = None;
     let mut walk = Walk::start(name);
-    while walk.place.offset < written
+    while walk.location.offset < written
         && let Some(piece) = walk.step(file, None)?
     {
         if let Some(header) = piece.frame {
@@ -117,8 +117,10 @@ fn is_torn(segment: Name, file: &mut impl Bytes, gap: &Piece, written: u64) -> R
     if header_end > written {
         return Ok(true);
     }
-    let end = match Header::decode(file.slice(start..header_end)?, Place { segment, offset: start })
-    {
+    let end = match Header::decode(
+        file.slice(start..header_end)?,
+        FrameLocation { segment, offset: start },
+    ) {
         Some(header) => start + header.frame_bytes(),
         None => header_end,
     };

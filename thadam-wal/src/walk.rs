@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::error::{Error, Result};
-use crate::frame::{self, Header, Place};
+use crate::frame::{self, FrameLocation, Header};
 use crate::segment::{self, Name};
 
 /// The content of a segment's file.
@@ -52,23 +52,26 @@ impl Piece {
 /// A position between two pieces.
 #[derive(Clone, Copy)]
 pub struct Walk {
-    pub place: Place,
+    pub location: FrameLocation,
     /// The number of the next message.
     pub next: u64,
 }
 
 impl Walk {
     pub fn start(segment: Name) -> Walk {
-        Walk { place: Place { segment, offset: segment::HEADER_BYTES }, next: segment.first }
+        Walk {
+            location: FrameLocation { segment, offset: segment::HEADER_BYTES },
+            next: segment.first,
+        }
     }
 
     /// Moves past the next piece. `end` is the number after the segment's last message, if known.
     pub fn step(&mut self, file: &mut impl Bytes, end: Option<u64>) -> Result<Option<Piece>> {
         let size = file.size();
-        if end.map_or(self.place.offset >= size, |end| self.next >= end) {
+        if end.map_or(self.location.offset >= size, |end| self.next >= end) {
             return Ok(None);
         }
-        let start = self.place.offset.min(size);
+        let start = self.location.offset.min(size);
         let piece = match self.search(file, end)? {
             Some((offset, header)) if offset == start && header.first == self.next => {
                 self.check(file, header)?
@@ -81,15 +84,15 @@ impl Walk {
                 Piece { bytes: start..size, messages, frame: None }
             }
         };
-        (self.place.offset, self.next) = (piece.bytes.end, piece.messages.end);
+        (self.location.offset, self.next) = (piece.bytes.end, piece.messages.end);
         Ok(Some(piece))
     }
 
-    /// Finds the nearest valid header: at this very place, unless there is damage.
+    /// Finds the nearest valid header: at this very offset, unless there is damage.
     fn search(&self, file: &mut impl Bytes, end: Option<u64>) -> Result<Option<(u64, Header)>> {
-        for offset in self.place.offset..(file.size() + 1).saturating_sub(frame::HEADER_BYTES) {
+        for offset in self.location.offset..(file.size() + 1).saturating_sub(frame::HEADER_BYTES) {
             let bytes = file.slice(offset..offset + frame::HEADER_BYTES)?;
-            if let Some(header) = Header::decode(bytes, Place { offset, ..self.place })
+            if let Some(header) = Header::decode(bytes, FrameLocation { offset, ..self.location })
                 && header.first >= self.next
                 && end.is_none_or(|end| header.messages().end <= end)
             {
@@ -100,11 +103,11 @@ impl Walk {
     }
 
     fn check(&self, file: &mut impl Bytes, header: Header) -> Result<Piece> {
-        let end = self.place.offset + header.frame_bytes();
-        let bytes = self.place.offset..end.min(file.size());
+        let end = self.location.offset + header.frame_bytes();
+        let bytes = self.location.offset..end.min(file.size());
         let mut piece = Piece { bytes, messages: header.messages(), frame: None };
         if piece.bytes.end == end
-            && self.place.checksum(file.slice(piece.body())?) == header.body_checksum
+            && self.location.checksum(file.slice(piece.body())?) == header.body_checksum
         {
             piece.frame = Some(header);
         }

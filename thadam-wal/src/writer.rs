@@ -11,7 +11,7 @@ use crate::dir::NamedFile;
 use crate::disk::Mode;
 use crate::error::{Context, Error, Result, if_found};
 use crate::format::{nanoseconds, recycle};
-use crate::frame::{self, Header, Place};
+use crate::frame::{self, FrameLocation, Header};
 use crate::index::Recent;
 use crate::lock::lock;
 use crate::log::Log;
@@ -178,8 +178,8 @@ impl Writer {
         let mut index = self.log.index();
         for (Draft { body, count, time, owed, .. }, after) in group.iter().zip(frames) {
             let first = index.next;
-            index.extend(after.place.offset - active.synced, *count, owed, *time);
-            active.synced = after.place.offset;
+            index.extend(after.location.offset - active.synced, *count, owed, *time);
+            active.synced = after.location.offset;
             if let Some(body) = body.clone() {
                 index.remember(Recent { first, time: *time, body, owed: owed.clone(), after });
             }
@@ -196,16 +196,16 @@ impl Writer {
         }
         let mut next = index.next;
         drop(index);
-        let place = |buffer: &[u8]| Place {
+        let location = |buffer: &[u8]| FrameLocation {
             segment: active.name,
             offset: active.synced + buffer.len() as u64,
         };
         let mut ends = Vec::new();
         for Draft { packed, count, time, .. } in group {
-            let (start, messages) = (place(&self.buffer), next..next + u64::from(*count));
+            let (start, messages) = (location(&self.buffer), next..next + u64::from(*count));
             next = messages.end;
             Header::put_frame(start, packed, messages, *time, active.synced, &mut self.buffer);
-            ends.push(Walk { place: place(&self.buffer), next });
+            ends.push(Walk { location: location(&self.buffer), next });
         }
         ends
     }

@@ -53,11 +53,11 @@ struct Previewed {
     role: &'static str,
     sink: String,
     dataset: String,
-    fate: Fate,
+    disposition: Disposition,
     missing: Vec<MissingField>,
 }
 
-enum Fate {
+enum Disposition {
     Sent(Preview),
     Quarantined(String),
     /// By this filter, with this expression.
@@ -94,10 +94,10 @@ pub fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
     let mut results = Vec::new();
     for sink in order {
         for previewed in preview_sink(&mut pipeline, sink, &source, &messages, &mut results) {
-            match previewed.fate {
-                Fate::Sent(_) => sent = true,
-                Fate::Quarantined(_) => rejected = true,
-                Fate::Filtered(..) => filtered = true,
+            match previewed.disposition {
+                Disposition::Sent(_) => sent = true,
+                Disposition::Quarantined(_) => rejected = true,
+                Disposition::Filtered(..) => filtered = true,
             }
             if args.json { print_json(&previewed, &mut out) } else { print(&previewed, &mut out) }?;
         }
@@ -223,20 +223,23 @@ fn preview_sink(
         let (stored, rejections) = preview_stage(derived, &mut batch);
         results.push(stored);
         all.extend(
-            rejections.into_iter().map(|it| (it.event, Fate::Quarantined(it.reason), Vec::new())),
+            rejections
+                .into_iter()
+                .map(|it| (it.event, Disposition::Quarantined(it.reason), Vec::new())),
         );
     } else {
         let mut events = batch.events();
         while let Some(event) = events.read() {
-            let fate = built.sink.preview(&event).map_or_else(Fate::Quarantined, Fate::Sent);
-            all.push((event.key, fate, event.missing_fields()));
+            let disposition =
+                built.sink.preview(&event).map_or_else(Disposition::Quarantined, Disposition::Sent);
+            all.push((event.key, disposition, event.missing_fields()));
         }
     }
     for Filtered { key, filter, .. } in batch.filtered() {
         let expression = Dataset::of(key, &built.datasets).and_then(|it| it.filter(filter));
         all.push((
             key,
-            Fate::Filtered(filter, expression.unwrap_or_default().to_owned()),
+            Disposition::Filtered(filter, expression.unwrap_or_default().to_owned()),
             Vec::new(),
         ));
     }
@@ -244,14 +247,14 @@ fn preview_sink(
         batch
             .undecodable()
             .iter()
-            .map(|fault| (fault.event, Fate::Quarantined(fault.reason.clone()), Vec::new())),
+            .map(|fault| (fault.event, Disposition::Quarantined(fault.reason.clone()), Vec::new())),
     );
     all.sort_by_key(|(key, ..)| *key);
-    let previewed = |(key, fate, missing)| Previewed {
+    let previewed = |(key, disposition, missing)| Previewed {
         role: if built.stage.is_some() { "stage" } else { "sink" },
         sink: pipeline.storage.sinks[index].id.clone(),
         dataset: Dataset::of(key, &built.datasets).map_or("", Dataset::id).to_owned(),
-        fate,
+        disposition,
         missing,
     };
     all.into_iter().map(previewed).collect()
@@ -287,19 +290,21 @@ fn why_nothing(pipeline: &Pipeline, source: &str, topic: &str) -> String {
 }
 
 fn print(
-    Previewed { role, sink, dataset, fate, missing }: &Previewed,
+    Previewed { role, sink, dataset, disposition, missing }: &Previewed,
     out: &mut impl Write,
 ) -> io::Result<()> {
     writeln!(out, "{role} {sink}, dataset {dataset}")?;
     for MissingField { name, from, .. } in missing {
         writeln!(out, "  not found: field `{}`, at `{}`", printable(name), printable(from))?;
     }
-    let preview = match fate {
-        Fate::Sent(preview) => preview,
-        Fate::Filtered(filter, expression) => {
+    let preview = match disposition {
+        Disposition::Sent(preview) => preview,
+        Disposition::Filtered(filter, expression) => {
             return writeln!(out, "  filtered by `{}`: {}", filter.key(), printable(expression));
         }
-        Fate::Quarantined(reason) => return writeln!(out, "  quarantined: {}", printable(reason)),
+        Disposition::Quarantined(reason) => {
+            return writeln!(out, "  quarantined: {}", printable(reason));
+        }
     };
     for (name, value) in &preview.attributes {
         writeln!(out, "  {name}: {}", printable(value))?;
@@ -311,15 +316,15 @@ fn print(
 }
 
 fn print_json(
-    Previewed { role, sink, dataset, fate, missing }: &Previewed,
+    Previewed { role, sink, dataset, disposition, missing }: &Previewed,
     out: &mut impl Write,
 ) -> io::Result<()> {
     let mut line = json!({ *role: sink, "dataset": dataset });
     if !missing.is_empty() {
         line["not_found"] = missing.iter().map(|field| field.name.as_str()).collect();
     }
-    match fate {
-        Fate::Sent(Preview { attributes, body }) => {
+    match disposition {
+        Disposition::Sent(Preview { attributes, body }) => {
             for (name, value) in attributes {
                 line[name] = json!(value);
             }
@@ -328,8 +333,8 @@ fn print_json(
                 Err(_) => line["payload_base64"] = json!(BASE64_STANDARD.encode(body)),
             }
         }
-        Fate::Filtered(filter, _) => line["filtered"] = json!(filter.key()),
-        Fate::Quarantined(reason) => line["reason"] = json!(reason),
+        Disposition::Filtered(filter, _) => line["filtered"] = json!(filter.key()),
+        Disposition::Quarantined(reason) => line["reason"] = json!(reason),
     }
     write_json(out, &line)
 }

@@ -23,7 +23,7 @@ pub(super) enum List {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Entry<S> {
+pub(super) struct KeyState<S> {
     /// That of its last event.
     pub topic: Box<str>,
     pub heard: u64,
@@ -34,14 +34,14 @@ pub(super) struct Entry<S> {
 
 #[derive(Default)]
 pub(super) struct Keys<S> {
-    lists: [LinkedHashMap<Key, Entry<S>>; 3],
+    lists: [LinkedHashMap<Key, KeyState<S>>; 3],
     /// Those that gave way since the last checkpoint.
     evicted: Vec<Key>,
     moves: usize,
 }
 
 /// So many keys from the back of a list, which is how a checkpoint has them.
-struct Newest<'a, S>(&'a LinkedHashMap<Key, Entry<S>>, usize);
+struct Newest<'a, S>(&'a LinkedHashMap<Key, KeyState<S>>, usize);
 
 impl<S: Serialize> Serialize for Newest<'_, S> {
     fn serialize<T: Serializer>(&self, serializer: T) -> Result<T::Ok, T::Error> {
@@ -50,7 +50,7 @@ impl<S: Serialize> Serialize for Newest<'_, S> {
 }
 
 /// The keys in a checkpoint: those that are gone, and then those that changed.
-type Saved<S> = (Vec<Key>, [Vec<(Key, Entry<S>)>; 3]);
+type Saved<S> = (Vec<Key>, [Vec<(Key, KeyState<S>)>; 3]);
 
 impl<S: Default + Serialize + DeserializeOwned> Keys<S> {
     pub fn len(&self) -> usize {
@@ -58,7 +58,7 @@ impl<S: Default + Serialize + DeserializeOwned> Keys<S> {
     }
 
     /// Lets `hear` work on the entry of a key that has just been heard of, or on a new one.
-    pub fn hear(&mut self, key: &[u8], hear: impl FnOnce(&mut Entry<S>)) {
+    pub fn hear(&mut self, key: &[u8], hear: impl FnOnce(&mut KeyState<S>)) {
         let [new, active, closed] = &mut self.lists;
         if let Some(entry) = active.to_back(key) {
             entry.is_unsaved = true;
@@ -67,7 +67,7 @@ impl<S: Default + Serialize + DeserializeOwned> Keys<S> {
         let (list, (key, mut entry)) =
             match new.remove_entry(key).or_else(|| closed.remove_entry(key)) {
                 Some(known) => (active, known),
-                None => (new, (key.into(), Entry::default())),
+                None => (new, (key.into(), KeyState::default())),
             };
         entry.is_unsaved = true;
         hear(&mut entry);
@@ -91,7 +91,7 @@ impl<S: Default + Serialize + DeserializeOwned> Keys<S> {
     }
 
     /// Lets `close` work on the front key of a list, and moves it to the closed ones.
-    pub fn close_front(&mut self, list: List, close: impl FnOnce(&[u8], &mut Entry<S>)) {
+    pub fn close_front(&mut self, list: List, close: impl FnOnce(&[u8], &mut KeyState<S>)) {
         let Some((key, mut entry)) = self.lists[list as usize].pop_front() else { return };
         close(&key, &mut entry);
         entry.is_unsaved = true;
@@ -100,7 +100,7 @@ impl<S: Default + Serialize + DeserializeOwned> Keys<S> {
     }
 
     /// Lets `close` work on the key that is least missed, and forgets it.
-    pub fn evict(&mut self, close: impl FnOnce(&[u8], &mut Entry<S>)) {
+    pub fn evict(&mut self, close: impl FnOnce(&[u8], &mut KeyState<S>)) {
         let [new, active, closed] = &mut self.lists;
         // With some room for new keys, one can be heard of twice before it has to give way.
         let is_flood = new.len() > (active.len() + closed.len()) / 16 + 1;

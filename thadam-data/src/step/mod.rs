@@ -6,6 +6,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `config` | A derived dataset as it is written |
+//! | `tick` | The messages that tell a step the time |
 //! | `series` | Numbers a step's results, so that the next step takes each once |
 //! | `output` | Writes a step's events as messages, each an envelope |
 //! | `checkpoint` | Writes saved state in pieces |

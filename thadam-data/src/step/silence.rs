@@ -12,29 +12,29 @@ use crate::id::EventId;
 use crate::quality::Quality;
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Heard {
+pub(super) struct LastEvent {
     last: u128,
     is_silent: bool,
 }
 
 impl Step for SilenceConfig {
-    type State = Heard;
+    type State = LastEvent;
 
-    fn push(&self, heard: &mut Heard, event: &Event<'_>, _: Clock, out: &mut Emitter<'_>) {
-        if heard.is_silent {
+    fn push(&self, last_event: &mut LastEvent, event: &Event<'_>, _: Clock, out: &mut Emitter<'_>) {
+        if last_event.is_silent {
             report(event.id, false, out);
         }
-        *heard = Heard { last: event.id.0, is_silent: false };
+        *last_event = LastEvent { last: event.id.0, is_silent: false };
     }
 
     fn quiet_after(&self) -> Option<Duration> {
         Some(self.after.0)
     }
 
-    fn close(&self, heard: &mut Heard, why: Closing, out: &mut Emitter<'_>) {
+    fn close(&self, last_event: &mut LastEvent, why: Closing, out: &mut Emitter<'_>) {
         if why == Closing::Quiet {
-            heard.is_silent = true;
-            report(EventId(heard.last), true, out);
+            last_event.is_silent = true;
+            report(EventId(last_event.last), true, out);
         }
     }
 }

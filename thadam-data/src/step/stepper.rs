@@ -8,7 +8,7 @@ use super::aggregate::Aggregate;
 use super::checkpoint::Checkpoint;
 use super::contract::{AllKeys, Clock, Closing, Findings, Step, time_of};
 use super::definition::{Definition, StepConfig};
-use super::keys::{Entry, Keys};
+use super::keys::{KeyState, Keys};
 use super::on_change::OnChange;
 use super::output::{Emitter, Output};
 use super::series::{self, Taken};
@@ -324,8 +324,8 @@ fn close<S: Step>(
     why: Closing,
     now_ns: i64,
     output: &mut Output,
-) -> impl FnOnce(&[u8], &mut Entry<S::State>) {
-    move |key, Entry { topic, state, .. }| {
+) -> impl FnOnce(&[u8], &mut KeyState<S::State>) {
+    move |key, KeyState { topic, state, .. }| {
         step.close(state, why, &mut Emitter { output, key, topic, now_ns });
     }
 }

@@ -10,7 +10,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
-use thadam_plugin::listen::{Accepted, LOGIN_WITHIN, Place, Sender};
+use thadam_plugin::listen::{Accepted, LOGIN_WITHIN, Permit, Sender};
 use thadam_plugin::net::Stream;
 use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, sleep_until, timeout};
@@ -32,7 +32,7 @@ const BUFFER_BYTES: usize = 256 << 10;
 
 struct Client<'a> {
     handler: &'a Handler,
-    place: Place,
+    permit: Permit,
     sender: RefCell<Sender>,
     state: Cell<State>,
 }
@@ -50,11 +50,11 @@ enum State {
 
 pub async fn serve(accepted: Accepted, handler: &Handler) {
     let capture = &handler.capture;
-    let Some(Ok((mut stream, place))) = capture.until_stopping(accepted.secure()).await else {
+    let Some(Ok((mut stream, permit))) = capture.until_stopping(accepted.secure()).await else {
         return;
     };
     let client =
-        Client { handler, place, sender: RefCell::default(), state: Cell::new(State::New) };
+        Client { handler, permit, sender: RefCell::default(), state: Cell::new(State::New) };
     if client.answer_all(&mut stream).await {
         capture.until_stopping(timeout(DISCARD_FOR, discard_input(&mut stream))).await;
     }
@@ -98,14 +98,14 @@ impl Client<'_> {
 
     async fn answer(&self, request: Request<Incoming>) -> Result<Response<String>, Infallible> {
         self.state.set(State::Busy);
-        let stored = match self.place.is_over_limit() {
+        let stored = match self.permit.is_over_limit() {
             true => Err(Refusal::TooManyClients),
             false => self.handler.store(request, &self.sender).await,
         };
         self.state.set(State::Idle { since: Instant::now() });
         Ok(stored.unwrap_or_else(|refusal| {
             if let Some(counter) = refusal.counter() {
-                let peer = self.place.peer();
+                let peer = self.permit.peer();
                 self.handler
                     .log
                     .warn(counter, format_args!("refused a request of {peer}: {refusal}"));
@@ -127,7 +127,7 @@ impl Client<'_> {
                 State::Idle { .. } => return,
             };
         }
-        let peer = self.place.peer();
+        let peer = self.permit.peer();
         let line = format_args!("closed {peer}: it sent no request within {LOGIN_WITHIN:?}");
         self.handler.log.warn("requests_timed_out", line);
     }
@@ -135,7 +135,7 @@ impl Client<'_> {
     /// Hyper has answered what it could not parse. Any other error is a client that has left.
     fn log_error(&self, error: &hyper::Error) {
         if error.is_parse() {
-            let peer = self.place.peer();
+            let peer = self.permit.peer();
             let line = format_args!(
                 "refused a request of {peer}: {error}; it must speak HTTP/1.1, with TLS only if \
                  the listener has `tls`"

@@ -21,7 +21,7 @@ const LONGEST_PAUSE_IN_PACKET: Duration = Duration::from_secs(30);
 const IDLE_AFTER: Duration = Duration::from_secs(2);
 
 pub struct Client {
-    /// Unlike its place in the table, no other client ever has this.
+    /// Unlike its slot in the table, no other client ever has this.
     pub serial: u64,
     pub who: Identity,
     pub peer: SocketAddr,

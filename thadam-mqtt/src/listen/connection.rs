@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use thadam_plugin::listen::{Accepted, Budget, LOGIN_WITHIN, Place, QuietLog, SharedCapture};
+use thadam_plugin::listen::{Accepted, Budget, LOGIN_WITHIN, Permit, QuietLog, SharedCapture};
 use thadam_plugin::net::Stream;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::sync::{Notify, Semaphore};
@@ -54,8 +54,8 @@ impl Shared {
 
     pub fn wake_waiting(&self) {
         let mut broker = self.broker.borrow_mut();
-        for place in self.waiting.borrow_mut().drain(..) {
-            if let Some(client) = broker.clients.get_mut(place) {
+        for slot in self.waiting.borrow_mut().drain(..) {
+            if let Some(client) = broker.clients.get_mut(slot) {
                 client.waits_for_room = false;
                 client.waker.wake_by_ref();
             }
@@ -87,11 +87,11 @@ impl Refusal {
 
 pub async fn run(shared: Rc<Shared>, accepted: Box<Accepted>) {
     // The rare steps are boxed, so that the task of an idle connection is small.
-    let Ok((stream, place)) = Box::pin(accepted.secure()).await else { return };
+    let Ok((stream, permit)) = Box::pin(accepted.secure()).await else { return };
     let input = Input::default();
     let mut connection =
         Connection { shared, stream, input, has_packet: true, is_unwritable: false };
-    if let Some(client) = Box::pin(connection.log_in(&place)).await {
+    if let Some(client) = Box::pin(connection.log_in(&permit)).await {
         poll_fn(|cx| connection.poll(client, cx)).await;
         let mut broker = connection.shared.broker.borrow_mut();
         broker.remove(client, Instant::now());
@@ -103,19 +103,19 @@ pub async fn run(shared: Rc<Shared>, accepted: Box<Accepted>) {
 }
 
 impl Connection {
-    async fn log_in(&mut self, place: &Place) -> Option<usize> {
-        let refusal = match timeout(LOGIN_WITHIN, self.admit(place)).await {
+    async fn log_in(&mut self, permit: &Permit) -> Option<usize> {
+        let refusal = match timeout(LOGIN_WITHIN, self.admit(permit)).await {
             Ok(Ok(client)) => return Some(client),
             Ok(Err(refusal)) => refusal,
             Err(_) => {
-                let line = format_args!("{} did not log in within {LOGIN_WITHIN:?}", place.peer());
+                let line = format_args!("{} did not log in within {LOGIN_WITHIN:?}", permit.peer());
                 self.shared.log.warn("login_timeouts", line);
                 Refusal::Gone
             }
         };
         if let Refusal::Because { version, reason, kind, why } = refusal {
-            if !place.is_over_limit() {
-                self.shared.log.warn(kind, format_args!("refused {}: {why}", place.peer()));
+            if !permit.is_over_limit() {
+                self.shared.log.warn(kind, format_args!("refused {}: {why}", permit.peer()));
             }
             let connack = response::refuse(version, reason);
             timeout(DRAIN_WITHIN, self.stream.write_all(&connack)).await.ok();
@@ -123,7 +123,7 @@ impl Connection {
         None
     }
 
-    async fn admit(&mut self, place: &Place) -> Result<usize, Refusal> {
+    async fn admit(&mut self, permit: &Permit) -> Result<usize, Refusal> {
         let size = poll_fn(|cx| self.poll_connect(cx)).await?;
         let connect = Connect::read(&self.input.kept()[..size]).map_err(Refusal::of)?;
         let refuse = |reason, why: String| Refusal::Because {
@@ -132,7 +132,7 @@ impl Connection {
             kind: "logins_refused",
             why,
         };
-        if place.is_over_limit() {
+        if permit.is_over_limit() {
             return Err(refuse(Reason::BUSY, String::new()));
         }
         if connect.client_id.is_empty() && !connect.clean && connect.version != Version::V5 {
@@ -149,7 +149,7 @@ impl Connection {
                 pending().await
             }
         };
-        let client = start_session(shared, &connect, place.peer(), hung_up).await;
+        let client = start_session(shared, &connect, permit.peer(), hung_up).await;
         let client = client.map_err(|(reason, why)| refuse(reason, why))?;
         self.input.feed(&later, |_| size);
         Ok(client)
@@ -187,23 +187,23 @@ impl Connection {
     }
 
     /// Ready when the connection is to be closed.
-    fn poll(&mut self, place: usize, cx: &mut Context<'_>) -> Poll<()> {
+    fn poll(&mut self, slot: usize, cx: &mut Context<'_>) -> Poll<()> {
         let shared = Rc::clone(&self.shared);
         let broker = &mut *shared.broker.borrow_mut();
-        broker.clients[place].waker.clone_from(cx.waker());
-        if broker.clients[place].is_too_slow {
-            broker.expel_as_slow(place, Instant::now());
+        broker.clients[slot].waker.clone_from(cx.waker());
+        if broker.clients[slot].is_too_slow {
+            broker.expel_as_slow(slot, Instant::now());
         }
-        if broker.clients[place].ended.is_none() {
-            self.take_input(broker, place, cx);
+        if broker.clients[slot].ended.is_none() {
+            self.take_input(broker, slot, cx);
         }
-        let is_written = self.poll_write(broker, place, cx).is_ready();
-        let client = &broker.clients[place];
+        let is_written = self.poll_write(broker, slot, cx).is_ready();
+        let client = &broker.clients[slot];
         let is_done = client.ended.is_some() && is_written && !client.held.is_waiting();
         if is_done || client.is_given_up { Poll::Ready(()) } else { Poll::Pending }
     }
 
-    fn take_input(&mut self, broker: &mut Broker, place: usize, cx: &mut Context<'_>) {
+    fn take_input(&mut self, broker: &mut Broker, slot: usize, cx: &mut Context<'_>) {
         let shared = Rc::clone(&self.shared);
         let mut buffer = shared.buffer.borrow_mut();
         // A short read tells the runtime that no more has come, so the second turn costs no syscall.
@@ -219,53 +219,53 @@ impl Connection {
             let new = if self.has_packet {
                 &[]
             } else if space == 0 {
-                return self.wait_for_room(broker, place);
+                return self.wait_for_room(broker, slot);
             } else {
                 match read(&mut self.stream, &mut buffer[..space], cx) {
-                    Poll::Ready([]) => return broker.end(place, Reason::NORMAL, Instant::now()),
+                    Poll::Ready([]) => return broker.end(slot, Reason::NORMAL, Instant::now()),
                     Poll::Ready(new) => new,
                     Poll::Pending if self.input.kept().is_empty() => return,
-                    Poll::Pending => return self.keep_within_budget(broker, place, cx),
+                    Poll::Pending => return self.keep_within_budget(broker, slot, cx),
                 }
             };
             self.input.feed(new, |input| {
-                let received = broker.receive(place, input, Instant::now());
+                let received = broker.receive(slot, input, Instant::now());
                 self.has_packet = received.needs_room;
                 received.bytes
             });
             if !self.input.kept().is_empty() {
-                self.keep_within_budget(broker, place, cx);
+                self.keep_within_budget(broker, slot, cx);
             }
-            if broker.clients[place].ended.is_some() {
+            if broker.clients[slot].ended.is_some() {
                 self.input = Input::default();
                 return;
             }
             if self.has_packet {
-                return self.wait_for_room(broker, place);
+                return self.wait_for_room(broker, slot);
             }
         }
         // There may be more, but other connections have their turn first.
         cx.waker().wake_by_ref();
     }
 
-    fn keep_within_budget(&mut self, broker: &mut Broker, place: usize, cx: &mut Context<'_>) {
+    fn keep_within_budget(&mut self, broker: &mut Broker, slot: usize, cx: &mut Context<'_>) {
         let now = Instant::now();
         if !self.input.fits(&self.shared.budget, now, cx) {
             self.input = Input::default();
-            broker.expel(place, Reason::BUSY, "over_budget", NO_BUDGET, now);
+            broker.expel(slot, Reason::BUSY, "over_budget", NO_BUDGET, now);
         }
     }
 
-    fn wait_for_room(&self, broker: &mut Broker, place: usize) {
-        if !std::mem::replace(&mut broker.clients[place].waits_for_room, true) {
-            self.shared.waiting.borrow_mut().push(place);
+    fn wait_for_room(&self, broker: &mut Broker, slot: usize) {
+        if !std::mem::replace(&mut broker.clients[slot].waits_for_room, true) {
+            self.shared.waiting.borrow_mut().push(slot);
             self.shared.wants_room.notify_one();
         }
     }
 
     /// Ready when nothing is left to write.
-    fn poll_write(&mut self, broker: &mut Broker, place: usize, cx: &mut Context<'_>) -> Poll<()> {
-        let outbox = &mut broker.clients[place].outbox;
+    fn poll_write(&mut self, broker: &mut Broker, slot: usize, cx: &mut Context<'_>) -> Poll<()> {
+        let outbox = &mut broker.clients[slot].outbox;
         while let bytes @ [_, ..] = outbox.next() {
             let mut count = bytes.len();
             if !self.is_unwritable {
@@ -299,7 +299,7 @@ fn read<'a>(stream: &mut Stream, buffer: &'a mut [u8], cx: &mut Context<'_>) -> 
     Poll::Ready(&buffer[..count])
 }
 
-/// Checks the login, and returns the client's place.
+/// Checks the login, and returns the client's slot.
 async fn start_session(
     shared: &Shared,
     connect: &Connect<'_>,

@@ -11,7 +11,7 @@
 //! 3. Straight after them it is denied again. The number of controls differs from round to round,
 //!    so a rate limit cannot run out on the suspect each time.
 //!
-//! One acceptance clears the suspect. The rounds that it takes to blame it depend on [`Habit`].
+//! One acceptance clears the suspect. The rounds that it takes to blame it depend on [`DenialHistory`].
 //!
 //! After a blame, the events of that topic go alone until one is accepted. If they keep being
 //! blamed, the topic is *barred* for a while: its events are rejected unsent.
@@ -77,14 +77,14 @@ pub enum Turn {
 pub struct Blame {
     suspects: HashSet<EventId>,
     test: Test,
-    habit: Habit,
+    history: DenialHistory,
     topics: HashMap<String, BlamedTopic>,
     last_blame: Option<Instant>,
 }
 
 /// What the broker's earlier denials turned out to mean.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Habit {
+enum DenialHistory {
     /// It has denied a message that it accepted at another time.
     Erratic,
     #[default]
@@ -144,7 +144,7 @@ impl Blame {
 
     /// Whether the next hang-up is more likely a refusal than a bad link.
     pub fn expects_hang_ups(&self) -> bool {
-        self.habit == Habit::HangsUpToRefuse
+        self.history == DenialHistory::HangsUpToRefuse
     }
 
     /// Each of `events` may have caused a denial, and is to be sent alone.
@@ -192,7 +192,7 @@ impl Blame {
         test.stage = Stage::BeforeControls;
         test.has_denied_control = true;
         if test.accepted_control.take().is_some() {
-            self.habit = Habit::Erratic;
+            self.history = DenialHistory::Erratic;
             // If even the longest gap fails, it is no rate limit, and gaps only invite the fault.
             test.gap = match test.gap {
                 LONGEST_GAP => Duration::ZERO,
@@ -211,9 +211,9 @@ impl Blame {
         if std::mem::take(&mut self.test).retries > 0 {
             // That explains the denial, so those that were in flight with it are cleared too.
             self.suspects.clear();
-            self.habit = Habit::Erratic;
+            self.history = DenialHistory::Erratic;
         } else if was_suspected && self.suspects.is_empty() && self.expects_hang_ups() {
-            self.habit = Habit::Unknown;
+            self.history = DenialHistory::Unknown;
         }
     }
 
@@ -247,12 +247,14 @@ impl Blame {
     }
 
     fn rounds_needed(&self, denial: Denial) -> usize {
-        match self.habit {
-            Habit::Erratic => 9,
-            Habit::HangsUpToRefuse if denial == Denial::HangUp && !self.test.has_denied_control => {
+        match self.history {
+            DenialHistory::Erratic => 9,
+            DenialHistory::HangsUpToRefuse
+                if denial == Denial::HangUp && !self.test.has_denied_control =>
+            {
                 1
             }
-            Habit::HangsUpToRefuse | Habit::Unknown => 3,
+            DenialHistory::HangsUpToRefuse | DenialHistory::Unknown => 3,
         }
     }
 
@@ -260,11 +262,11 @@ impl Blame {
         let test = std::mem::take(&mut self.test);
         self.suspects.clear();
         self.last_blame = Some(now);
-        self.habit = match self.habit {
-            habit if test.has_denied_control => habit,
-            Habit::Erratic => Habit::Unknown,
-            _ if denial == Denial::HangUp => Habit::HangsUpToRefuse,
-            habit => habit,
+        self.history = match self.history {
+            history if test.has_denied_control => history,
+            DenialHistory::Erratic => DenialHistory::Unknown,
+            _ if denial == Denial::HangUp => DenialHistory::HangsUpToRefuse,
+            history => history,
         };
         match test.accepted_control {
             Some(AcceptedControl { is_smaller: true, .. }) => {

@@ -11,7 +11,7 @@ use super::controls::OwnedMessage;
 use super::message::Message;
 use super::outbox::Outbox;
 use super::session::{Answer, EventRef, FailureCode, PublishError, Session};
-use super::stream::{End, Experience, Stream, refusal};
+use super::stream::{BrokerKnowledge, End, Stream, refusal};
 use crate::wire::{Reason, Remarks};
 
 /// A batch that ends in this many refusals may have met a connection that has lost its rights.
@@ -20,7 +20,7 @@ const LONG_RUN_OF_REFUSALS: usize = 20;
 pub(super) struct Sender<'a> {
     connector: &'a mut Connector,
     outbox: &'a mut Outbox,
-    experience: &'a mut Experience,
+    knowledge: &'a mut BrokerKnowledge,
     batch: &'a mut Batch,
     session: Session,
     /// The broker has ended `session`, or has ignored a publish on it. It is replaced before the next publish.
@@ -45,13 +45,13 @@ impl<'a> Sender<'a> {
     pub fn new(
         connector: &'a mut Connector,
         outbox: &'a mut Outbox,
-        experience: &'a mut Experience,
+        knowledge: &'a mut BrokerKnowledge,
         batch: &'a mut Batch,
         mut session: Session,
     ) -> Self {
         session.set_throttle(batch.throttle());
         let (is_hung_up, lacks_control) = (false, false);
-        Self { connector, outbox, experience, batch, session, is_hung_up, lacks_control }
+        Self { connector, outbox, knowledge, batch, session, is_hung_up, lacks_control }
     }
 
     /// Gives the session back once every event of the batch is accepted or rejected.
@@ -62,11 +62,11 @@ impl<'a> Sender<'a> {
         self.outbox.begin(self.batch, is_whole);
         let settled_before = self.batch.progress().settled();
         let Err(error) = self.send_all().await else {
-            self.experience.controls.end_batch();
+            self.knowledge.controls.end_batch();
             return Ok(self.session);
         };
         if error.is_throttling() {
-            self.experience.pace.slow_down();
+            self.knowledge.pace.slow_down();
         }
         let has_advanced = self.batch.progress().settled() > settled_before;
         Err(match error {
@@ -82,8 +82,7 @@ impl<'a> Sender<'a> {
             self.reconnect_if_hung_up().await?;
             self.outbox.begin_pass(self.batch, &self.session)?;
             let mut refusals = Vec::new();
-            let stream =
-                Stream::new(&mut self.session, self.outbox, self.experience, &mut refusals);
+            let stream = Stream::new(&mut self.session, self.outbox, self.knowledge, &mut refusals);
             let end = stream.run(self.batch).await;
             let is_confirmed = matches!(end, Ok(End::Finished)) && self.confirm(&refusals).await?;
             for mut refusal in refusals {
@@ -105,7 +104,7 @@ impl<'a> Sender<'a> {
     /// Checks with a control that a long run of refusals, with no acceptance after it, is the fault
     /// of its events. Returns whether it has shown that, and fails if the control is denied too.
     async fn confirm(&mut self, refusals: &[Rejection]) -> Result<bool, PublishError> {
-        if refusals.len() < LONG_RUN_OF_REFUSALS || !self.experience.controls.has_kept() {
+        if refusals.len() < LONG_RUN_OF_REFUSALS || !self.knowledge.controls.has_kept() {
             return Ok(false);
         }
         let Some(control) = self.choose_control(None) else { return Ok(false) };
@@ -114,7 +113,7 @@ impl<'a> Sender<'a> {
 
     /// Gives the error back, unless the broker is known to refuse events this way.
     fn suspect_those_in_flight(&mut self, error: PublishError) -> Result<(), PublishError> {
-        let (blame, session) = (&mut self.experience.blame, &self.session);
+        let (blame, session) = (&mut self.knowledge.blame, &self.session);
         if !error.may_be_refusal()
             || !session.options.acknowledged
             || session.in_flight_count() == 0
@@ -132,18 +131,18 @@ impl<'a> Sender<'a> {
     /// Sends a suspect and controls as `blame` says, until the suspect is accepted, rejected or
     /// halved.
     async fn test(&mut self, suspect: OwnedMessage) -> Result<(), PublishError> {
-        self.experience.blame.begin_test(suspect.event.id);
+        self.knowledge.blame.begin_test(suspect.event.id);
         let timeout = self.session.options.request_timeout;
         let mut last_accepted = Instant::now();
         let mut denied = None;
         while self.outbox.is_open(self.batch.progress(), suspect.event.key) {
-            let (turn, pause) = self.experience.blame.next_turn();
+            let (turn, pause) = self.knowledge.blame.next_turn();
             // Halving a pack loses nothing, so it takes no proof.
             let is_refused = denied.as_ref().is_some_and(NotAccepted::blames_message);
             if (turn == Turn::Control || is_refused)
                 && let Some(halves) = self.outbox.halve(suspect.event.key)
             {
-                self.experience.blame.suspect_halves(halves);
+                self.knowledge.blame.suspect_halves(halves);
                 return Ok(());
             }
             self.pause(pause).await?;
@@ -175,8 +174,8 @@ impl<'a> Sender<'a> {
         let (key, message) = (suspect.event.key, suspect.message());
         let was_first = !self.session.has_sent();
         let answer = self.send_alone(suspect.event, message).await?;
-        let (Experience { blame, controls, pace, .. }, progress) =
-            (&mut *self.experience, self.batch.progress());
+        let (BrokerKnowledge { blame, controls, pace, .. }, progress) =
+            (&mut *self.knowledge, self.batch.progress());
         let Some(denied) = answer else {
             blame.suspect_answered(suspect.profile());
             controls.keep(suspect.clone());
@@ -218,26 +217,26 @@ impl<'a> Sender<'a> {
         mut control: OwnedMessage,
         suspect: &OwnedMessage,
     ) -> Result<Option<NotAccepted>, PublishError> {
-        let mut tries_left = self.experience.controls.search_width();
+        let mut tries_left = self.knowledge.controls.search_width();
         while let Some(denied) = self.send_control(&control).await? {
-            self.experience.blame.control_denied(denied.denial);
+            self.knowledge.blame.control_denied(denied.denial);
             if matches!(denied.error, PublishError::Ignored(_)) {
                 // Each try would take a whole timeout, with no word to the operator.
                 return Ok(Some(denied));
             }
             tries_left -= 1;
             let next = self.choose_control(Some(suspect));
-            match next.filter(|next| self.experience.controls.is_untried(next.profile())) {
+            match next.filter(|next| self.knowledge.controls.is_untried(next.profile())) {
                 Some(next) if tries_left > 0 => control = next,
                 _ => return Ok(Some(denied)),
             }
         }
-        self.experience.blame.control_accepted(control.profile(), suspect.profile());
+        self.knowledge.blame.control_accepted(control.profile(), suspect.profile());
         Ok(None)
     }
 
     fn choose_control(&mut self, suspect: Option<&OwnedMessage>) -> Option<OwnedMessage> {
-        self.experience.controls.choose(self.batch, self.outbox, &self.session, suspect)
+        self.knowledge.controls.choose(self.batch, self.outbox, &self.session, suspect)
     }
 
     /// A control is a copy out of turn, so it settles nothing and is not retained.
@@ -249,10 +248,10 @@ impl<'a> Sender<'a> {
         let copy = Message { retain: false, ..control.message() };
         let denied = self.send_alone(control.event, copy).await?;
         match denied {
-            None => self.experience.controls.accepted(control.clone()),
-            Some(_) => self.experience.controls.denied(control.profile()),
+            None => self.knowledge.controls.accepted(control.clone()),
+            Some(_) => self.knowledge.controls.denied(control.profile()),
         }
-        self.lacks_control = self.experience.controls.keep_being_denied();
+        self.lacks_control = self.knowledge.controls.keep_being_denied();
         Ok(denied)
     }
 
@@ -271,7 +270,7 @@ impl<'a> Sender<'a> {
         while !self.session.is_settled() {
             self.session.send(1, Instant::now());
             let answered = |_, answer| match answer {
-                Answer::Accepted => self.experience.pace.accepted(1, Instant::now()),
+                Answer::Accepted => self.knowledge.pace.accepted(1, Instant::now()),
                 Answer::Failed(failure) => code = Some(failure),
             };
             match self.session.wait(None, answered).await {

@@ -57,7 +57,7 @@ pub(super) struct Session {
     cap: Cap,
     /// Until when the cap holds back what is queued, as of the last `send`.
     held_until: Option<Instant>,
-    window: Window<Flight>,
+    window: Window<InFlight>,
     /// The packets that the window has queued.
     queued: Vec<u8>,
     /// By packet id, the further answers that may come because a publish was resent.
@@ -81,7 +81,7 @@ pub(super) struct EventRef {
     pub id: EventId,
 }
 
-struct Flight {
+struct InFlight {
     event: EventRef,
     size: usize,
     sent: Instant,
@@ -216,8 +216,8 @@ impl Session {
     /// Only when [`can_queue`](Self::can_queue).
     #[inline]
     pub fn queue(&mut self, event: EventRef, packet: Outgoing<'_>) {
-        let flight = Flight { event, size: packet.size(), sent: self.moved };
-        let id = self.window.queue(flight).expect("the caller saw room in the window");
+        let in_flight = InFlight { event, size: packet.size(), sent: self.moved };
+        let id = self.window.queue(in_flight).expect("the caller saw room in the window");
         packet.write(id, &mut self.queued);
     }
 
@@ -246,10 +246,10 @@ impl Session {
         while size < room && count < most && self.window.can_send() {
             self.held_until = self.cap.holds_until(now);
             let None = self.held_until else { break };
-            let Some(flight) = self.window.send() else { break };
-            self.cap.count(flight.size, size, now);
-            flight.sent = now;
-            size += flight.size;
+            let Some(in_flight) = self.window.send() else { break };
+            self.cap.count(in_flight.size, size, now);
+            in_flight.sent = now;
+            size += in_flight.size;
             count += 1;
         }
         if count > 0 {
@@ -278,7 +278,7 @@ impl Session {
 
     /// With their packet ids, oldest first.
     pub fn in_flight(&self) -> impl Iterator<Item = (u16, EventRef)> {
-        self.window.in_flight().map(|(id, flight)| (id, flight.event))
+        self.window.in_flight().map(|(id, sent)| (id, sent.event))
     }
 
     pub fn in_flight_count(&self) -> usize {
@@ -380,17 +380,17 @@ impl Session {
                     return Err(PublishError::Declined(FailureCode(reason, self.link.remarks())));
                 }
                 Packet::PubAck { id, reason } => {
-                    let Some(flight) = self.window.acknowledge(id) else {
+                    let Some(in_flight) = self.window.acknowledge(id) else {
                         self.take_spare_answer(id)?;
                         continue;
                     };
-                    earliest_sent.get_or_insert(flight.sent);
+                    earliest_sent.get_or_insert(in_flight.sent);
                     self.has_accepted |= !reason.is_failure();
                     let answer = match reason.is_failure() {
                         true => Answer::Failed(FailureCode(reason, self.link.remarks())),
                         false => Answer::Accepted,
                     };
-                    answered(flight.event, answer);
+                    answered(in_flight.event, answer);
                     if self.spare_answers.contains_key(&id) {
                         // There is no telling which copy was answered, and so how long it took.
                         earliest_sent = None;

@@ -9,12 +9,12 @@ use super::message::{Message, Retain};
 use super::outbox::Outbox;
 use super::sender::Sender;
 use super::session::Session;
-use super::stream::Experience;
+use super::stream::BrokerKnowledge;
 
 pub(super) struct Publisher {
     connector: Connector,
     outbox: Outbox,
-    experience: Experience,
+    knowledge: BrokerKnowledge,
     session: Option<Session>,
     /// The id of the message whose event was previewed last.
     previewed: Option<u128>,
@@ -25,7 +25,7 @@ impl Publisher {
         Self {
             connector,
             outbox,
-            experience: Experience::default(),
+            knowledge: BrokerKnowledge::default(),
             session: None,
             previewed: None,
         }
@@ -61,8 +61,8 @@ impl Sink for Publisher {
             Some(session) => session,
             None => self.connector.connect().await?,
         };
-        let Self { connector, outbox, experience, .. } = self;
-        let sender = Sender::new(connector, outbox, experience, batch, session);
+        let Self { connector, outbox, knowledge, .. } = self;
+        let sender = Sender::new(connector, outbox, knowledge, batch, session);
         self.session = Some(sender.send().await?);
         Ok(self.outbox.finish(batch))
     }

@@ -24,7 +24,7 @@ const MOST_HELD_REFUSALS: usize = 10_000;
 
 /// What a sink has learnt of its broker. It outlasts batches and connections.
 #[derive(Default)]
-pub(super) struct Experience {
+pub(super) struct BrokerKnowledge {
     pub pace: Pace,
     pub blame: Blame,
     pub controls: Controls,
@@ -35,7 +35,7 @@ pub(super) struct Experience {
 pub(super) struct Stream<'a> {
     session: &'a mut Session,
     outbox: &'a mut Outbox,
-    experience: &'a mut Experience,
+    knowledge: &'a mut BrokerKnowledge,
     /// The refusals since the last acceptance, which are not in the batch's progress yet.
     refusals: &'a mut Vec<Rejection>,
     has_queued: bool,
@@ -55,24 +55,24 @@ impl<'a> Stream<'a> {
     pub fn new(
         session: &'a mut Session,
         outbox: &'a mut Outbox,
-        experience: &'a mut Experience,
+        knowledge: &'a mut BrokerKnowledge,
         refusals: &'a mut Vec<Rejection>,
     ) -> Self {
         let (has_queued, first_declined) = (false, None);
-        Self { session, outbox, experience, refusals, has_queued, first_declined }
+        Self { session, outbox, knowledge, refusals, has_queued, first_declined }
     }
 
     pub async fn run(mut self, batch: &mut Batch) -> Result<End, PublishError> {
         let mut end = self.send_open_events(batch).await;
-        self.experience.controls.end_pass(batch.progress());
+        self.knowledge.controls.end_pass(batch.progress());
         let unanswered = self.session.in_flight().next().filter(|_| end.is_ok());
         if let Some((_, oldest)) = unanswered {
             end = self.resend_dropped(batch).await.map(|()| End::Throttled);
             self.outbox.keep_newest_last(batch.progress(), oldest.key);
         }
         if let Some(declined) = self.first_declined {
-            self.experience.pace.slow_down();
-            self.experience.blame.suspect([declined.id]);
+            self.knowledge.pace.slow_down();
+            self.knowledge.blame.suspect([declined.id]);
         }
         end
     }
@@ -83,7 +83,7 @@ impl<'a> Stream<'a> {
         let mut end = None;
         loop {
             let now = Instant::now();
-            let pace = &mut self.experience.pace;
+            let pace = &mut self.knowledge.pace;
             let sent = self.session.send(pace.allowance(now), now);
             pace.sent(sent, now);
             self.outbox.format.look_at_clock();
@@ -94,7 +94,7 @@ impl<'a> Stream<'a> {
             if let Some(end) = end.take_if(|_| self.session.is_settled()) {
                 return Ok(end);
             }
-            let pace = &self.experience.pace;
+            let pace = &self.knowledge.pace;
             if self.session.can_send() && pace.allowance(now) > 0 {
                 continue;
             }
@@ -136,9 +136,9 @@ impl<'a> Stream<'a> {
             self.outbox.expire(progress, event.key);
             return None;
         }
-        match self.experience.blame.handling(profile(event, message), now) {
+        match self.knowledge.blame.handling(profile(event, message), now) {
             Handling::Together => {
-                self.experience.controls.offer(event, message);
+                self.knowledge.controls.offer(event, message);
                 self.session.queue(event, packet);
                 if !std::mem::replace(&mut self.has_queued, true) {
                     self.outbox.keep_newest_last(progress, event.key);
@@ -184,7 +184,7 @@ impl<'a> Stream<'a> {
             }
         };
         let waited = self.session.wait(until, answered).await;
-        self.experience.pace.accepted(accepted, self.session.moved());
+        self.knowledge.pace.accepted(accepted, self.session.moved());
         waited
     }
 
@@ -192,7 +192,7 @@ impl<'a> Stream<'a> {
     /// A broker that has taken nothing, or has lost just one, is left to `request_timeout`.
     fn dropped_at(&self) -> Option<Instant> {
         let (session, in_flight) = (&*self.session, self.session.in_flight_count());
-        let may_be_quota = match self.experience.drops_publishes {
+        let may_be_quota = match self.knowledge.drops_publishes {
             true => in_flight > 0,
             false => in_flight > 1 && session.has_accepted(),
         };
@@ -200,7 +200,7 @@ impl<'a> Stream<'a> {
     }
 
     fn silence(&self) -> Duration {
-        let least = match self.experience.drops_publishes {
+        let least = match self.knowledge.drops_publishes {
             true => LATER_SILENCE,
             false => FIRST_SILENCE.max(self.session.options.request_timeout / 10),
         };
@@ -220,14 +220,14 @@ impl<'a> Stream<'a> {
                 continue;
             }
             if copies_unanswered == 0 {
-                self.experience.pace.slow_down();
+                self.knowledge.pace.slow_down();
             }
             self.resend(batch, 1).await?;
             copies_unanswered += 1;
             if self.is_answered_by(batch.progress(), Instant::now() + silence).await? {
                 copies_unanswered = 0;
                 if !self.is_answered_before_pong(batch.progress()).await? {
-                    self.experience.drops_publishes |= !self.session.is_settled();
+                    self.knowledge.drops_publishes |= !self.session.is_settled();
                     self.resend(batch, usize::MAX).await?;
                 }
             }
@@ -276,7 +276,7 @@ impl<'a> Stream<'a> {
             };
             if let Ok(packet) = message.and_then(|message| self.session.packet(message)) {
                 self.session.resend(id, packet);
-                self.experience.pace.sent(1, Instant::now());
+                self.knowledge.pace.sent(1, Instant::now());
             }
         }
         Ok(())
@@ -285,7 +285,7 @@ impl<'a> Stream<'a> {
     /// Waits until the link, the pace and the cap all allow one more publish.
     async fn wait_for_turn(&mut self, progress: &mut Progress) -> Result<(), PublishError> {
         loop {
-            let (now, pace) = (Instant::now(), &self.experience.pace);
+            let (now, pace) = (Instant::now(), &self.knowledge.pace);
             let paced_until = pace.due().filter(|_| pace.allowance(now) == 0);
             let until = paced_until.max(self.session.capped_until(now));
             if until.is_none() && self.session.has_room() {

@@ -24,12 +24,12 @@ pub(super) struct Discards {
     telling_run: u32,
     /// The first id that the last connection missed.
     missed: Option<u16>,
-    pile: Option<Pile>,
+    burst: Option<Burst>,
 }
 
 /// The messages that come before the answer to a ping, after a time when they could pile up.
 #[derive(Default)]
-struct Pile {
+struct Burst {
     messages: u32,
     needs_ping: bool,
     /// The broker may have had room again by the time of the ping, so its answer proves nothing.
@@ -39,20 +39,20 @@ struct Pile {
 
 impl Default for Discards {
     fn default() -> Self {
-        Self { is_on: false, next_id: None, run: 0, telling_run: MANY, missed: None, pile: None }
+        Self { is_on: false, next_id: None, run: 0, telling_run: MANY, missed: None, burst: None }
     }
 }
 
 impl Discards {
     /// For a new connection, with what the last one has taught.
     pub fn reconnected(self, is_session_kept: bool) -> Self {
-        Self { is_on: is_session_kept, next_id: None, run: 0, pile: None, ..self }
+        Self { is_on: is_session_kept, next_id: None, run: 0, burst: None, ..self }
     }
 
     /// Nothing was read for a while, and a ping has gone out before any more is. If the broker's
     /// output is full, it discards the answer too.
     pub fn note_stall(&mut self) {
-        self.pile.get_or_insert_default().has_ended = false;
+        self.burst.get_or_insert_default().has_ended = false;
     }
 
     /// Whether messages are missing before this one, which must then be left to the next connection.
@@ -63,12 +63,12 @@ impl Discards {
             if expected != Some(publish.id) && self.note_jump(expected, publish) {
                 return true;
             }
-            // It was sent after the pile, so nothing is missing in that.
-            self.pile.take_if(|pile| pile.has_ended);
+            // It was sent after the burst, so nothing is missing in that.
+            self.burst.take_if(|burst| burst.has_ended);
         }
         self.run = self.run.saturating_add(1);
-        if let Some(pile) = &mut self.pile {
-            pile.messages = pile.messages.saturating_add(1);
+        if let Some(burst) = &mut self.burst {
+            burst.messages = burst.messages.saturating_add(1);
         }
         false
     }
@@ -79,7 +79,7 @@ impl Discards {
             self.note_first(publish);
             return false;
         }
-        let telling_run = if self.pile.is_some() { MANY } else { self.telling_run };
+        let telling_run = if self.burst.is_some() { MANY } else { self.telling_run };
         let is_telling = self.is_on && std::mem::take(&mut self.run) >= telling_run;
         if is_telling {
             self.missed = expected;
@@ -95,29 +95,29 @@ impl Discards {
         }
         // A broker sends all that it has in flight at once, which can be too much for it again.
         if publish.redelivered {
-            self.pile = Some(Pile { needs_ping: true, is_pinged_late: true, ..Pile::default() });
+            self.burst = Some(Burst { needs_ping: true, is_pinged_late: true, ..Burst::default() });
         }
     }
 
-    /// True once, when a ping should go out to mark the end of a pile.
+    /// True once, when a ping should go out to mark the end of a burst.
     #[inline]
     pub fn take_ping(&mut self) -> bool {
-        self.pile.as_mut().is_some_and(|pile| std::mem::take(&mut pile.needs_ping))
+        self.burst.as_mut().is_some_and(|burst| std::mem::take(&mut burst.needs_ping))
     }
 
     /// Every ping has been answered.
     pub fn note_caught_up(&mut self) {
-        match &mut self.pile {
-            Some(pile) if pile.needs_ping => {}
-            Some(pile) if pile.is_pinged_late && pile.messages >= MANY => pile.has_ended = true,
-            _ => self.pile = None,
+        match &mut self.burst {
+            Some(burst) if burst.needs_ping => {}
+            Some(burst) if burst.is_pinged_late && burst.messages >= MANY => burst.has_ended = true,
+            _ => self.burst = None,
         }
     }
 
     /// Whether silence now may mean that the last messages were discarded.
     #[inline]
     pub fn distrusts_silence(&self) -> bool {
-        let is_high = |pile: &Pile| pile.messages >= MANY;
-        self.is_on && self.next_id.is_some() && self.pile.as_ref().is_some_and(is_high)
+        let is_long = |burst: &Burst| burst.messages >= MANY;
+        self.is_on && self.next_id.is_some() && self.burst.as_ref().is_some_and(is_long)
     }
 }

@@ -28,7 +28,7 @@ const STALL: Duration = Duration::from_millis(250);
 /// After a stall, how long a ping has to reach the broker before reading makes room there.
 const PING_HEAD_START: Duration = Duration::from_millis(50);
 
-/// How long a pile of messages must be followed by nothing, to be taken as cut off.
+/// How long a burst of messages must be followed by nothing, to be taken as cut off.
 const SILENCE: Duration = Duration::from_millis(500);
 
 /// Call [`process`](Self::process) and [`wait`](Self::wait) in turn. Acknowledgements live and die

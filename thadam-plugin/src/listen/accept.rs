@@ -50,12 +50,12 @@ pub struct Acceptor {
 pub struct Accepted {
     socket: TcpStream,
     tls: Option<(TlsAcceptor, Handle)>,
-    place: Place,
+    permit: Permit,
     log: QuietLog,
 }
 
 /// Counts a connection towards the limit, until it is dropped.
-pub struct Place {
+pub struct Permit {
     peer: SocketAddr,
     count: Arc<AtomicUsize>,
     is_over_limit: bool,
@@ -124,11 +124,11 @@ impl Acceptor {
         loop {
             match self.listener.accept().await {
                 Ok((socket, peer)) => {
-                    let Some(place) = self.place(peer) else { continue };
+                    let Some(permit) = self.permit(peer) else { continue };
                     let tls = self.tls.as_mut();
                     let tls =
                         tls.map(|(tls, thread)| (tls.current().into(), thread.handle.clone()));
-                    return Accepted { socket, tls, place, log: self.log() };
+                    return Accepted { socket, tls, permit, log: self.log() };
                 }
                 Err(error) => {
                     self.log.warn("accept_errors", format_args!("cannot accept a client: {error}"));
@@ -138,7 +138,7 @@ impl Acceptor {
         }
     }
 
-    fn place(&self, peer: SocketAddr) -> Option<Place> {
+    fn permit(&self, peer: SocketAddr) -> Option<Permit> {
         let limit = if self.within_limit.load(Relaxed) >= self.max_connections {
             Some("`max_connections`")
         } else {
@@ -154,26 +154,26 @@ impl Acceptor {
         let count = if limit.is_some() { &self.over_limit } else { &self.within_limit };
         count.fetch_add(1, Relaxed);
         ALL_CONNECTIONS.fetch_add(1, Relaxed);
-        Some(Place { peer, count: Arc::clone(count), is_over_limit: limit.is_some() })
+        Some(Permit { peer, count: Arc::clone(count), is_over_limit: limit.is_some() })
     }
 }
 
 impl Accepted {
     /// Does the TLS handshake, if the listener has TLS. A failure is already logged.
-    pub async fn secure(self) -> io::Result<(Stream, Place)> {
-        let Self { socket, tls, place, log } = self;
-        let Some((tls, thread)) = tls else { return Ok((Stream::new(socket), place)) };
+    pub async fn secure(self) -> io::Result<(Stream, Permit)> {
+        let Self { socket, tls, permit, log } = self;
+        let Some((tls, thread)) = tls else { return Ok((Stream::new(socket), permit)) };
         let handshake = thread.spawn(async move {
             io::Result::Ok(Stream::new(timeout(LOGIN_WITHIN, tls.accept(socket)).await??))
         });
         let stream = handshake.await?.inspect_err(|error| {
-            log.warn("tls_failures", format_args!("TLS with {} failed: {error}", place.peer));
+            log.warn("tls_failures", format_args!("TLS with {} failed: {error}", permit.peer));
         })?;
-        Ok((stream, place))
+        Ok((stream, permit))
     }
 }
 
-impl Place {
+impl Permit {
     pub fn peer(&self) -> SocketAddr {
         self.peer
     }
@@ -184,7 +184,7 @@ impl Place {
     }
 }
 
-impl Drop for Place {
+impl Drop for Permit {
     fn drop(&mut self) {
         self.count.fetch_sub(1, Relaxed);
         ALL_CONNECTIONS.fetch_sub(1, Relaxed);

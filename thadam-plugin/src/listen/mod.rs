@@ -33,9 +33,9 @@
 //! }
 //!
 //! async fn serve(accepted: Accepted, capture: SharedCapture) -> std::io::Result<()> {
-//!     let (mut stream, place) = accepted.secure().await?;
+//!     let (mut stream, permit) = accepted.secure().await?;
 //!     let mut sender = Sender::default();
-//!     while !place.is_over_limit() {
+//!     while !permit.is_over_limit() {
 //!         let byte = stream.read_u8().await?;
 //!         capture.room().await;
 //!         let now = Instant::now();
@@ -58,7 +58,7 @@ mod shared;
 mod thread;
 mod tls;
 
-pub use accept::{Accepted, Acceptor, LOGIN_WITHIN, Place};
+pub use accept::{Accepted, Acceptor, LOGIN_WITHIN, Permit};
 pub use budget::{Budget, Share};
 pub use config::{Listen, ListenKeys};
 pub use pacing::Sender;

@@ -10,12 +10,12 @@ const MOST_HEADERS: usize = 100;
 
 /// The head of a response. It displays as its status, in none of the server's own words, since
 /// those might repeat a login.
-pub(super) struct Answer {
+pub(super) struct ResponseHead {
     pub status: u16,
     headers: Vec<(String, String)>,
 }
 
-impl Answer {
+impl ResponseHead {
     pub fn header(&self, name: &str) -> Option<&str> {
         let found = self.headers.iter().find(|(other, _)| other.eq_ignore_ascii_case(name));
         found.map(|(_, value)| value.as_str())
@@ -27,7 +27,7 @@ impl Answer {
     }
 }
 
-impl fmt::Display for Answer {
+impl fmt::Display for ResponseHead {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let status = tungstenite::http::StatusCode::from_u16(self.status).ok();
         match status.and_then(|status| status.canonical_reason()) {
@@ -41,7 +41,7 @@ impl fmt::Display for Answer {
 pub(super) async fn ask(
     stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
     request: &str,
-) -> io::Result<Answer> {
+) -> io::Result<ResponseHead> {
     stream.write_all(request.as_bytes()).await?;
     stream.flush().await?;
     let mut head = Vec::new();
@@ -66,7 +66,7 @@ fn explain_end(error: io::Error) -> io::Error {
     }
 }
 
-fn parse(head: &[u8]) -> io::Result<Option<Answer>> {
+fn parse(head: &[u8]) -> io::Result<Option<ResponseHead>> {
     let mut headers = [httparse::EMPTY_HEADER; MOST_HEADERS];
     let mut response = httparse::Response::new(&mut headers);
     let parsed = response.parse(head).map_err(|_| io::Error::other("its answer is not HTTP"))?;
@@ -74,6 +74,6 @@ fn parse(head: &[u8]) -> io::Result<Option<Answer>> {
         let owned = |header: &httparse::Header<'_>| {
             (header.name.to_owned(), String::from_utf8_lossy(header.value).into_owned())
         };
-        Answer { status, headers: response.headers.iter().map(owned).collect() }
+        ResponseHead { status, headers: response.headers.iter().map(owned).collect() }
     }))
 }

@@ -10,7 +10,7 @@ use fastrand::Rng;
 use rustix::io::Errno;
 
 use super::image::{Image, Node, SECTOR_BYTES, sectors};
-use crate::disk::{Disk, Entry, File, Mapping, Mode};
+use crate::disk::{DirEntry, Disk, File, Mapping, Mode};
 use crate::lock::lock;
 
 pub struct State {
@@ -103,9 +103,9 @@ impl Disk for Device {
         self.state().create(path, Node::Directory(Arc::default()))
     }
 
-    fn list(&self, dir: &Path) -> io::Result<Vec<Entry>> {
+    fn list(&self, dir: &Path) -> io::Result<Vec<DirEntry>> {
         let image = &self.state().image;
-        let describe = |(name, &node): (&String, &usize)| Entry {
+        let describe = |(name, &node): (&String, &usize)| DirEntry {
             name: name.clone(),
             is_dir: image.directory(node).is_ok(),
         };

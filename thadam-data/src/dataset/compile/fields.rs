@@ -25,7 +25,7 @@ const TYPES: [&str; 17] = [
 
 /// Where in the config a field or a list of fields is.
 #[derive(Clone, Copy)]
-pub(super) struct Place<'a> {
+pub(super) struct FieldLocation<'a> {
     /// Such as `fields.2`.
     pub key: &'a str,
     /// Where its pointers start.
@@ -35,18 +35,18 @@ pub(super) struct Place<'a> {
 }
 
 impl Compiler {
-    pub fn record(&mut self, place: Place<'_>, configs: &[FieldConfig]) -> RecordRule {
+    pub fn record(&mut self, location: FieldLocation<'_>, configs: &[FieldConfig]) -> RecordRule {
         let mut names = HashSet::new();
         let mut fields: Vec<FieldRule> = Vec::new();
         for (index, config) in configs.iter().enumerate() {
-            let key = format!("{}.{index}", place.key);
+            let key = format!("{}.{index}", location.key);
             if config.name.is_empty() {
                 self.mistake(format!("{key}.name"), "a field needs a name");
             } else if !names.insert(&config.name) {
                 let message = format!("there is already a field `{}`", config.name);
                 self.mistake(format!("{key}.name"), message);
             }
-            let mut field = self.field(Place { key: &key, ..place }, config);
+            let mut field = self.field(FieldLocation { key: &key, ..location }, config);
             if let Some(text) = &config.expr {
                 field.expr = self.event_expression(&format!("{key}.expr"), text, Some(&mut fields));
             }
@@ -56,17 +56,17 @@ impl Compiler {
             field.from.text.strip_prefix('/')?.split('/').next()?.parse::<usize>().ok()
         };
         RecordRule {
-            takes_any: fields.iter().any(|field| field.from.node == place.node),
+            takes_any: fields.iter().any(|field| field.from.node == location.node),
             takes_array: fields.iter().any(|field| first_key(field).is_some()),
             fields,
         }
     }
 
-    fn field(&mut self, place: Place<'_>, config: &FieldConfig) -> FieldRule {
-        let key = place.key;
+    fn field(&mut self, location: FieldLocation<'_>, config: &FieldConfig) -> FieldRule {
+        let key = location.key;
         let earlier_mistakes = self.mistakes.len();
-        let from = self.source(place, config);
-        let conversion = self.conversion(Place { node: from.node, ..place }, config);
+        let from = self.source(location, config);
+        let conversion = self.conversion(FieldLocation { node: from.node, ..location }, config);
         let mut rules = ValueRules {
             map: ValueMap::new(Vec::new()),
             scale: self.scale(key, config),
@@ -104,7 +104,11 @@ impl Compiler {
     }
 
     /// Where a field is read.
-    fn source(&mut self, Place { key, node, .. }: Place<'_>, config: &FieldConfig) -> Pointer {
+    fn source(
+        &mut self,
+        FieldLocation { key, node, .. }: FieldLocation<'_>,
+        config: &FieldConfig,
+    ) -> Pointer {
         if config.expr.is_none() {
             let by_name = || format!("/{}", config.name.replace('~', "~0").replace('/', "~1"));
             let from = config.from.clone().unwrap_or_else(by_name);
@@ -122,23 +126,24 @@ impl Compiler {
         Pointer { node: self.paths.add_root(), text: String::new() }
     }
 
-    fn conversion(&mut self, mut place: Place<'_>, config: &FieldConfig) -> Conversion {
-        let key = place.key;
+    fn conversion(&mut self, mut location: FieldLocation<'_>, config: &FieldConfig) -> Conversion {
+        let key = location.key;
         let mut name = config.type_name.as_str();
         let mut elements = Vec::new();
         while let Some(inner) = name.strip_prefix("list<").and_then(|rest| rest.strip_suffix('>'))
-            && place.depth <= MAX_DEPTH
+            && location.depth <= MAX_DEPTH
         {
             name = inner;
-            place = Place { key, node: self.paths.add_root(), depth: place.depth + 1 };
-            elements.push(place.node);
+            location =
+                FieldLocation { key, node: self.paths.add_root(), depth: location.depth + 1 };
+            elements.push(location.node);
         }
-        if place.depth > MAX_DEPTH {
+        if location.depth > MAX_DEPTH {
             let message = format!("lists and records nest at most {MAX_DEPTH} levels deep");
             self.mistake(format!("{key}.type"), message);
             return Conversion::Json;
         }
-        let Some(innermost) = self.named_conversion(place, name, config) else {
+        let Some(innermost) = self.named_conversion(location, name, config) else {
             let message = suggest::unknown("type", name, &TYPES);
             self.mistake(format!("{key}.type"), message);
             return Conversion::Json;
@@ -171,11 +176,11 @@ impl Compiler {
 
     fn named_conversion(
         &mut self,
-        place: Place<'_>,
+        location: FieldLocation<'_>,
         name: &str,
         config: &FieldConfig,
     ) -> Option<Conversion> {
-        let Place { key, node, depth } = place;
+        let FieldLocation { key, node, depth } = location;
         Some(match name {
             "bool" => Conversion::Bool,
             "i8" | "i16" | "i32" | "i64" | "u8" | "u16" | "u32" | "u64" => {
@@ -200,8 +205,9 @@ impl Compiler {
                     self.mistake(format!("{key}.type"), message);
                 }
                 let fields = config.fields.as_deref().unwrap_or_default();
-                let place = Place { key: &format!("{key}.fields"), node, depth: depth + 1 };
-                Conversion::Record(self.record(place, fields))
+                let location =
+                    FieldLocation { key: &format!("{key}.fields"), node, depth: depth + 1 };
+                Conversion::Record(self.record(location, fields))
             }
             _ => return None,
         })

@@ -11,7 +11,7 @@ mod time;
 use std::sync::Arc;
 
 use self::compiler::Compiler;
-use self::fields::Place;
+use self::fields::FieldLocation;
 use super::compiled::{BUILT_IN, Dataset, EnvelopeNodes, Explode, Filter, Mistake, QualityRule};
 use super::config::{DatasetConfig, Decode, QualityConfig, TimeConfig};
 use super::fields::{FieldRule, HiddenBy, RecordRule};
@@ -51,8 +51,8 @@ impl Dataset {
         let mut levels = compiler.levels(config.identity.0);
         let message_filter =
             config.matches.filter.and_then(|it| compiler.message_filter(&it, &levels));
-        let place = Place { key: "fields", node: root, depth: 0 };
-        let mut record = config.fields.map(|fields| compiler.record(place, &fields));
+        let location = FieldLocation { key: "fields", node: root, depth: 0 };
+        let mut record = config.fields.map(|fields| compiler.record(location, &fields));
         match &mut record {
             Some(record) => mark_hidden_fields(record, &levels),
             None => compiler.reserve_members(&mut levels),

@@ -18,8 +18,8 @@ impl Broker {
         {
             self.deliver(publisher, &stored, now);
         }
-        self.awaiting_sync.retain(|place| {
-            let client = &mut self.clients[*place];
+        self.awaiting_sync.retain(|slot| {
+            let client = &mut self.clients[*slot];
             client.held.release(|ticket| capture.is_synced(ticket), &mut client.outbox.replies);
             if !client.outbox.replies.is_empty() {
                 client.waker.wake_by_ref();
@@ -43,11 +43,11 @@ impl Broker {
             self.log.warn("not_retained", line);
         }
         self.subscriptions.find(message.topic, &mut self.found);
-        self.found.retain(|(place, it)| !it.no_local || self.clients[*place].serial != publisher);
-        self.found.sort_unstable_by_key(|(place, options)| (*place, u8::MAX - options.qos));
-        self.found.dedup_by_key(|(place, _)| *place);
-        for &(place, options) in &self.found {
-            let client = &mut self.clients[place];
+        self.found.retain(|(slot, it)| !it.no_local || self.clients[*slot].serial != publisher);
+        self.found.sort_unstable_by_key(|(slot, options)| (*slot, u8::MAX - options.qos));
+        self.found.dedup_by_key(|(slot, _)| *slot);
+        for &(slot, options) in &self.found {
+            let client = &mut self.clients[slot];
             let acl = self.acl.as_ref();
             if acl.is_some_and(|acl| !acl.allows(&client.who, Action::Read, message.topic)) {
                 continue;
@@ -63,8 +63,8 @@ impl Broker {
     }
 
     /// For a client that is found [too slow](crate::listen::client::Client::is_too_slow).
-    pub fn expel_as_slow(&mut self, place: usize, now: Instant) {
+    pub fn expel_as_slow(&mut self, slot: usize, now: Instant) {
         let why = "it does not read what is sent to it, or too slowly";
-        self.expel(place, Reason::QUOTA_EXCEEDED, "slow_clients", why, now);
+        self.expel(slot, Reason::QUOTA_EXCEEDED, "slow_clients", why, now);
     }
 }

@@ -1,6 +1,6 @@
 //! The session rules. There is no socket here, and the time is passed in.
 //!
-//! A client is known by its place in the table, from [`Broker::connect`] to [`Broker::remove`].
+//! A client is known by its slot in the table, from [`Broker::connect`] to [`Broker::remove`].
 //! This file has a session's start and end, `requests` what it asks for, and `delivery` what it gets.
 
 mod delivery;
@@ -67,38 +67,38 @@ pub struct Broker {
 
 #[derive(Default)]
 pub struct Clients {
-    places: Vec<Option<Client>>,
+    slots: Vec<Option<Client>>,
     free: Vec<usize>,
 }
 
 impl Clients {
-    pub fn get_mut(&mut self, place: usize) -> Option<&mut Client> {
-        self.places.get_mut(place)?.as_mut()
+    pub fn get_mut(&mut self, slot: usize) -> Option<&mut Client> {
+        self.slots.get_mut(slot)?.as_mut()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.places.len() == self.free.len()
+        self.slots.len() == self.free.len()
     }
 
     fn insert(&mut self, client: Client) -> usize {
-        let place = self.free.pop().unwrap_or(self.places.len());
-        self.places.resize_with(self.places.len().max(place + 1), || None);
-        self.places[place] = Some(client);
-        place
+        let slot = self.free.pop().unwrap_or(self.slots.len());
+        self.slots.resize_with(self.slots.len().max(slot + 1), || None);
+        self.slots[slot] = Some(client);
+        slot
     }
 }
 
 impl Index<usize> for Clients {
     type Output = Client;
 
-    fn index(&self, place: usize) -> &Client {
-        self.places[place].as_ref().expect("a client stays until its connection removes it")
+    fn index(&self, slot: usize) -> &Client {
+        self.slots[slot].as_ref().expect("a client stays until its connection removes it")
     }
 }
 
 impl IndexMut<usize> for Clients {
-    fn index_mut(&mut self, place: usize) -> &mut Client {
-        self.get_mut(place).expect("a client stays until its connection removes it")
+    fn index_mut(&mut self, slot: usize) -> &mut Client {
+        self.get_mut(slot).expect("a client stays until its connection removes it")
     }
 }
 
@@ -153,30 +153,30 @@ impl Broker {
         let mut client = Client::new(self.last_serial, connect, who, peer, now);
         let largest = u32::try_from(self.largest_packet()).unwrap_or(u32::MAX);
         response::accept(connect.version, largest, assigned.as_deref(), &mut client.outbox.replies);
-        let place = self.clients.insert(client);
-        self.by_id.insert(client_id.into(), place);
-        place
+        let slot = self.clients.insert(client);
+        self.by_id.insert(client_id.into(), slot);
+        slot
     }
 
     /// Ends a session for what its client did, and logs that under the counter `kind`.
     pub fn expel(
         &mut self,
-        place: usize,
+        slot: usize,
         reason: Reason,
         kind: &'static str,
         why: impl Display,
         now: Instant,
     ) {
-        let client = &self.clients[place];
+        let client = &self.clients[slot];
         if client.ended.is_none() {
             self.log.warn(kind, format_args!("disconnected {client}: {why}"));
-            self.end(place, reason, now);
+            self.end(slot, reason, now);
         }
     }
 
     /// Ends a session, once. The reason is `NORMAL` if the client went by itself.
-    pub fn end(&mut self, place: usize, reason: Reason, now: Instant) {
-        let client = &mut self.clients[place];
+    pub fn end(&mut self, slot: usize, reason: Reason, now: Instant) {
+        let client = &mut self.clients[slot];
         if client.ended.is_some() {
             return;
         }
@@ -188,45 +188,45 @@ impl Broker {
         }
         self.by_id.remove(&client.who.client_id);
         for filter in mem::take(&mut client.filters) {
-            self.subscriptions.remove(&filter, place);
+            self.subscriptions.remove(&filter, slot);
             self.subscriptions_cost -= subscriptions::cost(&filter);
         }
         // At a stop the device has not failed, and its will would say that it has.
         if let Some(will) = client.will.take().filter(|_| reason != Reason::SHUTTING_DOWN) {
-            self.publish_will(place, &will, now);
+            self.publish_will(slot, &will, now);
         }
-        let who = &self.clients[place].who;
+        let who = &self.clients[slot].who;
         self.recorder.event("disconnected", Some(who), json!({ "reason": reason.0 }), now);
-        self.hold(place, Ticket::default());
+        self.hold(slot, Ticket::default());
     }
 
-    /// Frees the place of a client whose connection is closed.
-    pub fn remove(&mut self, place: usize, now: Instant) {
-        self.end(place, Reason::NORMAL, now);
-        if self.clients[place].held.is_waiting() {
-            self.awaiting_sync.retain(|other| *other != place);
+    /// Frees the slot of a client whose connection is closed.
+    pub fn remove(&mut self, slot: usize, now: Instant) {
+        self.end(slot, Reason::NORMAL, now);
+        if self.clients[slot].held.is_waiting() {
+            self.awaiting_sync.retain(|other| *other != slot);
         }
-        self.clients.places[place] = None;
-        self.clients.free.push(place);
+        self.clients.slots[slot] = None;
+        self.clients.free.push(slot);
     }
 
     pub fn shut_down(&mut self, now: Instant) {
-        for place in 0..self.clients.places.len() {
-            if self.clients.get_mut(place).is_some() {
-                self.end(place, Reason::SHUTTING_DOWN, now);
+        for slot in 0..self.clients.slots.len() {
+            if self.clients.get_mut(slot).is_some() {
+                self.end(slot, Reason::SHUTTING_DOWN, now);
             }
         }
     }
 
     /// Called every second, in place of a timer for each client.
     pub fn sweep(&mut self, now: Instant) {
-        for place in 0..self.clients.places.len() {
-            let Some(client) = self.clients.get_mut(place) else { continue };
+        for slot in 0..self.clients.slots.len() {
+            let Some(client) = self.clients.get_mut(slot) else { continue };
             if let Some(ended) = client.ended {
                 client.is_given_up = now >= ended + LAST_REPLIES_WITHIN;
                 client.waker.wake_by_ref();
             } else if client.has_timed_out(now) {
-                self.expel(place, Reason::KEEP_ALIVE_TIMEOUT, "timeouts", "it fell silent", now);
+                self.expel(slot, Reason::KEEP_ALIVE_TIMEOUT, "timeouts", "it fell silent", now);
             }
         }
         self.retained.expire(self.recorder.milliseconds(now));
@@ -246,11 +246,11 @@ impl Broker {
         else {
             return;
         };
-        for place in 0..self.clients.places.len() {
-            let login = self.clients.get_mut(place).and_then(|client| client.who.login.as_ref());
+        for slot in 0..self.clients.slots.len() {
+            let login = self.clients.get_mut(slot).and_then(|client| client.who.login.as_ref());
             if login.is_some_and(|login| old.of(login) != new.of(login)) {
                 let why = "its login was removed or changed";
-                self.expel(place, Reason::NOT_AUTHORISED, "logins_revoked", why, now);
+                self.expel(slot, Reason::NOT_AUTHORISED, "logins_revoked", why, now);
             }
         }
     }
@@ -265,13 +265,13 @@ impl Broker {
     }
 
     /// Makes the client's new acknowledgements wait for `ticket`.
-    fn hold(&mut self, place: usize, ticket: Ticket) {
-        let (client, capture) = (&mut self.clients[place], &self.recorder.capture);
+    fn hold(&mut self, slot: usize, ticket: Ticket) {
+        let (client, capture) = (&mut self.clients[slot], &self.recorder.capture);
         let was_waiting = client.held.is_waiting();
         client.held.seal(ticket);
         if !was_waiting {
             client.held.release(|ticket| capture.is_synced(ticket), &mut client.outbox.replies);
-            self.awaiting_sync.extend(client.held.is_waiting().then_some(place));
+            self.awaiting_sync.extend(client.held.is_waiting().then_some(slot));
         }
     }
 }

@@ -36,10 +36,10 @@ pub struct Received {
 
 impl Broker {
     /// Acts on the whole packets at the start of `input`.
-    pub fn receive(&mut self, place: usize, input: &[u8], now: Instant) -> Received {
+    pub fn receive(&mut self, slot: usize, input: &[u8], now: Instant) -> Received {
         let mut received = Received::default();
-        let outcome = self.take_packets(place, input, now, &mut received);
-        let client = &mut self.clients[place];
+        let outcome = self.take_packets(slot, input, now, &mut received);
+        let client = &mut self.clients[slot];
         client.last_heard = now;
         client.is_within_packet = received.bytes < input.len();
         let ticket = match received.awaits_sync {
@@ -47,14 +47,14 @@ impl Broker {
             false => Ticket::default(),
         };
         let is_deaf = client.outbox.has_unread_replies();
-        self.hold(place, ticket);
+        self.hold(slot, ticket);
         match outcome {
-            Ok(true) => self.end(place, Reason::NORMAL, now),
+            Ok(true) => self.end(slot, Reason::NORMAL, now),
             Err(Violation { reason, what }) => {
                 let kind = if reason == Reason::TOO_LARGE { "oversized" } else { "bad_packets" };
-                self.expel(place, reason, kind, format_args!("it sent {what}"), now);
+                self.expel(slot, reason, kind, format_args!("it sent {what}"), now);
             }
-            Ok(false) if is_deaf => self.expel_as_slow(place, now),
+            Ok(false) if is_deaf => self.expel_as_slow(slot, now),
             Ok(false) => {}
         }
         received
@@ -63,15 +63,15 @@ impl Broker {
     /// Returns whether the client has said goodbye.
     fn take_packets(
         &mut self,
-        place: usize,
+        slot: usize,
         input: &[u8],
         now: Instant,
         received: &mut Received,
     ) -> Result<bool, Violation> {
         // One read is taken whole or not at all, so that nothing of it need be kept.
         let has_room = self.recorder.capture.has_room();
-        let version = self.clients[place].version;
-        while self.clients[place].ended.is_none() {
+        let version = self.clients[slot].version;
+        while self.clients[slot].ended.is_none() {
             let rest = &input[received.bytes..];
             let Some(size) = packet_size(rest)? else { return Ok(false) };
             if size > LARGEST_HEADERS && (size > self.largest_packet() || rest[0] >> 4 != 3) {
@@ -79,12 +79,12 @@ impl Broker {
             }
             let Some(packet) = rest.get(..size) else { return Ok(false) };
             let request = Request::read(version, packet)?;
-            if !has_room && self.needs_room(place, &request) {
+            if !has_room && self.needs_room(slot, &request) {
                 received.needs_room = true;
                 return Ok(false);
             }
             received.bytes += size;
-            let client = &mut self.clients[place];
+            let client = &mut self.clients[slot];
             match request {
                 Request::Publish { message, .. }
                     if message.payload.len() > self.settings.largest_payload =>
@@ -92,7 +92,7 @@ impl Broker {
                     return Err(TOO_LARGE);
                 }
                 Request::Publish { id, message } => {
-                    received.awaits_sync |= self.publish(place, id, &message, now);
+                    received.awaits_sync |= self.publish(slot, id, &message, now);
                 }
                 Request::PubAck => client.outbox.acknowledged(),
                 Request::PubRel { id } => {
@@ -100,21 +100,19 @@ impl Broker {
                     client.outbox.replies.extend(Reply::Complete.to(id));
                 }
                 Request::Subscribe { id, filters } => {
-                    let subscribe = |(text, options)| self.subscribe(place, text, options, now);
+                    let subscribe = |(text, options)| self.subscribe(slot, text, options, now);
                     let codes = filters.into_iter().map(subscribe).collect();
                     response::subscribed(
                         version,
                         id,
                         codes,
-                        &mut self.clients[place].outbox.replies,
+                        &mut self.clients[slot].outbox.replies,
                     );
                 }
                 Request::Unsubscribe { id, filters } => {
-                    let existed: Vec<_> = filters
-                        .into_iter()
-                        .map(|text| self.unsubscribe(place, text, now))
-                        .collect();
-                    let replies = &mut self.clients[place].outbox.replies;
+                    let existed: Vec<_> =
+                        filters.into_iter().map(|text| self.unsubscribe(slot, text, now)).collect();
+                    let replies = &mut self.clients[slot].outbox.replies;
                     response::unsubscribed(version, id, &existed, replies);
                 }
                 Request::Ping => client.outbox.replies.extend(response::PINGRESP),
@@ -127,10 +125,10 @@ impl Broker {
         Ok(false)
     }
 
-    fn needs_room(&self, place: usize, request: &Request<'_>) -> bool {
+    fn needs_room(&self, slot: usize, request: &Request<'_>) -> bool {
         match request {
             Request::Publish { message, .. } => {
-                self.is_captured(message.topic) || !self.may_publish(place, message.topic)
+                self.is_captured(message.topic) || !self.may_publish(slot, message.topic)
             }
             Request::Subscribe { .. } | Request::Unsubscribe { .. } => {
                 !self.recorder.takes_events()
@@ -146,25 +144,25 @@ impl Broker {
     }
 
     #[inline]
-    fn may_publish(&self, place: usize, topic: &str) -> bool {
+    fn may_publish(&self, slot: usize, topic: &str) -> bool {
         !topic.starts_with(OWN_TOPICS)
             && self
                 .acl
                 .as_ref()
-                .is_none_or(|acl| acl.allows(&self.clients[place].who, Action::Write, topic))
+                .is_none_or(|acl| acl.allows(&self.clients[slot].who, Action::Write, topic))
     }
 
     /// Returns whether its acknowledgement must wait for a sync.
     #[inline]
-    fn publish(&mut self, place: usize, id: u16, message: &Publication<'_>, now: Instant) -> bool {
+    fn publish(&mut self, slot: usize, id: u16, message: &Publication<'_>, now: Instant) -> bool {
         let reply = if message.qos == 2 { Reply::Received } else { Reply::Acknowledged };
-        let is_allowed = self.may_publish(place, message.topic);
-        let client = &mut self.clients[place];
+        let is_allowed = self.may_publish(slot, message.topic);
+        let client = &mut self.clients[slot];
         if !is_allowed && (message.qos == 0 || client.version == Version::V5) {
             if message.qos > 0 {
                 response::deny(reply, id, &mut client.held.bytes);
             }
-            self.report_denial(place, message.topic);
+            self.report_denial(slot, message.topic);
             return false;
         }
         if message.qos > 0 {
@@ -175,27 +173,27 @@ impl Broker {
         }
         if !is_allowed {
             // MQTT 3.1.1 cannot refuse it, and the client would send it again for ever.
-            let fault = self.report_denial(place, message.topic);
-            self.recorder.message(&self.clients[place], message, Some(&fault), now);
+            let fault = self.report_denial(slot, message.topic);
+            self.recorder.message(&self.clients[slot], message, Some(&fault), now);
             return true;
         }
-        self.accept(place, message, now) && message.qos > 0
+        self.accept(slot, message, now) && message.qos > 0
     }
 
-    pub(super) fn publish_will(&mut self, place: usize, will: &Stored, now: Instant) {
+    pub(super) fn publish_will(&mut self, slot: usize, will: &Stored, now: Instant) {
         let message = will.message();
-        if self.may_publish(place, message.topic) {
+        if self.may_publish(slot, message.topic) {
             self.recorder.overdraw(will.cost());
-            self.accept(place, &message, now);
+            self.accept(slot, &message, now);
         } else {
-            self.report_denial(place, message.topic);
+            self.report_denial(slot, message.topic);
         }
     }
 
     /// Returns whether the message is captured. Subscribers then get it after its sync.
     #[inline]
-    fn accept(&mut self, place: usize, message: &Publication<'_>, now: Instant) -> bool {
-        let (client, is_captured) = (&self.clients[place], self.is_captured(message.topic));
+    fn accept(&mut self, slot: usize, message: &Publication<'_>, now: Instant) -> bool {
+        let (client, is_captured) = (&self.clients[slot], self.is_captured(message.topic));
         if is_captured {
             self.recorder.message(client, message, None, now);
         }
@@ -213,8 +211,8 @@ impl Broker {
 
     /// Returns the reason, for quarantine.
     #[cold]
-    fn report_denial(&self, place: usize, topic: &str) -> String {
-        let client = &self.clients[place];
+    fn report_denial(&self, slot: usize, topic: &str) -> String {
+        let client = &self.clients[slot];
         let login = client.who.login.as_ref();
         let login = login.map_or("no login".to_owned(), |name| format!("the login `{name:.100}`"));
         let rule = if topic.starts_with(OWN_TOPICS) { "Thadam" } else { "`acl_file`" };
@@ -225,8 +223,8 @@ impl Broker {
     }
 
     /// Returns the QoS granted, or the code of a refusal.
-    fn subscribe(&mut self, place: usize, text: &str, mut options: Options, now: Instant) -> u8 {
-        let client = &mut self.clients[place];
+    fn subscribe(&mut self, slot: usize, text: &str, mut options: Options, now: Instant) -> u8 {
+        let client = &mut self.clients[slot];
         let is_new = !client.filters.iter().any(|filter| **filter == *text);
         let cost = if is_new { subscriptions::cost(text) } else { 0 };
         let fits = client.filters.len() + usize::from(is_new) <= MOST_FILTERS
@@ -251,7 +249,7 @@ impl Broker {
         // A bridge asks for these by its protocol level, so that it makes no loop.
         options.no_local |= client.is_bridge;
         options.retain_as_published |= client.is_bridge;
-        self.subscriptions.insert(text, place, options);
+        self.subscriptions.insert(text, slot, options);
         self.subscriptions_cost += cost;
         client.filters.extend(is_new.then(|| text.into()));
         if options.retain_handling == 0 || (options.retain_handling == 1 && is_new) {
@@ -269,11 +267,11 @@ impl Broker {
     }
 
     /// Returns whether the client had the filter.
-    fn unsubscribe(&mut self, place: usize, text: &str, now: Instant) -> bool {
-        let client = &mut self.clients[place];
+    fn unsubscribe(&mut self, slot: usize, text: &str, now: Instant) -> bool {
+        let client = &mut self.clients[slot];
         let Some(at) = client.filters.iter().position(|it| **it == *text) else { return false };
         client.filters.swap_remove(at);
-        self.subscriptions.remove(text, place);
+        self.subscriptions.remove(text, slot);
         self.subscriptions_cost -= subscriptions::cost(text);
         self.recorder.event("unsubscribed", Some(&client.who), json!({ "filter": text }), now);
         true
