@@ -7,7 +7,7 @@ use crate::admin::with_admin;
 use crate::fixture::http;
 
 const RULES: &str = include_str!("../../../monitoring/alerts.yml");
-const MANUAL: &str = include_str!("../../../docs/operating.md");
+const MANUAL: &str = include_str!("../../../docs/monitoring.md");
 
 fn scrape() -> String {
     let (fixture, port) = with_admin("");
