@@ -1,12 +1,13 @@
 //! The pipeline that `status`, `quarantine` and `replay` work on, running or not, and how to read
 //! its status.
 
+use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
 use thadam_core::config::StorageConfig;
-use thadam_core::runtime::Operator;
 use thadam_core::runtime::status::{PluginStatus, SinkStatus, State, Status};
+use thadam_core::runtime::{Error, Operator};
 
 use crate::logging::{self, Log};
 use crate::terminal;
@@ -22,6 +23,15 @@ impl<'a> Target<'a> {
     pub fn open(config: &'a Path) -> anyhow::Result<Self> {
         let operator = Operator::new(StorageConfig::load(config)?);
         Ok(Self { operator, config, _log: logging::start(logging::Options::default(), &[])? })
+    }
+
+    /// For a command that only looks, and would otherwise pass off another pipeline's data.
+    pub fn warn_of_another_pipeline(&self) {
+        if self.operator.require_data().is_ok()
+            && let Err(Error::Usage(why)) = self.operator.check_name()
+        {
+            writeln!(io::stderr(), "warning: {}", terminal::printable(&why)).ok();
+        }
     }
 
     /// A command on the same config, to suggest.

@@ -34,6 +34,7 @@ pub struct Args {
 
 pub fn run(Args { config, sink, before, yes, json }: Args) -> anyhow::Result<ExitCode> {
     let target = Target::open(&config)?;
+    target.operator.check_name()?;
     let status = target.operator.status()?;
     let waiting = status.sinks.iter().find(|it| it.plugin.id == sink).map_or(0, |it| it.waiting);
     let which = before.map(|time| format!(" captured before {time:.0}")).unwrap_or_default();

@@ -7,6 +7,7 @@ mod fixture;
 mod logs;
 mod losses;
 mod monitoring;
+mod names;
 mod page;
 mod quarantine;
 mod replay;

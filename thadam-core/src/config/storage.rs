@@ -171,7 +171,16 @@ fn load(file: &Path) -> Result<(Sections, Report), Problems> {
                 | ["sources" | "sinks", _, "id" | "kind"]
         )
     };
-    references::resolve(&mut root, is_needed, &mut report);
+    // The name is compared as it is written, so the operator's shell need not be able to resolve it.
+    let is_name = |node: &Node| node.path() == "pipeline.name";
+    references::resolve(&mut root, |node| is_needed(node) && !is_name(node), &mut report);
+    if let Some(name) = root.get_mut("pipeline").and_then(|section| section.get_mut("name")) {
+        references::resolve(name, is_name, &mut Report::new(file, Strictness::Run));
+        if name.is_unresolved {
+            name.text = name.written().into();
+            (name.is_unresolved, name.is_muted) = (false, false);
+        }
+    }
     Ok((read(&mut root, &mut report), report))
 }
 

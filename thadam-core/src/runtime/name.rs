@@ -47,6 +47,20 @@ pub fn check(
     }
 }
 
+/// Refuses a config that is not of the pipeline which is `running` in its directory.
+pub fn check_running(running: &str, storage: &StorageConfig) -> Result<(), Error> {
+    let name = &storage.written_name;
+    if running == name || storage.renamed_from.as_deref() == Some(running) {
+        return Ok(());
+    }
+    Err(Error::Usage(format!(
+        "the pipeline that runs in {} is `{running}`, and this one is `{name}`: use the config of \
+         `{running}`, or correct pipeline.data_dir, or, if it is being renamed, set \
+         pipeline.renamed_from to `{running}`",
+        storage.data_dir.display()
+    )))
+}
+
 impl NewName {
     /// A disk that cannot take it stops nothing, and the next start tries again.
     pub fn remember(self) {

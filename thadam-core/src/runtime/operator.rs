@@ -88,6 +88,15 @@ impl Operator {
         }
     }
 
+    /// Fails with [`Error::Usage`] if another pipeline runs in the data directory, or is owed
+    /// something there. Every change is then refused.
+    pub fn check_name(&self) -> Result<(), Error> {
+        match self.access()? {
+            Access::Running(stream) => self.check_running_name(stream),
+            Access::Stopped(_lock) => self.check_stored_name(),
+        }
+    }
+
     /// Whether a pipeline listens for commands. It takes no lock, so it never hinders a start.
     pub fn is_running(&self) -> bool {
         socket::connect(&self.storage.data_dir).is_ok()
@@ -210,13 +219,23 @@ impl Operator {
     }
 
     fn change(&self, change: Change) -> Result<Changed, Error> {
+        self.check_name()?;
         match self.access()? {
             Access::Running(stream) => control::ask(stream, &Request::Change(change)),
             Access::Stopped(_lock) => {
-                name::check(&self.dir, &self.storage, || is_owed(&self.dir, &self.storage))?;
+                self.check_stored_name()?;
                 change.apply(&self.storage, &self.quarantine(), || Owed::stopped_log(&self.dir))
             }
         }
+    }
+
+    fn check_running_name(&self, stream: UnixStream) -> Result<(), Error> {
+        let status: Status = control::ask(stream, &Request::Status)?;
+        status.written_name.map_or(Ok(()), |running| name::check_running(&running, &self.storage))
+    }
+
+    fn check_stored_name(&self) -> Result<(), Error> {
+        name::check(&self.dir, &self.storage, || is_owed(&self.dir, &self.storage)).map(drop)
     }
 
     fn access(&self) -> Result<Access, Error> {

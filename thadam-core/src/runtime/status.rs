@@ -18,6 +18,9 @@ use thadam_plugin::{Class, Report};
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Status {
     pub name: String,
+    /// `name` before its references were resolved. Version 0.1.0 does not say.
+    #[serde(default)]
+    pub written_name: Option<String>,
     /// Whether every source and sink is running.
     pub ready: bool,
     /// `None` when the pipeline is not running.
@@ -251,6 +254,7 @@ impl Status {
         let is_any_waiting = sinks.iter().any(|sink| sink.waiting > 0);
         Self {
             name: storage.name.clone(),
+            written_name: Some(storage.written_name.clone()),
             sources: storage.sources.iter().map(source).collect(),
             sinks,
             removed_sinks: removed_sinks.collect(),

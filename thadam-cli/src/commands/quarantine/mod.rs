@@ -73,7 +73,10 @@ pub fn run(Args { action }: Args) -> anyhow::Result<ExitCode> {
     let target = Target::open(&scope.config)?;
     let selection = Selection { sink: scope.sink.clone(), id: scope.id.clone() };
     match &action {
-        Action::List { all, .. } => list::run(&target, &selection, scope.json, *all),
+        Action::List { all, .. } => {
+            target.warn_of_another_pipeline();
+            list::run(&target, &selection, scope.json, *all)
+        }
         Action::Retry { to, .. } => retry::run(&target, &selection, to.as_deref(), scope.json),
         Action::Purge { yes, .. } => purge::run(&target, &selection, scope.json, *yes),
     }

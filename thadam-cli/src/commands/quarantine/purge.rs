@@ -20,6 +20,7 @@ pub fn run(
     json: bool,
     yes: bool,
 ) -> anyhow::Result<ExitCode> {
+    target.operator.check_name()?;
     let purged = match yes || confirm(target, selection)? {
         true => progress::during("Purging", || target.operator.purge(selection))?,
         false => 0,

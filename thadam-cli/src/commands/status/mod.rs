@@ -39,6 +39,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return watch(&target, args.json);
     }
     let status = target.operator.status()?;
+    target.warn_of_another_pipeline();
     even_if_unread(if args.json {
         write_json(&mut io::stdout(), &status)
     } else {
@@ -51,6 +52,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 /// Ends only on a signal or a closed pipe, so it leaves the terminal's modes alone.
 fn watch(target: &Target, json: bool) -> anyhow::Result<ExitCode> {
     target.operator.require_data()?;
+    target.warn_of_another_pipeline();
     let (mut out, mut plot) = (io::stdout(), Plot::default());
     let redraws = out.is_terminal() && !json;
     if redraws {
