@@ -15,6 +15,8 @@ const HAS_TIME: u8 = 4;
 const HAS_ATTRIBUTES: u8 = 8;
 /// Stands alone, before a number, an id and a source to count on from. It marks messages left out.
 const JUMP: u8 = 16;
+/// Stands alone, before what the source says of the messages so far. A copy leaves it out.
+const NOTE: u8 = 32;
 
 /// A body that a rare huge message has grown past this is freed when it is done.
 const KEPT_BYTES: usize = 4 << 20;
@@ -32,6 +34,7 @@ pub struct BodyWriter {
     /// Where in `bytes` the source and the attributes that carry over are.
     source: Range<usize>,
     attributes: Range<usize>,
+    note: Option<Range<usize>>,
 }
 
 impl BodyWriter {
@@ -97,6 +100,18 @@ impl BodyWriter {
         } else if sequence != self.next_sequence {
             self.put_jump(sequence, "", 0);
         }
+    }
+
+    /// Adds what the source says of the messages so far, such as its position. The last one counts.
+    pub fn push_note(&mut self, note: &[u8]) {
+        self.bytes.push(NOTE);
+        self.note = Some(self.put_bytes(note));
+    }
+
+    /// The last note, and the source that it is of.
+    pub fn note(&self) -> Option<(&str, &[u8])> {
+        let note = &self.bytes[self.note.clone()?];
+        Some((std::str::from_utf8(&self.bytes[self.source.clone()]).ok()?, note))
     }
 
     /// The body so far.
@@ -168,6 +183,7 @@ pub struct BodyReader<'a> {
     sequence: u64,
     time_ns: i64,
     attributes: Attributes<'a>,
+    note: Option<&'a [u8]>,
     /// Every byte has been read, and understood.
     finished: bool,
 }
@@ -195,13 +211,19 @@ impl<'a> BodyReader<'a> {
         }
     }
 
+    /// The last note, and the source that it is of.
+    pub fn note(mut self) -> Option<(&'a str, &'a [u8])> {
+        self.by_ref().for_each(drop);
+        self.note.filter(|_| self.finished).map(|note| (self.source, note))
+    }
+
     fn origin(&mut self) -> Option<()> {
         self.id = u128::from_le_bytes(self.array()?);
         self.source = self.text()?;
         Some(())
     }
 
-    /// Reads past any jumps, to the flags of a message.
+    /// Reads past any jumps and notes, to the flags of a message.
     #[inline]
     fn flags(&mut self) -> Option<u8> {
         loop {
@@ -210,6 +232,10 @@ impl<'a> BodyReader<'a> {
                 [JUMP] => {
                     self.sequence = u64::from_le_bytes(self.array()?);
                     self.origin()?;
+                    self.finished = self.rest.is_empty();
+                }
+                [NOTE] => {
+                    self.note = Some(self.bytes()?);
                     self.finished = self.rest.is_empty();
                 }
                 _ => return None,

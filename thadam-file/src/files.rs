@@ -44,7 +44,34 @@ struct Forgotten {
     written: i64,
 }
 
+/// What makes one [`Positions`] of another.
+#[derive(Serialize, Deserialize)]
+pub struct Changes {
+    /// With only the files that are new or have moved.
+    changed: Positions,
+    removed: Vec<String>,
+}
+
 impl Positions {
+    pub const NONE: Self = Self { files: BTreeMap::new(), left: Vec::new(), forgotten: None };
+
+    pub fn since(&self, earlier: &Self) -> Changes {
+        let moved = self.files.iter().filter(|&(name, now)| earlier.files.get(name) != Some(now));
+        let files = moved.map(|(name, now)| (name.clone(), *now)).collect();
+        let removed = earlier.files.keys().filter(|name| !self.files.contains_key(*name));
+        Changes {
+            changed: Self { files, left: self.left.clone(), forgotten: self.forgotten.clone() },
+            removed: removed.cloned().collect(),
+        }
+    }
+
+    pub fn with(&self, Changes { changed, removed }: Changes) -> Self {
+        let mut files = self.files.clone();
+        files.retain(|name, _| !removed.contains(name));
+        files.extend(changed.files);
+        Self { files, ..changed }
+    }
+
     /// For a `path` that named one file, and is now a pattern.
     pub fn of_one(position: Position) -> Self {
         Self { left: vec![position], ..Self::default() }
@@ -99,12 +126,13 @@ impl Files {
         Ok(files)
     }
 
-    /// Returns the positions that are safe now.
-    pub async fn commit(&mut self, capture: &mut Capture) -> Positions {
-        capture.commit().await;
+    pub fn positions(&self) -> Positions {
+        self.positions.clone()
+    }
+
+    pub fn committed(&mut self) {
         self.open.iter_mut().for_each(|(_, tail)| tail.lines.committed());
         self.open.drain(..self.open.len().saturating_sub(MOST_OPEN));
-        self.positions.clone()
     }
 
     /// Captures some lines. A file that fails does not hold up the others.

@@ -235,12 +235,17 @@ impl FileSource {
     }
 
     async fn commit(&mut self, capture: &mut Capture) {
-        let committed = match &mut self.input {
-            Some(Input::Tail(tail)) => Stored::File(tail.commit(capture).await),
-            Some(Input::Files(files)) => Stored::Pattern(files.commit(capture).await),
-            Some(Input::Stream(_)) | None => return,
-        };
-        self.bookmark.advance(committed, capture);
+        match &mut self.input {
+            Some(Input::Tail(tail)) => {
+                self.bookmark.commit(Stored::File(tail.position), capture).await;
+                tail.lines.committed();
+            }
+            Some(Input::Files(files)) => {
+                self.bookmark.commit(Stored::Pattern(files.positions()), capture).await;
+                files.committed();
+            }
+            Some(Input::Stream(_)) | None => {}
+        }
     }
 
     fn failure(&self, error: &io::Error) -> Failure {

@@ -88,12 +88,6 @@ impl Tail {
         Ok(tail)
     }
 
-    /// Returns the position that is safe now.
-    pub async fn commit(&mut self, capture: &mut Capture) -> Position {
-        self.lines.commit(capture).await;
-        self.position
-    }
-
     pub fn is_deleted(&self) -> bool {
         self.file.metadata().is_ok_and(|file| file.nlink() == 0)
     }

@@ -24,6 +24,11 @@ pub trait Log: Send + Sync {
     fn load_state(&self) -> Result<Option<Vec<u8>>, Failure>;
 
     fn store_state(&self, state: &[u8]) -> Result<(), Failure>;
+
+    /// The note of the last body that was appended with one.
+    fn load_note(&self) -> Option<Vec<u8>> {
+        None
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,6 +132,21 @@ impl Capture {
     /// Durably keeps a small value, such as a position in a file. It costs several syncs.
     pub fn remember<T: Serialize>(&self, state: &T) -> Result<(), Failure> {
         self.log.store_state(&serde_json::to_vec(state).map_err(Failure::fatal)?)
+    }
+
+    /// Stores a small value with the pending messages, if there are any, at no further sync: a crash
+    /// keeps both or neither. Call it just before the commit, with the position after them.
+    pub fn note<T: Serialize>(&mut self, note: &T) -> Result<(), Failure> {
+        if self.frame.body.count() > 0 {
+            self.frame.body.push_note(&serde_json::to_vec(note).map_err(Failure::fatal)?);
+        }
+        Ok(())
+    }
+
+    /// The last [`note`](Self::note) that was committed, in this run or an earlier one. After damage
+    /// or on a failing disk it may be an older one.
+    pub fn recall_note<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_slice(&self.log.load_note()?).ok()
     }
 
     /// Forgets the pending messages.

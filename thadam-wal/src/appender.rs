@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::format::{Packer, nanoseconds, recycle};
 use crate::index::RECENT_BYTES;
 use crate::lock::lock;
+use crate::notes::Note;
 use crate::writer::{Draft, Writer};
 
 /// Holds at most one frame for each appender.
@@ -34,11 +35,13 @@ pub struct NewFrame<'a> {
     pub owed: &'a [u32],
     /// A log that is at its `max_disk` takes it all the same, unless it is this many bytes beyond.
     pub beyond_budget: u64,
+    /// The one that `body` holds, if any. [`Wal::note`](crate::Wal::note) gives back the latest.
+    pub note: Option<Note<'a>>,
 }
 
 impl<'a> NewFrame<'a> {
     pub fn new(body: &'a [u8], count: u32, time: SystemTime) -> Self {
-        NewFrame { body, count, time, owed: &[], beyond_budget: 0 }
+        NewFrame { body, count, time, owed: &[], beyond_budget: 0, note: None }
     }
 }
 
@@ -71,7 +74,7 @@ impl Appender {
     /// is over [`MAX_BODY_BYTES`](crate::MAX_BODY_BYTES). A frame larger than `max_disk` is taken
     /// once the log is no more than half full.
     pub fn commit(&mut self, frame: NewFrame<'_>) -> Result<()> {
-        let NewFrame { body, count, time, owed, beyond_budget } = frame;
+        let NewFrame { body, count, time, owed, beyond_budget, note } = frame;
         if count == 0 {
             return Ok(());
         }
@@ -83,6 +86,7 @@ impl Appender {
             time: nanoseconds(time),
             owed: owed.into(),
             beyond_budget,
+            note: note.map(|note| (note.owner.to_owned(), note.bytes.to_vec())),
         };
         let commits = &*self.commits;
         let mut queue = lock(&commits.queue);

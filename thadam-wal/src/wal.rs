@@ -15,6 +15,7 @@ use crate::found::Found;
 use crate::lock::lock;
 use crate::log::{COUNT_AT_ONCE_BYTES, Log};
 use crate::merger::Merger;
+use crate::notes::{Note, warn_of_repeats};
 use crate::numbers::Numbers;
 use crate::options::{Options, Resume};
 use crate::readers::Readers;
@@ -152,6 +153,22 @@ impl Wal {
 
     pub fn appender(&self) -> Appender {
         Appender::new(self.commits.clone())
+    }
+
+    /// Finds the notes of earlier runs. Call it before anything is appended, merged or reclaimed.
+    pub fn recover_notes(&self, note_in: impl Fn(&[u8]) -> Option<Note<'_>>) {
+        let mut writer = lock(&self.commits.writer);
+        let index = self.log.index();
+        // A note must not outlast a frame that a power cut can still take.
+        let last = index.segments.back().filter(|_| writer.has_synced_tail);
+        let unfiled = last.map_or(index.next, |last| last.name.first)..index.next;
+        drop(index);
+        writer.notes.recover(unfiled, note_in).unwrap_or_else(|error| warn_of_repeats(&error));
+    }
+
+    /// The note of the last frame that had one of this owner, even if that frame is gone.
+    pub fn note(&self, owner: &str) -> Option<Vec<u8>> {
+        lock(&self.commits.writer).notes.get(owner)
     }
 
     pub fn log(&self) -> &Log {

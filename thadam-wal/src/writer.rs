@@ -15,6 +15,7 @@ use crate::frame::{self, FrameLocation, Header};
 use crate::index::Recent;
 use crate::lock::lock;
 use crate::log::Log;
+use crate::notes::{Note, Notes};
 use crate::options::{OnFull, Options};
 use crate::reclaim::{Reclaimed, Reclaimer};
 use crate::recovery::Tail;
@@ -38,6 +39,12 @@ pub struct Draft {
     /// How many of its messages each cursor is owed.
     pub owed: Arc<[u32]>,
     pub beyond_budget: u64,
+    /// Its owner, and its bytes.
+    pub note: Option<(String, Vec<u8>)>,
+}
+
+fn notes_of(group: &[Draft]) -> impl Iterator<Item = Note<'_>> {
+    group.iter().flat_map(|draft| &draft.note).map(|(owner, bytes)| Note { owner, bytes })
 }
 
 /// The last segment, while it takes frames.
@@ -67,6 +74,9 @@ pub struct Writer {
     /// The times of the earliest and the most recent frame of the last segment.
     times: Option<(u64, u64)>,
     buffer: Vec<u8>,
+    pub notes: Notes,
+    /// Whether what the last segment had at the start is known to be on the disk.
+    pub has_synced_tail: bool,
 }
 
 impl Writer {
@@ -80,6 +90,8 @@ impl Writer {
     ) -> Writer {
         let last = log.index().segments.back().copied();
         let mut writer = Writer {
+            notes: Notes::new(&log.data_dir),
+            has_synced_tail: false,
             reclaimer,
             log,
             options,
@@ -90,7 +102,7 @@ impl Writer {
         };
         if let Some((last, tail)) = last.zip(tail) {
             match writer.reopen(last.name, tail) {
-                Ok(active) => writer.active = active,
+                Ok(active) => (writer.active, writer.has_synced_tail) = (active, true),
                 Err(error) => warn!(%error, "the last segment will take no more frames"),
             }
         }
@@ -158,6 +170,7 @@ impl Writer {
             Some(active) if active.synced <= limit => active,
             _ => self.start_segment()?,
         };
+        notes_of(group).for_each(|note| self.notes.announce(note.owner));
         let frames = self.encode(&active, group);
         if let Err(error) = active.file.write(active.synced, &self.buffer) {
             active.zeroed = 0;
@@ -172,6 +185,7 @@ impl Writer {
             active.file.check_name()?;
         }
 
+        notes_of(group).for_each(|note| self.notes.set(note));
         let earliest = group.iter().map(|draft| draft.time).min().unwrap_or(0);
         self.times =
             Some((self.times.map_or(earliest, |(before, _)| before.min(earliest)), latest));
@@ -240,6 +254,7 @@ impl Writer {
     /// The new file is empty, so this works on a full disk. Its header goes with its first frame.
     fn start_segment(&mut self) -> Result<Active> {
         self.active = None;
+        self.notes.store();
         let mut reclaimer = lock(&self.reclaimer);
         reclaimer.finish_removal()?;
         let (dir, first) = (&self.log.dir, self.log.index().next);

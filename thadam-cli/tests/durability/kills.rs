@@ -1,7 +1,8 @@
 //! SIGKILL, again and again, under load.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs;
+use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
@@ -9,7 +10,7 @@ use std::time::Duration;
 use conformance::{Process, Thadam, wait_until};
 
 use crate::fixture::{Fixture, without_repeats};
-use crate::{numbers, numbers_in};
+use crate::{BINARY, numbers, numbers_in};
 
 const KILLS: u32 = 20;
 
@@ -76,6 +77,36 @@ fn every_message_arrives_in_order_through_repeated_kills() {
 #[ignore = "needs mosquitto"]
 fn every_message_arrives_in_order_through_repeated_kills_on_mosquitto() {
     account_for_every_message(&Fixture::on_mosquitto("max_disk: 4MiB"));
+}
+
+#[test]
+fn each_line_of_a_growing_file_is_one_event_through_repeated_kills() {
+    let thadam = Thadam::new(BINARY).with_config(
+        "version: 1
+pipeline: { name: test, data_dir: data }
+sources: [{ id: input, kind: file, config: { path: in, follow: true } }]
+datasets: [{ id: all, match: { source: input } }]
+sinks: [{ id: copy, kind: file, config: { path: out } }]
+",
+    );
+    let mut input = fs::File::create(thadam.path("in")).unwrap();
+    let mut sent = 0;
+    for _ in 0..10 {
+        let mut running = thadam.start();
+        // The first commit of a run also saves the position, and the second does not.
+        for _ in 0..2 {
+            let lines = String::from_iter((sent..sent + 50).map(|n| format!("{{\"n\":{n}}}\n")));
+            input.write_all(lines.as_bytes()).unwrap();
+            sent += 50;
+            let last = || numbers_in(&thadam.json_lines("out")).last().copied();
+            wait_until("the lines are delivered", || last() == Some(sent - 1));
+        }
+        running.kill();
+    }
+    let mut seen = HashSet::new();
+    let mut events = thadam.json_lines("out");
+    events.retain(|envelope| seen.insert(envelope["_event_id"].to_string()));
+    assert_eq!(numbers_in(&events), numbers(0..sent));
 }
 
 #[test]

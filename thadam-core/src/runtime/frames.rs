@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use thadam_data::body::BodyWriter;
-use thadam_wal::{Appender, Error, NewFrame};
+use thadam_wal::{Appender, Error, NewFrame, Note};
 
 use super::recipients::Recipients;
 use super::shared::Shared;
@@ -34,6 +34,7 @@ impl FrameWriter {
         let frame = NewFrame {
             owed: &self.recipients.owed,
             beyond_budget,
+            note: body.note().map(|(owner, bytes)| Note { owner, bytes }),
             ..NewFrame::new(body.bytes(), body.count(), time)
         };
         self.shared.owed.save().inspect_err(|error| self.shared.make_room_after(error))?;

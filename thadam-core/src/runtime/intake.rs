@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
 
-use thadam_data::body::BodyWriter;
+use thadam_data::body::{BodyReader, BodyWriter};
 use thadam_plugin::host::{Log, WhenFull};
 use thadam_plugin::{Failure, async_trait};
-use thadam_wal::{Dir, Error, Magic};
+use thadam_wal::{Dir, Error, Magic, Note};
 use tokio::time::{Instant, timeout};
 
 use super::frames::FrameWriter;
@@ -21,6 +21,10 @@ const BLOCKED_AFTER: Duration = Duration::from_millis(250);
 const WAL: &str = "the WAL";
 
 const SOURCE_STATE: Magic = Magic::new(*b"THDSRC", 1);
+
+pub fn note_in(body: &[u8]) -> Option<Note<'_>> {
+    BodyReader::new(body, 0).note().map(|(owner, bytes)| Note { owner, bytes })
+}
 
 pub struct Intake {
     shared: Arc<Shared>,
@@ -113,6 +117,10 @@ impl Log for Intake {
             }
             loaded => loaded.map_err(Failure::transient),
         }
+    }
+
+    fn load_note(&self) -> Option<Vec<u8>> {
+        self.shared.wal.note(&self.own.id)
     }
 
     fn store_state(&self, state: &[u8]) -> Result<(), Failure> {

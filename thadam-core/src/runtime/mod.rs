@@ -124,6 +124,7 @@ impl Running {
         let owed = Arc::new(Owed::at_start(&dir, &found, &pipeline)?);
         let (options, cursors) = (stages::wal_options(&pipeline), launch::cursors(&pipeline));
         let (wal, _) = Wal::open(found, options, &cursors, owed.clone())?;
+        wal.recover_notes(intake::note_in);
         if let Err(error) = owed.save() {
             tracing::warn!("{error}; capture starts once that can be written");
         }

@@ -1,6 +1,7 @@
 //! The `file` source and sink, in a running pipeline.
 
 mod capture;
+mod crashes;
 mod csv;
 mod encoding;
 mod pattern;
