@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Display, Formatter, Write};
 
+use thadam_data::dataset::pointer_to;
+
 /// A comment that would make a line longer goes above it.
 const WIDTH: usize = 80;
 
@@ -154,5 +156,5 @@ pub fn quoted(text: &str) -> String {
 
 /// The JSON pointer that these keys spell.
 pub fn pointer(keys: &[&str]) -> String {
-    keys.iter().map(|key| format!("/{}", key.replace('~', "~0").replace('/', "~1"))).collect()
+    keys.iter().copied().map(pointer_to).collect()
 }

@@ -21,5 +21,5 @@ pub use config::{DatasetConfig, TEXT_OR_MAPPING};
 pub use schema::{FieldSchema, FieldType, Schema};
 pub use source_format::SourceFormat;
 
-pub use crate::json::paths::MAX_DEPTH;
+pub use crate::json::paths::{MAX_DEPTH, pointer_to};
 pub use crate::json::scanner::BOM;

@@ -19,6 +19,11 @@ pub(crate) struct Pointer {
     pub text: String,
 }
 
+/// The JSON pointer to an object's member of this name.
+pub fn pointer_to(name: &str) -> String {
+    format!("/{}", name.replace('~', "~0").replace('/', "~1"))
+}
+
 #[derive(Debug)]
 pub(crate) struct Paths(Vec<Branch>);
 

@@ -10,7 +10,7 @@ use super::config::{AggregateConfig, DerivedConfig, OnChangeConfig, SampleConfig
 use super::tick::TICKS;
 use crate::dataset::config::Decode;
 use crate::dataset::schema::{field_config, fields_config};
-use crate::dataset::{Dataset, FieldType, Mistake};
+use crate::dataset::{Dataset, FieldType, Mistake, pointer_to};
 use crate::message::source_of;
 use crate::suggest;
 use crate::units::Span;
@@ -279,7 +279,7 @@ fn may_be_number(field_type: &FieldType) -> bool {
 }
 
 fn level_config(name: &str, input: &Dataset) -> Value {
-    let template = format!("{{/{}}}", name.replace('~', "~0").replace('/', "~1"));
+    let template = format!("{{{}}}", pointer_to(name));
     if input.is_path_level(name) {
         json!({ "template": template, "split": "/" })
     } else {

@@ -10,7 +10,7 @@ use crate::dataset::map::ValueMap;
 use crate::dataset::size::SizeLimit;
 use crate::json::decimal::Scale;
 use crate::json::number::Number;
-use crate::json::paths::{MAX_DEPTH, NOWHERE, Node, Pointer};
+use crate::json::paths::{MAX_DEPTH, NOWHERE, Node, Pointer, pointer_to};
 use crate::json::value::{Prefix, Value};
 use crate::level::LevelValues;
 use crate::message::Message;
@@ -110,8 +110,7 @@ impl Compiler {
         config: &FieldConfig,
     ) -> Pointer {
         if config.expr.is_none() {
-            let by_name = || format!("/{}", config.name.replace('~', "~0").replace('/', "~1"));
-            let from = config.from.clone().unwrap_or_else(by_name);
+            let from = config.from.clone().unwrap_or_else(|| pointer_to(&config.name));
             return self.pointer(&format!("{key}.from"), node, &from);
         }
         if config.from.is_some() {
