@@ -6,6 +6,7 @@
 //! which the other modules here repeat.
 
 pub mod config;
+mod lock;
 mod owed;
 mod quarantine;
 pub mod runtime;

@@ -21,6 +21,7 @@ use thadam_wal::{
 };
 
 use crate::config::{Pipeline, Start};
+use crate::lock::lock;
 
 const FILE: &str = "owed";
 const MAGIC: Magic = Magic::new(*b"THDOWE", 1);
@@ -84,7 +85,7 @@ impl Owed {
 
     /// Puts in force what a start with that config would. Changes nothing on the disk.
     pub fn reconfigure(&self, configured: &Configured, cursors: Vec<(String, Numbers)>, end: u64) {
-        let mut accounts = self.accounts.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut accounts = lock(&self.accounts);
         let before = accounts.clone();
         configured.apply(&mut accounts, cursors, end);
         if *accounts != before {
@@ -114,7 +115,7 @@ impl Owed {
     /// Must have succeeded before a message is captured. It costs nothing after that.
     pub fn save(&self) -> Result<()> {
         if !self.is_saved.load(Relaxed) {
-            self.store(&self.accounts.lock().unwrap_or_else(PoisonError::into_inner))?;
+            self.store(&lock(&self.accounts))?;
         }
         Ok(())
     }
@@ -178,7 +179,7 @@ impl Claims for Owed {
         messages: Range<u64>,
         pending: &[(String, Numbers)],
     ) -> Result<()> {
-        let mut accounts = self.accounts.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut accounts = lock(&self.accounts);
         let mut changed = accounts.clone();
         changed.replay(cursor, messages, &pending.iter().cloned().collect());
         self.store(&changed)?;

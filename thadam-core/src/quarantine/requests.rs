@@ -4,9 +4,11 @@
 //! own entries only, whatever else is retried, purged or rejected meanwhile.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde::{Deserialize, Serialize};
+
+use crate::lock::lock;
 
 /// Only the latest requests are followed.
 const MOST_REQUESTS: usize = 16;
@@ -116,6 +118,6 @@ impl Requests {
     }
 
     fn lock(&self) -> MutexGuard<'_, VecDeque<Request>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }

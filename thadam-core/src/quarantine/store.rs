@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::RangeInclusive;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
 use thadam_wal::{Dir, Error, Log, Result};
@@ -13,6 +13,7 @@ use super::message::{RejectedMessage, StoredEntry};
 use super::requests::{Requests, RetryEnd, Sending};
 use super::sinks::{AddError, NoRoom, OfSink, Sinks};
 use crate::config::{Budget, QuarantineOnFull, StorageConfig};
+use crate::lock::lock;
 
 pub struct Quarantine {
     /// Held for one file's worth of work at a time, so a long purge holds up no sink.
@@ -115,7 +116,7 @@ impl Quarantine {
 
     /// Waits for no disk, and for no lock that is held across disk work.
     pub fn summary(&self) -> Arc<Summary> {
-        Arc::clone(&self.summary.lock().unwrap_or_else(PoisonError::into_inner))
+        Arc::clone(&lock(&self.summary))
     }
 
     pub fn is_overdrawn(&self) -> bool {
@@ -275,10 +276,10 @@ impl Quarantine {
     }
 
     fn with_sinks<T>(&self, work: impl FnOnce(&mut Sinks) -> T) -> T {
-        let mut sinks = self.sinks.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut sinks = lock(&self.sinks);
         let result = work(&mut sinks);
         let summary = Arc::new(Summary::of(&sinks));
-        *self.summary.lock().unwrap_or_else(PoisonError::into_inner) = summary;
+        *lock(&self.summary) = summary;
         result
     }
 }

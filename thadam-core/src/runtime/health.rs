@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use thadam_plugin::{Failure, Monitor, Rebirths, Report, Severity};
@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use super::plugin_losses::Counts;
 use super::status::{PluginStatus, State};
 use crate::config::Label;
+use crate::lock::lock;
 
 /// A rate is taken over at least this long, from samples that are at least a second apart.
 const RATE_OVER: Duration = Duration::from_secs(4);
@@ -204,7 +205,7 @@ impl Health {
     }
 
     fn lock(&self) -> MutexGuard<'_, Inner> {
-        self.inner.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.inner)
     }
 }
 

@@ -21,11 +21,12 @@ use super::launch::{self, Launch, STOP_WITHIN};
 use super::layout::{Layout, Plugin};
 use super::plan::{Difference, Digest, Ended, Plan};
 use super::prerequisites;
-use super::shared::{Shared, lock};
+use super::shared::Shared;
 use super::stages;
 use super::status::State;
 use super::threads::Threads;
 use crate::config::{Pipeline, Problem};
+use crate::lock::lock;
 use crate::owed::Configured;
 
 /// How long capture is held, at most, so that a sink which is removed can finish.

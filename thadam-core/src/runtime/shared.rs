@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, RwLock};
 use std::time::{Duration, SystemTime};
 
 use thadam_data::message::nanoseconds;
@@ -21,6 +21,8 @@ use crate::owed::Owed;
 use crate::quarantine::Quarantine;
 use thadam_plugin::ClockSteps;
 use thadam_plugin::{Failure, Severity};
+
+use crate::lock::lock;
 
 /// How long a plugin's `close` may take.
 pub const CLOSE_WITHIN: Duration = Duration::from_secs(1);
@@ -64,10 +66,6 @@ pub struct Shared {
 enum Side {
     Sources,
     Sinks,
-}
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Shared {

@@ -17,10 +17,11 @@ use super::feed::{Feed, Filled};
 use super::health::Health;
 use super::layout::SinkShared;
 use super::rejected::Rejected;
-use super::shared::{CLOSE_WITHIN, Shared, lock};
+use super::shared::{CLOSE_WITHIN, Shared};
 use super::status::State;
 use super::written::Written;
 use crate::config::BuiltSink;
+use crate::lock::lock;
 use crate::quarantine::AddError;
 
 /// A power cut repeats at most this much of delivery.

@@ -10,9 +10,10 @@ use super::launch::Launch;
 use super::layout::Plugin;
 use super::plan::{Digest, Ended, Plan};
 use super::reload::{self, Reloaded, refusal};
-use super::shared::{Shared, lock};
+use super::shared::Shared;
 use super::threads::Threads;
 use crate::config::{FileIdentity, Origin, Pipeline, Strictness};
+use crate::lock::lock;
 
 /// While it lives, the data directory is locked.
 pub struct Supervisor {
