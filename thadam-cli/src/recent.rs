@@ -12,7 +12,7 @@ use thadam_wal::{Dir, Observed, Observer};
 
 /// How far back a reading goes. It ends within a few thousand messages of either limit.
 #[derive(Clone, Copy)]
-pub struct Effort {
+pub struct ReadLimit {
     pub messages: u64,
     pub time: Duration,
 }
@@ -33,11 +33,11 @@ pub fn is_from_source(captured: &Captured<'_>) -> bool {
     captured.source != TICKS && dataset_of(captured.source).is_none()
 }
 
-/// Shows `visit` what the sources captured, until it breaks or the `effort` is spent. The newest
+/// Shows `visit` what the sources captured, until it breaks or `read_limit` is reached. The newest
 /// few thousand come first, and within those the oldest.
 pub fn read(
     data_dir: &Path,
-    effort: Effort,
+    read_limit: ReadLimit,
     mut visit: impl FnMut(&Captured<'_>) -> ControlFlow<()>,
 ) -> anyhow::Result<Coverage> {
     let began = Instant::now();
@@ -55,7 +55,7 @@ pub fn read(
             Observed::Unreadable(messages) => coverage.unreadable += messages.end - messages.start,
             Observed::Reclaimed(_) => {}
         }
-        is_enough |= coverage.messages >= effort.messages || began.elapsed() >= effort.time;
+        is_enough |= coverage.messages >= read_limit.messages || began.elapsed() >= read_limit.time;
         if is_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     })?;
     Ok(Coverage { older: reached.saturating_sub(observer.held().start), ..coverage })

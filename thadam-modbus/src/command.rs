@@ -10,7 +10,7 @@ use crate::address::{Block, MOST_REGISTERS, Table};
 use crate::client::Client;
 use crate::link::{Endpoint, Parity, SerialConfig, default_baud, default_stop_bits};
 use crate::protocol::{NoData, Request};
-use crate::record::{Order, Reading, ValueType};
+use crate::record::{Order, ValueLayout, ValueType};
 
 const ORDERS: [(&str, Order); 4] =
     [("ABCD", Order::Abcd), ("CDAB", Order::Cdab), ("BADC", Order::Badc), ("DCBA", Order::Dcba)];
@@ -163,7 +163,7 @@ fn readings(block: Block, data: &[u8]) -> impl Iterator<Item = (String, [String;
         };
         let texts = ORDERS.map(|(_, order)| {
             let mut json = Vec::new();
-            let written = Reading { value_type, order, bit: None }.write(registers, &mut json);
+            let written = ValueLayout { value_type, order, bit: None }.write(registers, &mut json);
             written.and_then(|()| String::from_utf8(json).ok()).unwrap_or_else(|| "null".to_owned())
         });
         Some((value_type.field_type().to_string(), texts))

@@ -16,7 +16,7 @@ use crate::address::{Block, MOST_REGISTERS, Table};
 use crate::client::Client;
 use crate::link::{Endpoint, SerialConfig};
 use crate::protocol::{Limits, Plan, Unit};
-use crate::record::{Order, Point, PointFormat, Reading, ValueType};
+use crate::record::{Order, Point, PointFormat, ValueLayout, ValueType};
 use crate::source::ModbusSource;
 
 const MILLISECOND: Span = Span(Duration::from_millis(1));
@@ -241,7 +241,11 @@ impl PointConfig {
         }
         let block = first.with_count(count);
         let block = block.ok_or((place, "it runs beyond the table's last address".to_owned()))?;
-        Ok(Point::new(&self.name, block, Reading { value_type, order: self.order, bit: self.bit }))
+        Ok(Point::new(
+            &self.name,
+            block,
+            ValueLayout { value_type, order: self.order, bit: self.bit },
+        ))
     }
 }
 

@@ -12,7 +12,7 @@ use thadam_core::runtime::{Observer, Operator, Selection};
 
 use super::cached::Cached;
 use crate::causes::{self, Causes};
-use crate::recent::Effort;
+use crate::recent::ReadLimit;
 use crate::topics::{self, Query, Topics};
 
 /// The page runs only its own files, asks only this port, and cannot turn text into markup.
@@ -51,7 +51,7 @@ const FILES: [(&str, &str, &str); 15] = [
 ];
 
 const TOPICS: Query<'static> = Query {
-    effort: Effort { messages: 1_000_000, time: Duration::from_millis(200) },
+    read_limit: ReadLimit { messages: 1_000_000, time: Duration::from_millis(200) },
     most_topics: 1000,
     filter: None,
     is_running: true,

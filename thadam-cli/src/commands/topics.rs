@@ -14,11 +14,11 @@ use thadam_data::message::OWN_TOPICS;
 use crate::figures::{age, compact, counted, messages, rate};
 use crate::pipeline::Target;
 use crate::progress;
-use crate::recent::Effort;
+use crate::recent::ReadLimit;
 use crate::terminal::{self, printable, shortened, write_json};
 use crate::topics::{self, Query, Topic, Topics};
 
-const EFFORT: Effort = Effort { messages: 10_000_000, time: Duration::from_secs(3) };
+const READ_LIMIT: ReadLimit = ReadLimit { messages: 10_000_000, time: Duration::from_secs(3) };
 const MOST_TOPICS: usize = 10_000;
 const MOST_ROWS: usize = 100;
 const LONGEST_TOPIC: usize = 200;
@@ -52,7 +52,7 @@ pub fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
     target.operator.require_data()?;
     let (is_running, now) = (target.operator.is_running(), Timestamp::now());
     let filter = args.topic.as_ref();
-    let query = Query { effort: EFFORT, most_topics: MOST_TOPICS, filter, is_running };
+    let query = Query { read_limit: READ_LIMIT, most_topics: MOST_TOPICS, filter, is_running };
     let found = progress::during("Reading the WAL", || {
         topics::recent(&pipeline.storage.data_dir, &pipeline.datasets, query)
     })?;

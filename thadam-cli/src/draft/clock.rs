@@ -57,7 +57,7 @@ struct Fit {
 }
 
 /// How the times at one place are read.
-pub struct Reading {
+pub struct TimeGuess {
     pub keys: Keys,
     pub note: String,
     /// How many seconds the nearest is from its capture.
@@ -100,7 +100,7 @@ impl Clock {
     }
 
     /// How to read all the `values` under `key` as times, if they are times.
-    pub fn reading(&self, key: &str, values: u64) -> Option<Reading> {
+    pub fn time_guess(&self, key: &str, values: u64) -> Option<TimeGuess> {
         self.as_text(values).or_else(|| self.as_number(key, values))
     }
 
@@ -109,13 +109,13 @@ impl Clock {
         rank(key).is_some() && self.in_unit.iter().filter(|fit| fit.count > 0).count() > 1
     }
 
-    fn as_number(&self, key: &str, values: u64) -> Option<Reading> {
+    fn as_number(&self, key: &str, values: u64) -> Option<TimeGuess> {
         let mut fits = UNITS.iter().zip(self.in_unit).filter(|(_, fit)| fit.count > 0);
         let (Some(((unit, name, _), fit)), None) = (fits.next(), fits.next()) else { return None };
         // A device whose clock is not yet set sends small numbers.
         let is_named = rank(key).is_some() && fit.count * 2 >= values;
         let is_near = fit.count == values && fit.farthest < NEAR_SECONDS;
-        (self.numbers == values && (is_named || is_near)).then(|| Reading {
+        (self.numbers == values && (is_named || is_near)).then(|| TimeGuess {
             keys: vec![("unit", (*unit).to_owned())],
             note: format!("{name}, by their size"),
             distance: fit.lead.abs(),
@@ -123,7 +123,7 @@ impl Clock {
         })
     }
 
-    fn as_text(&self, values: u64) -> Option<Reading> {
+    fn as_text(&self, values: u64) -> Option<TimeGuess> {
         let fits = LAYOUTS.iter().zip(self.in_layout).filter(|(_, fit)| fit.count == values.max(1));
         let (layout, fit) =
             fits.clone().min_by(|a, b| a.1.lead.abs().total_cmp(&b.1.lead.abs()))?;
@@ -144,7 +144,7 @@ impl Clock {
             note += if is_offset { ", offset by this machine's clock" } else { ", taken as UTC" };
             note += "; give the device's zone, such as Europe/Berlin";
         }
-        Some(Reading { keys, note, distance: fit.lead.abs(), may_be_counter: false })
+        Some(TimeGuess { keys, note, distance: fit.lead.abs(), may_be_counter: false })
     }
 }
 

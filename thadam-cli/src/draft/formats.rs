@@ -23,10 +23,12 @@ pub fn choose(
 ) -> anyhow::Result<Option<Shape>> {
     let payloads = || samples.iter().map(|it| it.message.payload).filter(|it| !it.is_empty());
     let filled = payloads().count();
-    let most_misfits = filled.saturating_sub(1) / STRAY;
+    let most_undecodable = filled.saturating_sub(1) / STRAY;
     let mut probe = Item { without_empty: (1..samples.len()).contains(&filled), ..item.clone() };
     for (name, magic) in MAGIC_NUMBERS {
-        if payloads().filter(|it| it.starts_with(magic)).count() >= (filled - most_misfits).max(1) {
+        if payloads().filter(|it| it.starts_with(magic)).count()
+            >= (filled - most_undecodable).max(1)
+        {
             probe.format.push(Line::new("decompress", name, ""));
         }
     }
@@ -34,11 +36,11 @@ pub fn choose(
     let decode = |name: &str, note: &str| vec![Line::new("decode", name, note)];
 
     let (mut texts, text) = (Texts::default(), decode("text", "guess: it is not all JSON"));
-    let not_text = context.read_records(&with(&text), samples, most_misfits, |record, _| {
+    let not_text = context.read_records(&with(&text), samples, most_undecodable, |record, _| {
         texts.add(record["value"].as_str().unwrap_or_default());
     })?;
     let mut candidates = vec![decode("envelope", ""), Vec::new(), decode("json_lines", "")];
-    if not_text.sequences.len() + texts.binary <= most_misfits {
+    if not_text.sequences.len() + texts.binary <= most_undecodable {
         candidates.extend(texts.as_csv());
         candidates.push(text);
     } else {
@@ -49,10 +51,14 @@ pub fn choose(
     for lines in candidates {
         let (mut shape, mut room) = (Shape::default(), MOST_SHAPES);
         let name = lines.first().map_or("json", |line| &line.value);
-        let misfits =
-            context.read_records(&with(&lines), samples, most_misfits, |record, captured| {
+        let undecodable = context.read_records(
+            &with(&lines),
+            samples,
+            most_undecodable,
+            |record, captured| {
                 shape.add(&record, &mut Visit { captured, room: &mut room }, 0);
-            })?;
+            },
+        )?;
         if name == "json" {
             best_json = shape.objects + shape.arrays;
         }
@@ -62,7 +68,7 @@ pub fn choose(
             "envelope" | "json_lines" | "csv" => shape.values() == 0,
             _ => false,
         };
-        if misfits.sequences.len() > most_misfits || is_chance {
+        if undecodable.sequences.len() > most_undecodable || is_chance {
             continue;
         }
         *item = with(&lines);
@@ -72,7 +78,7 @@ pub fn choose(
             item.notes
                 .push("Some of them are JSON: a narrower --topic may give its fields.".into());
         }
-        misfits.leave_out(item, samples);
+        undecodable.leave_out(item, samples);
         return Ok(Some(shape));
     }
     item.format =

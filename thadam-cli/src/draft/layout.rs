@@ -1,6 +1,6 @@
 //! Decides what an event is made of: `explode`, `time`, `quality` and `fields`.
 
-use super::clock::{Rank, Reading, rank};
+use super::clock::{Rank, TimeGuess, rank};
 use super::item::{Item, Line, mapping, pointer, scalar};
 use super::shape::{Leaf, Shape};
 use super::types::{self, Member};
@@ -21,7 +21,7 @@ pub fn fill(item: &mut Item, root: &Shape) {
     let has_own_time = item.format.iter().any(|line| line.value == "envelope");
     if !has_own_time {
         let time = series.map(|it| ("#".to_owned(), it)).or_else(|| take_time(&mut members));
-        item.time = time.map(|(field, Reading { keys, note, .. })| {
+        item.time = time.map(|(field, TimeGuess { keys, note, .. })| {
             let keys = [vec![("field", scalar(&field))], keys].concat();
             Line::new("time", mapping(&keys), format!("guess: {note}"))
         });
@@ -32,7 +32,7 @@ pub fn fill(item: &mut Item, root: &Shape) {
 
 /// Sets `explode`, through two arrays at most. Gives the members of an event, the innermost first,
 /// and how to read its key if that is a time.
-fn explode<'a>(item: &mut Item, root: &'a Shape) -> (Vec<Member<'a>>, Option<Reading>) {
+fn explode<'a>(item: &mut Item, root: &'a Shape) -> (Vec<Member<'a>>, Option<TimeGuess>) {
     let (mut shape, mut around) = (root, Vec::new());
     let (mut paths, mut series) = (Vec::new(), None);
     for start in ["^", ".."] {
@@ -41,7 +41,7 @@ fn explode<'a>(item: &mut Item, root: &'a Shape) -> (Vec<Member<'a>>, Option<Rea
         beside.retain(|member| member.leaf.path != leaf.path);
         around.splice(..0, beside);
         paths.push(pointer(&leaf.path));
-        series = leaf.shape.keys.reading("", elements.values() + elements.nulls);
+        series = leaf.shape.keys.time_guess("", elements.values() + elements.nulls);
         shape = elements;
     }
     if !paths.is_empty() {
@@ -72,30 +72,30 @@ fn readings(shape: &Shape) -> Option<(Leaf<'_>, &Shape)> {
     })
 }
 
-fn time_of(leaf: &Leaf<'_>) -> Option<(Rank, Reading)> {
+fn time_of(leaf: &Leaf<'_>) -> Option<(Rank, TimeGuess)> {
     let rank = rank(leaf.key()).unwrap_or(Rank::Unnamed);
-    let reading = leaf.shape.clock.reading(leaf.key(), leaf.shape.values())?;
-    (rank != Rank::AnotherTime).then_some((rank, reading))
+    let time_guess = leaf.shape.clock.time_guess(leaf.key(), leaf.shape.values())?;
+    (rank != Rank::AnotherTime).then_some((rank, time_guess))
 }
 
 /// Finds the member that is the event's time. It is then no field too, unless there is no other.
-fn take_time(members: &mut Vec<Member<'_>>) -> Option<(String, Reading)> {
+fn take_time(members: &mut Vec<Member<'_>>) -> Option<(String, TimeGuess)> {
     let times = members.iter().enumerate().filter_map(|(at, member)| {
-        let (rank, reading) = time_of(&member.leaf)?;
+        let (rank, time_guess) = time_of(&member.leaf)?;
         let absent = member.chances.saturating_sub(member.leaf.shape.values());
         let is_outer = !member.start.is_empty();
         Some((
-            (reading.may_be_counter, is_outer, rank, absent, reading.distance as u64),
+            (time_guess.may_be_counter, is_outer, rank, absent, time_guess.distance as u64),
             at,
-            reading,
+            time_guess,
         ))
     });
-    let (_, at, reading) = times.min_by_key(|(order, ..)| *order)?;
+    let (_, at, time_guess) = times.min_by_key(|(order, ..)| *order)?;
     let field = members[at].pointer();
     if members.len() > 1 {
         members.remove(at);
     }
-    Some((field, reading))
+    Some((field, time_guess))
 }
 
 fn quality(member: &Member<'_>) -> Option<Line> {

@@ -48,7 +48,7 @@ pub fn draft(mut samples: Samples, context: &Context<'_>) -> anyhow::Result<Stri
     let mut taken_names = Vec::new();
     if has_levels || bare.schema().fields.is_some() {
         item.notes.push("The source gives it its fields.".to_owned());
-        context.misfits(&item, &samples)?.leave_out(&mut item, &mut samples);
+        context.undecodable(&item, &samples)?.leave_out(&mut item, &mut samples);
         taken_names.extend(bare.schema().fields.iter().flatten().map(|field| field.name.clone()));
     } else if let Some(sparkplug) = sparkplug::draft(&item, &mut samples, context) {
         return Ok(with_origin(sparkplug, &samples).to_string());
@@ -68,9 +68,9 @@ pub fn draft(mut samples: Samples, context: &Context<'_>) -> anyhow::Result<Stri
     }
     let mut item = with_origin(item, &samples);
     loop {
-        let reasons = match context.misfits(&item, &samples) {
-            Ok(misfits) if misfits.sequences.is_empty() => return Ok(item.to_string()),
-            Ok(misfits) => misfits.reasons,
+        let reasons = match context.undecodable(&item, &samples) {
+            Ok(undecodable) if undecodable.sequences.is_empty() => return Ok(item.to_string()),
+            Ok(undecodable) => undecodable.reasons,
             Err(invalid) => vec![invalid.to_string()],
         };
         if !loosen(&mut item, &reasons) {

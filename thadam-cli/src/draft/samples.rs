@@ -9,9 +9,9 @@ use thadam_data::body::BodyWriter;
 use thadam_data::filter::TopicFilter;
 use thadam_data::message::{Captured, is_set_apart};
 
-use crate::recent::{self, Effort};
+use crate::recent::{self, ReadLimit};
 
-const EFFORT: Effort = Effort { messages: 10_000_000, time: Duration::from_secs(3) };
+const READ_LIMIT: ReadLimit = ReadLimit { messages: 10_000_000, time: Duration::from_secs(3) };
 const MOST_MESSAGES: usize = 50_000;
 const MOST_BYTES: usize = 32 << 20;
 
@@ -39,7 +39,7 @@ impl Samples {
         let new = |source: &&str| Self { source: (*source).to_owned(), ..Self::default() };
         let mut all = Vec::from_iter(sources.iter().map(new));
         let (mut counts, mut taken, mut bytes) = (HashMap::<String, usize>::new(), 0, 0);
-        let coverage = recent::read(data_dir, EFFORT, |captured| {
+        let coverage = recent::read(data_dir, READ_LIMIT, |captured| {
             let message = captured.message;
             let matches =
                 filter.map_or(!is_set_apart(message.topic), |it| it.matches(message.topic));

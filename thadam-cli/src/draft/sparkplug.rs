@@ -6,7 +6,7 @@ use thadam_data::step::{Derived, Output, Stepper};
 use super::item::{Item, Line};
 use super::names;
 use super::samples::Samples;
-use super::trial::{Context, Misfits};
+use super::trial::{Context, Undecodable};
 use crate::decoding::Decoding;
 
 const NAMESPACE: &str = "spBv1.0";
@@ -40,12 +40,12 @@ pub fn draft(item: &Item, samples: &mut Samples, context: &Context<'_>) -> Optio
     let (mut decoding, mut output) = (Decoding::new(&stage.inputs[0]), Output::new(&item.id, 0));
     let mut in_order = Vec::from_iter(samples.iter());
     in_order.sort_by_key(|captured| captured.sequence);
-    let mut misfits = Misfits::default();
+    let mut undecodable = Undecodable::default();
     for captured in in_order {
         let pushed = decoding.each(&captured, |event| stepper.push(&event?, false, &mut output));
-        pushed.unwrap_or_else(|reason| misfits.add(&captured, reason));
+        pushed.unwrap_or_else(|reason| undecodable.add(&captured, reason));
         output.clear();
     }
-    misfits.leave_out(&mut item, samples);
+    undecodable.leave_out(&mut item, samples);
     Some(item)
 }

@@ -37,12 +37,12 @@ struct Whole {
 
 /// The messages that a draft does not take, and some of the reasons.
 #[derive(Default)]
-pub struct Misfits {
+pub struct Undecodable {
     pub sequences: BTreeSet<u64>,
     pub reasons: Vec<String>,
 }
 
-impl Misfits {
+impl Undecodable {
     pub fn add(&mut self, captured: &Captured<'_>, reason: String) {
         self.reasons.extend((self.reasons.len() < MOST_REASONS).then_some(reason));
         self.sequences.insert(captured.sequence);
@@ -65,29 +65,34 @@ impl Context<'_> {
     }
 
     /// The samples of which the draft would send something to quarantine.
-    pub(super) fn misfits(&self, item: &Item, samples: &Samples) -> anyhow::Result<Misfits> {
-        let (mut decoding, mut misfits) = (Decoding::new(&self.compile(item)?), Misfits::default());
+    pub(super) fn undecodable(
+        &self,
+        item: &Item,
+        samples: &Samples,
+    ) -> anyhow::Result<Undecodable> {
+        let (mut decoding, mut undecodable) =
+            (Decoding::new(&self.compile(item)?), Undecodable::default());
         for captured in samples.iter() {
             let Ok(()) = decoding.each(&captured, |event| {
-                event.err().into_iter().for_each(|reason| misfits.add(&captured, reason));
+                event.err().into_iter().for_each(|reason| undecodable.add(&captured, reason));
                 Ok::<_, Infallible>(())
             });
         }
-        Ok(misfits)
+        Ok(undecodable)
     }
 
     /// Shows `visit` each record that the item's format reads, with its capture in seconds since
-    /// 1970. Gives up once the format has failed on more than `most_misfits` messages.
+    /// 1970. Gives up once the format has failed on more than `most_undecodable` messages.
     pub(super) fn read_records(
         &self,
         item: &Item,
         samples: &Samples,
-        most_misfits: usize,
+        most_undecodable: usize,
         mut visit: impl FnMut(Value, f64),
-    ) -> anyhow::Result<Misfits> {
+    ) -> anyhow::Result<Undecodable> {
         let probe = Item { fields: vec![Field::new("whole", "")], ..item.clone() };
-        let (mut decoding, mut misfits) =
-            (Decoding::new(&self.compile(&probe)?), Misfits::default());
+        let (mut decoding, mut undecodable) =
+            (Decoding::new(&self.compile(&probe)?), Undecodable::default());
         for captured in samples.iter() {
             let mut records = Vec::new();
             let read = decoding.each(&captured, |event| {
@@ -101,13 +106,13 @@ impl Context<'_> {
                     records.into_iter().for_each(|it| visit(it, captured.time_ns as f64 / 1e9))
                 }
                 Err(reason) => {
-                    misfits.add(&captured, reason);
-                    if misfits.sequences.len() > most_misfits {
+                    undecodable.add(&captured, reason);
+                    if undecodable.sequences.len() > most_undecodable {
                         break;
                     }
                 }
             }
         }
-        Ok(misfits)
+        Ok(undecodable)
     }
 }

@@ -59,9 +59,9 @@ fn choose(field: &mut Field, key: &str, shape: &Shape) {
         ("bool", String::new())
     } else if shape.bools > 0 || shape.scalars() < values {
         ("json", "its values are of several types".to_owned())
-    } else if let Some(reading) = shape.clock.reading(key, values) {
-        field.options = reading.keys;
-        ("ts", reading.note)
+    } else if let Some(time_guess) = shape.clock.time_guess(key, values) {
+        field.options = time_guess.keys;
+        ("ts", time_guess.note)
     } else {
         let (type_name, guess) = number_or_text(field, shape);
         let mixed = "a time, but its unit differs between messages";

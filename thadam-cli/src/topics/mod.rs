@@ -14,7 +14,7 @@ use thadam_data::filter::TopicFilter;
 use thadam_data::message::{Captured, OWN_TOPICS, is_set_apart};
 
 use self::activity::Activity;
-use crate::recent::{self, Coverage, Effort};
+use crate::recent::{self, Coverage, ReadLimit};
 use crate::times::of_capture;
 
 /// A topic may have 64 KiB, so one takes a further place for each this many bytes.
@@ -23,7 +23,7 @@ const BYTES_FOR_A_PLACE: usize = 256;
 /// What to look for, and how hard.
 #[derive(Clone, Copy)]
 pub struct Query<'a> {
-    pub effort: Effort,
+    pub read_limit: ReadLimit,
     /// Each takes about 500 bytes. The topics of the newest messages get the places.
     pub most_topics: usize,
     pub filter: Option<&'a TopicFilter>,
@@ -68,7 +68,7 @@ pub fn recent(
     let mut newest_ns = 0;
     // Taken first, or a slow reading would make every topic look silent.
     let began = Timestamp::now();
-    let coverage = recent::read(data_dir, query.effort, |captured| {
+    let coverage = recent::read(data_dir, query.read_limit, |captured| {
         newest_ns = captured.time_ns.max(newest_ns);
         if query.filter.is_none_or(|filter| filter.matches(captured.message.topic)) {
             table.add(captured);

@@ -13,12 +13,12 @@ const MOST_STEPS: usize = 1_000_000;
 /// What each source reads, and which sources feed which through a sink.
 #[derive(Default)]
 pub(super) struct Flows {
-    readings: Vec<Reading>,
+    subscriptions: Vec<Subscription>,
     feeds: HashMap<String, HashSet<String>>,
     steps: usize,
 }
 
-pub(super) struct Reading {
+pub(super) struct Subscription {
     pub source: String,
     pub endpoint: String,
     pub filter: TopicFilter,
@@ -27,8 +27,8 @@ pub(super) struct Reading {
 }
 
 impl Flows {
-    pub fn read(&mut self, reading: Reading) {
-        self.readings.push(reading);
+    pub fn read(&mut self, subscription: Subscription) {
+        self.subscriptions.push(subscription);
     }
 
     /// Whether the search was given up, so that a loop may have been missed.
@@ -43,14 +43,14 @@ impl Flows {
         endpoint: &str,
         topic: &Template,
         dataset: &Dataset,
-    ) -> Option<&Reading> {
+    ) -> Option<&Subscription> {
         let origin = dataset.origin().source();
-        let is_there = |reading: &Reading| reading.endpoint == endpoint;
-        for reading in fed(&self.readings, is_there, topic, dataset, &mut self.steps) {
-            if leads_to(&self.feeds, &reading.source, origin) {
-                return Some(reading);
+        let is_there = |subscription: &Subscription| subscription.endpoint == endpoint;
+        for subscription in fed(&self.subscriptions, is_there, topic, dataset, &mut self.steps) {
+            if leads_to(&self.feeds, &subscription.source, origin) {
+                return Some(subscription);
             }
-            self.feeds.entry(origin.to_owned()).or_default().insert(reading.source.clone());
+            self.feeds.entry(origin.to_owned()).or_default().insert(subscription.source.clone());
         }
         None
     }
@@ -61,26 +61,30 @@ impl Flows {
         endpoint: &str,
         topic: &Template,
         dataset: &Dataset,
-    ) -> Vec<&Reading> {
+    ) -> Vec<&Subscription> {
         let port = endpoint.rsplit(':').next();
-        let may_be_there = |reading: &Reading| {
-            reading.endpoint != endpoint && reading.endpoint.rsplit(':').next() == port
+        let may_be_there = |subscription: &Subscription| {
+            subscription.endpoint != endpoint && subscription.endpoint.rsplit(':').next() == port
         };
-        let mut loops = fed(&self.readings, may_be_there, topic, dataset, &mut self.steps);
-        loops.retain(|reading| leads_to(&self.feeds, &reading.source, dataset.origin().source()));
+        let mut loops = fed(&self.subscriptions, may_be_there, topic, dataset, &mut self.steps);
+        loops.retain(|subscription| {
+            leads_to(&self.feeds, &subscription.source, dataset.origin().source())
+        });
         loops
     }
 }
 
 /// Of the readings that are `there`, those that take some of what `topic` renders for `dataset`.
 fn fed<'a>(
-    readings: &'a [Reading],
-    is_there: impl Fn(&Reading) -> bool,
+    subscriptions: &'a [Subscription],
+    is_there: impl Fn(&Subscription) -> bool,
     topic: &Template,
     dataset: &Dataset,
     steps: &mut usize,
-) -> Vec<&'a Reading> {
-    let own = readings.iter().filter(|reading| reading.source == dataset.origin().source());
+) -> Vec<&'a Subscription> {
+    let own = subscriptions
+        .iter()
+        .filter(|subscription| subscription.source == dataset.origin().source());
     // Only a filter that starts with `$` matches a topic that does.
     let is_reserved = |filter: &TopicFilter| filter.as_str().starts_with('$');
     let may_be = |reserved: bool| match (topic.pieces().first(), dataset.origin().topic()) {
@@ -90,29 +94,31 @@ fn fed<'a>(
         _ => !reserved,
     };
     let may_be = [false, true].map(may_be);
-    let is_open =
-        |reading: &&Reading| is_there(reading) && may_be[usize::from(is_reserved(&reading.filter))];
-    let mut fed: Vec<_> = readings.iter().filter(is_open).collect();
+    let is_open = |subscription: &&Subscription| {
+        is_there(subscription) && may_be[usize::from(is_reserved(&subscription.filter))]
+    };
+    let mut fed: Vec<_> = subscriptions.iter().filter(is_open).collect();
     if fed.is_empty() {
         return fed;
     }
     // `{_topic}` fits one of its source's filters, and its dataset's as well.
     let repeats = topic.pieces().iter().filter(|piece| **piece == Piece::Topic).count();
-    let filters = own.clone().map(|reading| &reading.filter).chain(dataset.origin().topic());
+    let filters =
+        own.clone().map(|subscription| &subscription.filter).chain(dataset.origin().topic());
     // Writing the patterns out costs about a step for ten bytes.
     *steps += repeats * filters.map(|filter| filter.as_str().len()).sum::<usize>() / 10;
     if *steps > MOST_STEPS {
         return Vec::new();
     }
     let bounds = [
-        renderings(topic, dataset, own.map(|reading| &reading.filter)),
+        renderings(topic, dataset, own.map(|subscription| &subscription.filter)),
         renderings(topic, dataset, dataset.origin().topic().into_iter()),
     ];
-    fed.retain(|reading| {
+    fed.retain(|subscription| {
         if *steps > MOST_STEPS {
             return false;
         }
-        let wanted = matched_by(&reading.filter);
+        let wanted = matched_by(&subscription.filter);
         let mut is_wanted =
             |ours: &Vec<Token>| wanted.iter().any(|theirs| overlap(ours, theirs, steps));
         bounds.iter().all(|patterns| patterns.iter().any(&mut is_wanted))

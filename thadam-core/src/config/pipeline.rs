@@ -17,7 +17,7 @@ use super::admin::{self, Admin};
 use super::datasets::{Datasets, Defaults, Taken};
 use super::delivery::{self, DeliveryConfig};
 use super::entries::Entry;
-use super::feedback::{Flows, Reading};
+use super::feedback::{Flows, Subscription};
 use super::fingerprint::{Fingerprint, Fingerprints};
 use super::node::Node;
 use super::origin::Origin;
@@ -269,12 +269,12 @@ impl Plugins {
                 let written =
                     config.references().find(|one| one.resolved.contains(filter.as_str()));
                 let shown = written.map_or(filter.as_str(), |one| one.written).to_owned();
-                self.flows.read(Reading { source: id.clone(), endpoint, filter, shown });
+                self.flows.read(Subscription { source: id.clone(), endpoint, filter, shown });
             }
             Note::Writes { endpoint, topic, only, guard } => {
                 let is_meant = |id: &str| only.as_ref().is_none_or(|only| only == id);
                 for dataset in taken.datasets.iter().filter(|dataset| is_meant(dataset.id())) {
-                    if let Some(Reading { source, shown, .. }) =
+                    if let Some(Subscription { source, shown, .. }) =
                         self.flows.write(&endpoint, &topic, dataset)
                     {
                         let message = format!(
@@ -283,9 +283,14 @@ impl Plugins {
                         );
                         return report.error(config.nearest(key), message);
                     }
-                    for reading in self.flows.loops_by_another_name(&endpoint, &topic, dataset) {
-                        guard.add(&reading.source, &reading.endpoint, &reading.shown);
-                        self.guarded = self.guarded.and(&reading.endpoint);
+                    for subscription in self.flows.loops_by_another_name(&endpoint, &topic, dataset)
+                    {
+                        guard.add(
+                            &subscription.source,
+                            &subscription.endpoint,
+                            &subscription.shown,
+                        );
+                        self.guarded = self.guarded.and(&subscription.endpoint);
                     }
                 }
                 if self.flows.is_exhausted() {

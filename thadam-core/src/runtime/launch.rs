@@ -51,7 +51,7 @@ impl Launch {
     pub fn prepare(shared: &Arc<Shared>, pipeline: Pipeline, plan: &Plan) -> Result<Self, Error> {
         let (old, batches) = (shared.layout(), batches(&pipeline));
         let places = Vec::from_iter(
-            pipeline.sinks.iter().map(|it| Some(stages::place(&pipeline, it.stage.as_ref()?))),
+            pipeline.sinks.iter().map(|it| Some(stages::wiring(&pipeline, it.stage.as_ref()?))),
         );
         let storage = &pipeline.storage;
         let mut layout = Layout::empty(storage.clone());
@@ -72,7 +72,7 @@ impl Launch {
         }
 
         let built_sinks = pipeline.sinks.into_iter().zip(places).zip(batches);
-        for (label, ((mut built, place), batches)) in storage.sinks.iter().zip(built_sinks) {
+        for (label, ((mut built, wiring), batches)) in storage.sinks.iter().zip(built_sinks) {
             let id = &label.id;
             layout.datasets.push(built.datasets.clone());
             layout.stages.extend(built.stage.clone());
@@ -82,10 +82,10 @@ impl Launch {
                 continue;
             }
             let mut role = Role::Sink;
-            if let Some((derived, place)) = built.stage.clone().zip(place) {
+            if let Some((derived, wiring)) = built.stage.clone().zip(wiring) {
                 role = Role::Stage(derived.dataset.steps());
                 let monitor = built.monitor.clone();
-                built.sink = Box::new(Stage::new(shared, derived, place, monitor, random_id()?));
+                built.sink = Box::new(Stage::new(shared, derived, wiring, monitor, random_id()?));
             }
             let own = Arc::new(SinkShared {
                 plugin: shared.new_plugin(role, id),

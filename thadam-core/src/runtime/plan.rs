@@ -108,8 +108,8 @@ impl Digest {
             let datasets = Vec::from_iter(ids.iter().map(|id| fingerprints.datasets.get(*id)));
             let (part, own) = match &built.stage {
                 Some(derived) => {
-                    let place = stages::place(pipeline, derived);
-                    (Part::Stage, none.and((fingerprints.datasets.get(&label.id), place)))
+                    let wiring = stages::wiring(pipeline, derived);
+                    (Part::Stage, none.and((fingerprints.datasets.get(&label.id), wiring)))
                 }
                 None => (Part::Sink, none.and(fingerprints.sinks.get(&label.id))),
             };

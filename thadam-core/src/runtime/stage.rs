@@ -50,9 +50,9 @@ impl Ticks {
     }
 }
 
-/// A stage's place in its pipeline.
+/// What a stage reads, and who takes its events.
 #[derive(Hash)]
-pub struct Place {
+pub struct Wiring {
     /// The id of the source that its events come from.
     pub source: String,
     /// What the dataset that it reads says.
@@ -68,7 +68,7 @@ pub struct Place {
 pub struct Stage {
     shared: Arc<Shared>,
     derived: Derived,
-    place: Place,
+    wiring: Wiring,
     monitor: Monitor,
     results: FrameWriter,
     ticks: Ticks,
@@ -82,7 +82,7 @@ impl Stage {
     pub fn new(
         shared: &Arc<Shared>,
         derived: Derived,
-        place: Place,
+        wiring: Wiring,
         monitor: Monitor,
         random: u128,
     ) -> Self {
@@ -93,7 +93,7 @@ impl Stage {
             ticks: Ticks::new(shared),
             output: Output::new(id, random),
             derived,
-            place,
+            wiring,
             monitor,
             state: None,
             tick_due: None,
@@ -161,7 +161,7 @@ impl Stage {
     /// Keeps a window from being `good` with input missing, or with values from both sides of an edit.
     async fn check_input(&mut self, mut stepper: Stepper, batch: &Batch) -> Stepper {
         let lost = self.shared.wal.log().backlog(self.derived.dataset.id()).losses;
-        let mark = self.place.input.and((lost.dropped, lost.damaged, lost.skipped)).into();
+        let mark = self.wiring.input.and((lost.dropped, lost.damaged, lost.skipped)).into();
         if let Some(first) = batch.messages().next()
             && stepper.note_input(mark)
         {
@@ -191,8 +191,8 @@ impl Stage {
             let delivery = shared.delivery.notified();
             // With none of its results waiting, one more frame is the way out of any full WAL.
             let is_awaited =
-                self.place.takers.iter().all(|it| shared.wal.log().backlog(it).waiting == 0);
-            let beyond_budget = if is_awaited { u64::MAX } else { self.place.beyond_budget };
+                self.wiring.takers.iter().all(|it| shared.wal.log().backlog(it).waiting == 0);
+            let beyond_budget = if is_awaited { u64::MAX } else { self.wiring.beyond_budget };
             let Err(error) =
                 self.results.commit(self.output.body(), SystemTime::now(), beyond_budget)
             else {
@@ -231,7 +231,7 @@ impl Stage {
         let is_recent = |it: Captured<'_>| now_ns.saturating_sub(it.time_ns) < RECENT_NS;
         if !findings.missing_births.is_empty()
             && batch.messages().any(is_recent)
-            && let Some(source) = self.shared.layout().source(&self.place.source)
+            && let Some(source) = self.shared.layout().source(&self.wiring.source)
         {
             let rebirths = source.health.rebirths();
             findings.missing_births.iter().for_each(|node| rebirths.ask(node));
@@ -251,7 +251,7 @@ impl Stage {
             // Ticks that were missed are not made up for, or they would follow newer events.
             self.tick_due = Some(now + every);
             let (shared, layout) = (&self.shared, self.shared.layout());
-            let source = layout.source(&self.place.source);
+            let source = layout.source(&self.wiring.source);
             // A source shows as blocked only once the WAL has been full for a while.
             if source.is_some_and(|it| it.health.has_run_for(every))
                 && !shared.wal_is_full.load(Relaxed)
@@ -322,7 +322,7 @@ impl Sink for Stage {
             self.close_due(&mut stepper).await;
             if tick == Some(Tick::Ended) && event.captured.sequence >= stepper.next_message() {
                 self.store().await;
-                self.ticks.tick(&self.place.followers, Tick::Ended).map_err(Failure::transient)?;
+                self.ticks.tick(&self.wiring.followers, Tick::Ended).map_err(Failure::transient)?;
             }
         }
         self.store().await;

@@ -2,7 +2,7 @@
 
 use thadam_data::step::{Derived, source_of};
 
-use super::stage::Place;
+use super::stage::Wiring;
 use crate::config::{BuiltSink, Pipeline};
 
 /// The share of `wal.max_disk` that is kept back from the sources, if there are stages.
@@ -29,7 +29,7 @@ pub fn stages_of<'a>(source: &str, stages: impl IntoIterator<Item = &'a Derived>
     own.map(|stage| stage.dataset.id().to_owned()).collect()
 }
 
-pub fn place(pipeline: &Pipeline, derived: &Derived) -> Place {
+pub fn wiring(pipeline: &Pipeline, derived: &Derived) -> Wiring {
     let (storage, dataset) = (&pipeline.storage, &derived.dataset);
     let source = source_of(dataset.id());
     let takes_it = |sink: &BuiltSink| sink.datasets.iter().any(|it| it.source() == source);
@@ -37,7 +37,7 @@ pub fn place(pipeline: &Pipeline, derived: &Derived) -> Place {
     // Each stage of a chain has more room than the one before, which could otherwise take it all.
     let room = storage.wal.max_disk / KEPT_BACK / longest_chain(pipeline) as u64;
     let input = pipeline.fingerprints.datasets.get(derived.inputs[0].id());
-    Place {
+    Wiring {
         source: dataset.origin().source().to_owned(),
         input: input.copied().unwrap_or_default(),
         takers: takers.map(|(label, _)| label.id.clone()).collect(),

@@ -39,13 +39,13 @@ impl Row {
 }
 
 /// The sample as one delimiter divides it.
-pub struct Reading {
+pub struct SplitSample {
     pub delimiter: u8,
     rows: Vec<Row>,
     header: usize,
 }
 
-impl Reading {
+impl SplitSample {
     fn new(sample: &Sample<'_>, delimiter: u8, header_row: Option<usize>) -> Option<Self> {
         let rows = sample.rows(delimiter);
         let header = match header_row {
@@ -112,23 +112,23 @@ impl Sample<'_> {
         &self,
         delimiter: Option<u8>,
         header_row: Option<usize>,
-    ) -> Result<Option<Reading>, String> {
+    ) -> Result<Option<SplitSample>, String> {
         let delimiters = delimiter.as_ref().map_or(&DELIMITERS[..], std::slice::from_ref);
-        let mut readings: Vec<_> =
-            delimiters.iter().filter_map(|&it| Reading::new(self, it, header_row)).collect();
-        readings.sort_by_key(Reading::rank);
+        let mut splits: Vec<_> =
+            delimiters.iter().filter_map(|&it| SplitSample::new(self, it, header_row)).collect();
+        splits.sort_by_key(SplitSample::rank);
         let rows = self.rows(delimiters[0]);
         let is_final =
             self.ended || self.is_full || rows.len() >= ENOUGH_ROWS + header_row.unwrap_or(0);
-        let is_plain =
-            |it: &Reading| it.count_data() > 0 || (header_row.is_some() && !it.below().is_empty());
-        if !(is_final || readings.first().is_some_and(is_plain))
-            || (rows.is_empty() && !self.is_full)
+        let is_plain = |it: &SplitSample| {
+            it.count_data() > 0 || (header_row.is_some() && !it.below().is_empty())
+        };
+        if !(is_final || splits.first().is_some_and(is_plain)) || (rows.is_empty() && !self.is_full)
         {
             return Ok(None);
         }
-        let mut readings = readings.into_iter();
-        let Some(best) = readings.next() else {
+        let mut splits = splits.into_iter();
+        let Some(best) = splits.next() else {
             return Err(match (rows.iter().find_map(|row| row.fault.clone()), header_row) {
                 (Some(fault), _) => fault,
                 (None, Some(line)) => format!(
@@ -146,11 +146,11 @@ impl Sample<'_> {
         if let Some(fault) = &header.fault {
             return Err(format!("line {line}: {fault}"));
         }
-        let is_as_good = |other: &Reading| {
+        let is_as_good = |other: &SplitSample| {
             other.header().filled() > 1
                 && (other.count_data() > data || other.rank() == best.rank())
         };
-        if let Some(other) = readings.find(is_as_good) {
+        if let Some(other) = splits.find(is_as_good) {
             let [one, other] = [best.delimiter, other.delimiter].map(char::from);
             return Err(format!(
                 "the cells of line {line} may be divided by {one:?} or by {other:?}; set `csv.delimiter`"

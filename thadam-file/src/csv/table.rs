@@ -84,10 +84,10 @@ impl Table {
     pub fn find(sample: &Sample<'_>, config: &CsvConfig) -> Result<Option<Self>, String> {
         let delimiter = config.delimiter.and_then(|it| u8::try_from(it).ok());
         let header_row = config.header_row.map(|line| line.get().into());
-        let Some(reading) = sample.read(delimiter, header_row)? else { return Ok(None) };
-        let (header, rows) = (reading.header(), reading.below());
+        let Some(split) = sample.read(delimiter, header_row)? else { return Ok(None) };
+        let (header, rows) = (split.header(), split.below());
         let names = header.cells[..header.width()].to_vec();
-        let mut table = Self::new(Header { delimiter: reading.delimiter, names }, config);
+        let mut table = Self::new(Header { delimiter: split.delimiter, names }, config);
         table.start = header.end as u64;
         if let Some(first) = rows.iter().find(|row| row.has_value) {
             table.first_row = xxh3_64(first.cells.join("\n").as_bytes());

@@ -9,7 +9,7 @@ use thadam_data::filter::TopicFilter;
 use thadam_data::message::Message;
 
 use super::stored::Blocks;
-use super::value::Reading;
+use super::value::ValueLayout;
 use crate::address::Block;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -18,13 +18,13 @@ pub struct Point {
     /// Its name as a JSON key, with the colon.
     key: String,
     block: Block,
-    reading: Reading,
+    layout: ValueLayout,
 }
 
 impl Point {
-    pub fn new(name: &str, block: Block, reading: Reading) -> Self {
+    pub fn new(name: &str, block: Block, layout: ValueLayout) -> Self {
         let key = format!("{}:", serde_json::Value::from(name));
-        Self { name: name.to_owned(), key, block, reading }
+        Self { name: name.to_owned(), key, block, layout }
     }
 
     pub fn block(&self) -> Block {
@@ -35,9 +35,9 @@ impl Point {
     fn write(&self, blocks: &mut Blocks<'_>, json: &mut Vec<u8>) -> Option<()> {
         let (data, before) = blocks.find(self.block)?;
         if self.block.table.holds_bits() {
-            self.reading.write(&[0, data[before / 8] >> (before % 8) & 1], json)
+            self.layout.write(&[0, data[before / 8] >> (before % 8) & 1], json)
         } else {
-            self.reading.write(&data[2 * before..][..self.block.data_bytes()], json)
+            self.layout.write(&data[2 * before..][..self.block.data_bytes()], json)
         }
     }
 }
@@ -62,7 +62,7 @@ impl SourceFormat for PointFormat {
             self.units.iter().filter(|(topic, _)| topics.is_none_or(|it| it.matches(topic)));
         let (mut fields, mut places) = (Vec::new(), HashMap::new());
         for point in units.flat_map(|(_, points)| points.iter()) {
-            let own_type = point.reading.value_type.field_type();
+            let own_type = point.layout.value_type.field_type();
             let place = *places.entry(&point.name).or_insert_with(|| {
                 fields.push(FieldSchema::new(&point.name, own_type.clone()));
                 fields.len() - 1

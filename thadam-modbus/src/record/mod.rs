@@ -5,4 +5,4 @@ pub mod stored;
 mod value;
 
 pub use format::{Point, PointFormat};
-pub use value::{Order, Reading, ValueType};
+pub use value::{Order, ValueLayout, ValueType};

@@ -63,14 +63,14 @@ impl ValueType {
 
 /// How to read some registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Reading {
+pub struct ValueLayout {
     pub value_type: ValueType,
     pub order: Order,
     /// The one bit that a `bool` is. Without it, any bit will do.
     pub bit: Option<u8>,
 }
 
-impl Reading {
+impl ValueLayout {
     /// Appends the value as JSON. `None`, with nothing appended, if the registers hold no value of
     /// this type: a float that is not finite, or text that is not UTF-8.
     pub fn write(self, registers: &[u8], json: &mut Vec<u8>) -> Option<()> {

@@ -6,11 +6,11 @@ use std::time::Duration;
 use thadam_core::runtime::status::Status;
 
 use crate::pipeline::Target;
-use crate::recent::Effort;
+use crate::recent::ReadLimit;
 use crate::topics::{self, Query};
 
 const QUERY: Query<'static> = Query {
-    effort: Effort { messages: 1_000_000, time: Duration::from_millis(100) },
+    read_limit: ReadLimit { messages: 1_000_000, time: Duration::from_millis(100) },
     most_topics: 10_000,
     filter: None,
     is_running: true,

@@ -13,12 +13,12 @@ const OVERHEAD: usize = 256;
 
 /// Where a message is in the log.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Place {
+pub(super) struct LogPosition {
     sequence: u64,
     time_ns: i64,
 }
 
-impl Place {
+impl LogPosition {
     pub fn of(captured: &Captured<'_>) -> Self {
         Self { sequence: captured.sequence, time_ns: captured.time_ns }
     }
@@ -31,7 +31,7 @@ impl Place {
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Birth {
-    pub place: Place,
+    pub position: LogPosition,
     pub bd_seq: Option<u64>,
     pub catalog: Catalog,
     /// Whether a later birth may have been lost.
@@ -60,9 +60,9 @@ impl Births {
     }
 
     #[inline]
-    pub fn get(&self, node: &str, device: &str, before: Option<Place>) -> Option<&Birth> {
+    pub fn get(&self, node: &str, device: &str, before: Option<LogPosition>) -> Option<&Birth> {
         let birth = self.by_node.get(node)?.get(device)?;
-        before.is_none_or(|place| birth.place.is_before(place)).then_some(birth)
+        before.is_none_or(|position| birth.position.is_before(position)).then_some(birth)
     }
 
     pub fn insert(&mut self, node: &str, device: &str, birth: Birth) {
@@ -88,7 +88,7 @@ impl Births {
         &mut self,
         node: &str,
         device: &str,
-        before: Option<Place>,
+        before: Option<LogPosition>,
     ) -> Vec<(Box<str>, Box<Birth>)> {
         let devices: Vec<Box<str>> = match self.by_node.get(node) {
             Some(devices) if device.is_empty() => devices.keys().cloned().collect(),

@@ -19,7 +19,7 @@ mod seq;
 mod topic;
 mod values;
 
-use self::births::{Birth, Births, Place};
+use self::births::{Birth, Births, LogPosition};
 use self::catalog::{Catalog, Problem};
 use self::payload::Payload;
 use self::protobuf::Broken;
@@ -41,7 +41,7 @@ const MOST_BIRTH_BYTES: usize = 64 << 20;
 
 /// How a message comes to the step.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Turn {
+enum Timing {
     InOrder,
     /// After newer ones, as in a retry. It gives all its records or none, and brings no birth into
     /// force, since a later one may have come and gone.
@@ -63,7 +63,7 @@ pub(super) struct Sparkplug {
 }
 
 impl Sparkplug {
-    fn take(&mut self, captured: &Captured<'_>, turn: Turn) -> Result<(), String> {
+    fn take(&mut self, captured: &Captured<'_>, timing: Timing) -> Result<(), String> {
         let topic = Topic::parse(captured.message.topic)?;
         self.node.clear();
         self.node.extend([topic.group, "/", topic.node]);
@@ -71,15 +71,17 @@ impl Sparkplug {
 
         let mut inflated = std::mem::take(&mut self.inflated);
         let payload = Payload::read(captured.message.payload, &mut inflated);
-        if turn == Turn::InOrder {
+        if timing == Timing::InOrder {
             self.follow_seq(&topic, payload.ok().and_then(|payload| payload.seq));
         }
-        let place = Place::of(captured);
-        let before = (turn != Turn::InOrder).then_some(place);
+        let position = LogPosition::of(captured);
+        let before = (timing != Timing::InOrder).then_some(position);
         let taken = match topic.kind {
             Kind::Data => payload.and_then(|payload| self.data(&topic, &payload, before)),
-            Kind::Birth => self.birth(&topic, payload, place, turn),
-            Kind::Death if turn == Turn::Repeat => payload.and_then(|it| it.bd_seq()).map(|_| None),
+            Kind::Birth => self.birth(&topic, payload, position, timing),
+            Kind::Death if timing == Timing::Repeat => {
+                payload.and_then(|it| it.bd_seq()).map(|_| None)
+            }
             Kind::Death => payload.and_then(|it| self.death(&topic, &it, before)).map(|()| None),
         };
         free_if_large(&mut inflated);
@@ -88,7 +90,7 @@ impl Sparkplug {
         let has_birth = || self.births.get(&self.node, topic.device, before).is_some();
         let reason = match taken {
             Ok(None) => return Ok(()),
-            Ok(Some(failed)) if turn == Turn::InOrder => {
+            Ok(Some(failed)) if timing == Timing::InOrder => {
                 return Err(explain(&failed, has_birth(), self.records.count()));
             }
             Ok(Some(failed)) => explain(&failed, has_birth(), 0),
@@ -123,7 +125,7 @@ impl Sparkplug {
         &mut self,
         topic: &Topic<'_>,
         payload: &Payload<'_>,
-        before: Option<Place>,
+        before: Option<LogPosition>,
     ) -> Result<Option<Failed>, Broken> {
         let birth = self.births.get(&self.node, topic.device, before);
         let catalog = birth.map(|it| &it.catalog);
@@ -165,18 +167,22 @@ impl Sparkplug {
         &mut self,
         topic: &Topic<'_>,
         payload: Result<Payload<'_>, Broken>,
-        place: Place,
-        turn: Turn,
+        position: LogPosition,
+        timing: Timing,
     ) -> Result<Option<Failed>, Broken> {
         // Even one that cannot be read may have given the aliases new meanings.
-        if turn != Turn::Repeat {
-            self.births.remove(&self.node, topic.device, (turn == Turn::Late).then_some(place));
+        if timing != Timing::Repeat {
+            self.births.remove(
+                &self.node,
+                topic.device,
+                (timing == Timing::Late).then_some(position),
+            );
         }
         let payload = payload?;
         let (bd_seq, catalog) = (payload.bd_seq()?, Catalog::of(payload.metrics())?);
-        let birth = Birth { place, bd_seq, catalog, is_in_doubt: false };
+        let birth = Birth { position, bd_seq, catalog, is_in_doubt: false };
         let failed = self.records.add_metrics(&payload, Some(&birth.catalog), Good)?;
-        if turn == Turn::InOrder {
+        if timing == Timing::InOrder {
             self.births.insert(&self.node, topic.device, birth);
             if topic.is_of_node() {
                 self.findings.missing_births.remove(&self.node);
@@ -191,7 +197,7 @@ impl Sparkplug {
         &mut self,
         topic: &Topic<'_>,
         payload: &Payload<'_>,
-        before: Option<Place>,
+        before: Option<LogPosition>,
     ) -> Result<(), Broken> {
         // After a birth that was lost, the death with another number is the true one.
         let birth = self.births.get(&self.node, "", None).filter(|birth| !birth.is_in_doubt);
@@ -255,9 +261,9 @@ impl AllKeys for Sparkplug {
         output: &mut Output,
     ) -> Result<(), String> {
         if output.is_late {
-            return self.take(&event.captured, Turn::Late);
+            return self.take(&event.captured, Timing::Late);
         }
-        let taken = self.take(&event.captured, Turn::InOrder);
+        let taken = self.take(&event.captured, Timing::InOrder);
         taken.inspect_err(|_| self.rejected.add(event.captured.sequence))
     }
 
@@ -266,7 +272,7 @@ impl AllKeys for Sparkplug {
         if was_rejected == Some(false) {
             return Ok(());
         }
-        let checked = self.take(&event.captured, Turn::Repeat);
+        let checked = self.take(&event.captured, Timing::Repeat);
         self.records.clear();
         checked?;
         match was_rejected {

@@ -43,7 +43,7 @@ pub(super) struct Fit {
 
 #[derive(Default)]
 pub(super) struct Records {
-    cause: Cause,
+    message_parts: MessageParts,
     /// The start of each record: its group and node.
     node: Vec<u8>,
     /// What follows that: its device, if it has one.
@@ -65,7 +65,7 @@ pub(super) struct Records {
 
 /// What the records keep of their message.
 #[derive(Default)]
-struct Cause {
+struct MessageParts {
     /// What the next record's event id is made from.
     next_id: u128,
     time_ns: i64,
@@ -78,14 +78,14 @@ impl Records {
     pub fn start(&mut self, captured: &Captured<'_>, topic: &Topic<'_>) {
         self.clear();
         let Captured { id, time_ns, message, .. } = *captured;
-        self.cause.next_id = message.attributes.event_id().unwrap_or(id);
-        self.cause.time_ns = time_ns;
-        self.cause.is_uncertain = message.uncertain;
-        message.topic.clone_into(&mut self.cause.topic);
-        self.cause.attributes.clear();
+        self.message_parts.next_id = message.attributes.event_id().unwrap_or(id);
+        self.message_parts.time_ns = time_ns;
+        self.message_parts.is_uncertain = message.uncertain;
+        message.topic.clone_into(&mut self.message_parts.topic);
+        self.message_parts.attributes.clear();
         for attribute in message.attributes {
             if !matches!(attribute, Attribute::Retain | Attribute::Qos(_) | Attribute::EventId(_)) {
-                self.cause.attributes.push(attribute);
+                self.message_parts.attributes.push(attribute);
             }
         }
         self.node.clear();
@@ -225,14 +225,14 @@ impl Records {
                 self.record.extend_from_slice(part);
             }
             // The lower half of a message's id counts the messages, so the upper counts its metrics.
-            self.cause.next_id = self.cause.next_id.wrapping_add(1 << 64);
+            self.message_parts.next_id = self.message_parts.next_id.wrapping_add(1 << 64);
             self.attributes.clear();
-            self.cause.attributes.attributes().for_each(|it| self.attributes.push(it));
-            self.attributes.push(Attribute::EventId(self.cause.next_id));
+            self.message_parts.attributes.attributes().for_each(|it| self.attributes.push(it));
+            self.attributes.push(Attribute::EventId(self.message_parts.next_id));
             let attributes = self.attributes.attributes();
-            let mut message = Message::new(&self.cause.topic, &self.record);
-            message.uncertain = self.cause.is_uncertain;
-            output.push(self.cause.time_ns, message.with_attributes(attributes));
+            let mut message = Message::new(&self.message_parts.topic, &self.record);
+            message.uncertain = self.message_parts.is_uncertain;
+            output.push(self.message_parts.time_ns, message.with_attributes(attributes));
             bytes += self.record.len() + attributes.bytes().len();
             self.given += 1;
         }
