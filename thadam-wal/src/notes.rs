@@ -9,7 +9,7 @@ use std::ops::{ControlFlow, Range};
 use tracing::warn;
 
 use crate::dir::Dir;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::Magic;
 use crate::observer::{Observed, Observer};
 
@@ -103,6 +103,6 @@ impl Notes {
     }
 }
 
-pub fn warn_of_repeats(error: &crate::Error) {
+pub fn warn_of_repeats(error: &Error) {
     warn!("{error}; after a crash, a source may capture some input twice");
 }
