@@ -5,7 +5,7 @@
 
 use hashlink::LinkedHashMap;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use super::checkpoint::Checkpoint;
 
@@ -39,18 +39,6 @@ pub(super) struct Keys<S> {
     evicted: Vec<Key>,
     moves: usize,
 }
-
-/// So many keys from the back of a list, which is how a checkpoint has them.
-struct Newest<'a, S>(&'a LinkedHashMap<Key, KeyState<S>>, usize);
-
-impl<S: Serialize> Serialize for Newest<'_, S> {
-    fn serialize<T: Serializer>(&self, serializer: T) -> Result<T::Ok, T::Error> {
-        serializer.collect_seq(self.0.iter().rev().take(self.1))
-    }
-}
-
-/// The keys in a checkpoint: those that are gone, and then those that changed.
-type Saved<S> = (Vec<Key>, [Vec<(Key, KeyState<S>)>; 3]);
 
 impl<S: Default + Serialize + DeserializeOwned> Keys<S> {
     pub fn len(&self) -> usize {
@@ -111,32 +99,39 @@ impl<S: Default + Serialize + DeserializeOwned> Keys<S> {
         }
     }
 
-    /// Appends the keys that changed since the last time, or `all` of them.
+    /// Appends the keys that changed since the last time, or `all` of them: those that are gone, and
+    /// then for each list its newest first, up to a `None`. Walking a list is slow, so it is done once.
     pub fn save(&mut self, all: bool, out: &mut Checkpoint<'_>) -> postcard::Result<()> {
-        let evicted = if all { &[][..] } else { &self.evicted };
-        let changed = self.lists.each_ref().map(|list| {
-            Newest(list, list.values().rev().take_while(|entry| all || entry.is_unsaved).count())
-        });
-        out.write(&(evicted, changed))?;
-
-        self.evicted = Vec::new();
+        let evicted = std::mem::take(&mut self.evicted);
+        out.write(&if all { Vec::new() } else { evicted })?;
         for list in &mut self.lists {
-            let unsaved = list.values_mut().rev().take_while(|entry| entry.is_unsaved);
-            unsaved.for_each(|entry| entry.is_unsaved = false);
+            for (key, entry) in list.iter_mut().rev() {
+                let was_unsaved = std::mem::take(&mut entry.is_unsaved);
+                if !was_unsaved && !all {
+                    break;
+                }
+                out.write(&Some((key, entry)))?;
+            }
+            out.write(&None::<()>)?;
         }
         Ok(())
     }
 
     pub fn restore(&mut self, bytes: &[u8]) -> postcard::Result<()> {
-        let (evicted, changed): Saved<S> = postcard::from_bytes(bytes)?;
-        let moved = changed.iter().flatten().map(|(key, _)| key);
-        for key in evicted.iter().chain(moved) {
-            self.lists.iter_mut().for_each(|list| drop(list.remove(key)));
+        let mut saved = postcard::Deserializer::from_bytes(bytes);
+        Vec::<Key>::deserialize(&mut saved)?.iter().for_each(|key| self.forget(key));
+        for list in 0..self.lists.len() {
+            let mut changed = Vec::new();
+            while let Some((key, entry)) = Option::<(Key, KeyState<S>)>::deserialize(&mut saved)? {
+                self.forget(&key);
+                changed.push((key, entry));
+            }
+            self.lists[list].extend(changed.into_iter().rev());
         }
-        self.lists
-            .iter_mut()
-            .zip(changed)
-            .for_each(|(list, changed)| list.extend(changed.into_iter().rev()));
         Ok(())
+    }
+
+    fn forget(&mut self, key: &[u8]) {
+        self.lists.iter_mut().for_each(|list| drop(list.remove(key)));
     }
 }
