@@ -47,6 +47,7 @@ pub struct HttpListenConfig {
     /// `tls.client_ca` or `allow_anonymous`.
     listen: String,
     /// Turns HTTPS on.
+    #[serde(default, deserialize_with = "ServerTlsConfig::if_present")]
     tls: Option<ServerTlsConfig>,
     /// A file with the bearer token that requests must carry. It is read again when it changes.
     token_file: Option<PathBuf>,

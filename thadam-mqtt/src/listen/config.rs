@@ -30,6 +30,7 @@ pub struct MqttListenConfig {
     #[serde(default = "loopback")]
     listen: String,
     /// Makes clients connect over TLS.
+    #[serde(default, deserialize_with = "ServerTlsConfig::if_present")]
     tls: Option<ServerTlsConfig>,
     /// The logins, in Mosquitto's format, as `thadam passwd` writes them.
     password_file: Option<PathBuf>,

@@ -140,6 +140,7 @@ fn an_address_beyond_loopback_needs_a_guard_and_bad_files_are_named() {
     };
     assert!(check("listen: '0.0.0.0:1883'").contains("allow_anonymous"));
     assert_eq!(check("listen: '0.0.0.0:1883', allow_anonymous: true"), "");
+    assert!(check("tls: ").contains("tls"), "a bare `tls:` must not serve plain text");
     assert_eq!(check("listen: '0.0.0.0:1883', password_file: passwords"), "");
     assert!(check("password_file: argon").contains("line 1 is hashed with Argon2"));
     assert!(check("acl_file: acl").contains("line 2"));

@@ -7,7 +7,7 @@ use rustls::ServerConfig;
 use rustls::server::WebPkiClientVerifier;
 use rustls::sign::SingleCertAndKey;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::reloaded::Reloaded;
 use crate::failure::Failure;
@@ -26,6 +26,14 @@ pub struct ServerTlsConfig {
     key: PathBuf,
     /// Every client must present a certificate that one of these CAs issued.
     client_ca: Option<PathBuf>,
+}
+
+impl ServerTlsConfig {
+    /// For `#[serde(default, deserialize_with)]`. It refuses a bare `tls:`, which serde would take
+    /// for plain text.
+    pub fn if_present<'de, D: Deserializer<'de>>(keys: D) -> Result<Option<Self>, D::Error> {
+        Self::deserialize(keys).map(Some)
+    }
 }
 
 #[derive(Clone)]

@@ -19,6 +19,8 @@ fn data_gets_its_names_after_a_restart_an_edit_and_the_reclaiming_of_its_birth()
     let others = "{ id: others, match: { source: in, topic: a/b } }";
     let mut plant = Plant::new(&[METRICS, others], "metrics, others");
     send(&plant, "NBIRTH", birth(0, ["temp"]));
+    // So that the birth's event is stored before all that follows, and is reclaimed first.
+    plant.run_to_the_end();
     send_padded(&plant.input, 0..3000);
     plant.run_to_the_end();
     plant.output.get().envelopes.clear();
