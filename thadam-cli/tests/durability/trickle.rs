@@ -56,5 +56,7 @@ fn a_backlog_of_single_readings_takes_under_60_bytes_each_and_all_arrive_unchang
     fixture.wait_for_backlog(0);
 
     let since = held[1234]["time"].as_str().unwrap();
-    assert_eq!(fixture.replay(since), READINGS - 1234);
+    // Messages that arrive close together share a time.
+    let first = held.iter().position(|it| it["time"] == since).unwrap() as u64;
+    assert_eq!(fixture.replay(since), READINGS - first);
 }
