@@ -130,7 +130,7 @@ impl Cursor {
                         warn!(sink, "{why}");
                     }
                 }
-                Content::Unused => position.read(read, &Numbers::new(), None),
+                Content::Unused => position.pass_unused(read),
             }
         }
     }

@@ -389,6 +389,15 @@ impl Position {
         self.waiting = self.waiting.saturating_sub(counted);
     }
 
+    /// Passes numbers that no message ever had. They give a sink no batch after which it would.
+    pub fn pass_unused(&mut self, unused: Range<u64>) {
+        let spoils_count = self.put_off.overlaps(&unused);
+        self.forget(&numbers(unused));
+        if spoils_count {
+            self.count_again();
+        }
+    }
+
     /// These numbers are pending no longer.
     fn forget(&mut self, passed: &Numbers) {
         for range in passed.iter() {

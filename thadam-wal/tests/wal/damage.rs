@@ -187,6 +187,26 @@ fn what_a_start_could_not_read_is_kept_and_delivered_once_it_reads() {
 }
 
 #[test]
+fn nothing_is_called_unreadable_once_its_last_frame_is_delivered() {
+    let disk = SimDisk::new(0);
+    commit_all(&open(&disk.dir(), options(LARGE)).0, 0..1);
+    disk.fail_reads_in(Some(&frames(&disk.dir())[0].0));
+    let (wal, mut cursor) = open(&disk.dir(), options(LARGE));
+    commit(&wal, 1).unwrap();
+    assert_eq!(deliver(&mut cursor), [1]);
+
+    disk.fail_reads_in(None);
+    cursor.retry_unreadable();
+    let mut body = Vec::new();
+    assert!(matches!(cursor.read(&mut body).unwrap(), thadam_wal::Read::Frame { .. }));
+    cursor.advance().unwrap();
+    // A sink does not advance after a read that gave it nothing.
+    assert!(matches!(cursor.read(&mut body).unwrap(), thadam_wal::Read::End));
+    let backlog = wal.log().backlog("out");
+    assert_eq!((backlog.waiting, backlog.unreadable), (0, None));
+}
+
+#[test]
 fn the_oldest_segments_or_all_of_them_are_missed_and_counted() {
     for victims in [1, 20] {
         let scratch = backlog(SMALL, 20, true);
