@@ -103,10 +103,3 @@ fn member(keys: &str, payload: impl AsRef<[u8]>, name: &str) -> Value {
 fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "`{part}` is not in: {text}");
 }
-
-/// A step's checkpoint, with its pieces joined.
-fn checkpoint(stepper: &mut thadam_data::step::Stepper, all: bool) -> Vec<u8> {
-    let mut pieces = Vec::new();
-    let last = stepper.save(all, |piece| pieces.extend_from_slice(piece)).unwrap();
-    [pieces, last].concat()
-}

@@ -6,7 +6,7 @@ mod births;
 #[path = "../../../../conformance/src/sparkplug.rs"]
 mod encode;
 mod lost_births;
-mod stage;
+pub mod stage;
 
 use encode::{DOUBLE, Fields, INT16, TIME, aliased, bd_seq, birth, data, named, payload};
 use serde_json::{Value, json};

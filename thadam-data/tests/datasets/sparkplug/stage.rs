@@ -7,8 +7,6 @@ use thadam_data::message::{Captured, Message};
 use thadam_data::step::{Derived, Output, Stepper, source_of};
 use thadam_plugin::Batch;
 
-use crate::checkpoint;
-
 const NOW_NS: i64 = 1_700_000_001_000_000_000;
 
 pub struct Stage {
@@ -82,4 +80,11 @@ impl Stage {
         self.stepper = self.checkpoints.iter().fold(None, restore).unwrap();
         self.checkpoints.last().map_or(0, Vec::len)
     }
+}
+
+/// A step's checkpoint, with its pieces joined.
+pub fn checkpoint(stepper: &mut Stepper, all: bool) -> Vec<u8> {
+    let mut pieces = Vec::new();
+    let last = stepper.save(all, |piece| pieces.extend_from_slice(piece)).unwrap();
+    [pieces, last].concat()
 }

@@ -10,7 +10,7 @@ use thadam_data::message::{Captured, Message};
 use thadam_data::step::{Derived, Output, Stepper, TICKS, Tick};
 use thadam_plugin::Batch;
 
-use crate::checkpoint;
+use crate::sparkplug::stage::checkpoint;
 
 /// The times of readings are in seconds after this.
 const START: i64 = 1_800_000_000;
